@@ -1,0 +1,1 @@
+"""The kernels on numpy. They give the reference's words, and share no code with it."""

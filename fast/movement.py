@@ -1,0 +1,46 @@
+"""The kernels that only move elements, for arrays of any type. Most of them give views."""
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array
+from gradlaw.spec.shapes import Shape, insert_axis, replace_axis, window_count
+
+
+class Movement:
+    def detach(self, x: Array) -> Array:
+        return x
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def permute(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return x.transpose(axes)
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        return np.broadcast_to(x, shape)
+
+    def broadcast_along(self, x: Array, axis: int, extent: int) -> Array:
+        return np.broadcast_to(np.expand_dims(x, axis), insert_axis(x.shape, axis, extent))
+
+    def narrow(self, x: Array, axis: int, start: int, length: int) -> Array:
+        return x[(slice(None),) * axis + (slice(start, start + length),)]
+
+    def pad(self, x: Array, axis: int, start: int, extent: int) -> Array:
+        result = np.zeros(replace_axis(x.shape, axis, extent), x.dtype)
+        Movement.narrow(self, result, axis, start, x.shape[axis])[...] = x
+        return result
+
+    def concat(self, *parts: Array, axis: int) -> Array:
+        return np.concatenate(parts, axis)
+
+    def gather(self, x: Array, axis: int, indices: tuple[int, ...]) -> Array:
+        return x.take(np.array(indices, np.intp), axis)
+
+    def unfold(self, x: Array, axis: int, size: int, stride: int, dilation: int) -> Array:
+        windows = window_count(x.shape[axis], size, stride, dilation)
+        # A stride that is never taken may be too large for numpy to hold.
+        steps = (stride * (windows > 1), dilation * (size > 1))
+        strides = replace_axis(x.strides, axis, *(x.strides[axis] * step for step in steps))
+        shape = replace_axis(x.shape, axis, windows, size)
+        plain = x.view(f"u{x.itemsize}")  # as_strided does not know the types of ml_dtypes
+        return np.lib.stride_tricks.as_strided(plain, shape, strides, writeable=False).view(x.dtype)

@@ -1,0 +1,1 @@
+"""The slow, exact kernels: integer arithmetic on words, under plain index loops."""

@@ -1,0 +1,220 @@
+"""One plain index loop for each primitive. The loops do not care what a scalar is."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+
+from gradlaw.reference.arithmetic import Arithmetic, Scalar, WordArithmetic
+from gradlaw.reference.dense import Dense, Index, indices, tabulate
+from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.formats import Format
+from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.rounding import Number
+from gradlaw.spec.shapes import Shape, insert_axis, replace_axis, window_count
+from gradlaw.spec.words import Words
+
+SCALAR_OPS = frozenset(
+    ["add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "pow"]
+)
+
+
+class Loops(Kernels[Dense[Scalar]]):
+    """The kernels, over any arithmetic."""
+
+    precedence = 1
+
+    def __init__(self, name: str, arithmetic: Arithmetic[Scalar]) -> None:
+        self.name = name
+        self.arithmetic = arithmetic
+
+    def load(self, words: Words) -> Dense[Scalar]:
+        read = partial(self.arithmetic.from_word, words.dtype)
+        return Dense(words.dtype, words.shape, tuple(map(read, words.unpack())))
+
+    def store(self, data: Dense[Scalar]) -> Words:
+        write = partial(self.arithmetic.to_word, data.dtype)
+        return Words.pack(data.dtype, data.shape, map(write, data.elements))
+
+    def constant(self, dtype: Format, number: Number) -> Dense[Scalar]:
+        return Dense(dtype, (), (self.arithmetic.constant(dtype, number),))
+
+    def run(self, op: Primitive, operands: Sequence[Dense[Scalar]]) -> Dense[Scalar]:
+        if op.name in SCALAR_OPS:
+            return self.each(partial(self.arithmetic.apply, op.name, operands[0].dtype), *operands)
+        return super().run(op, operands)
+
+    # Element by element
+
+    def each(self, scalar_op: Callable[..., Scalar], *operands: Dense[Scalar]) -> Dense[Scalar]:
+        elements = map(scalar_op, *(operand.elements for operand in operands))
+        return Dense(operands[0].dtype, operands[0].shape, tuple(elements))
+
+    def cast(self, x: Dense[Scalar], dtype: Format) -> Dense[Scalar]:
+        convert = partial(self.arithmetic.convert, x.dtype, dtype)
+        return Dense(dtype, x.shape, tuple(map(convert, x.elements)))
+
+    # Selection
+
+    def select(self, *operands: Dense[Scalar]) -> Dense[Scalar]:
+        return self.each(partial(self.arithmetic.select, operands[0].dtype), *operands)
+
+    def larger(self, dtype: Format, a: Scalar, b: Scalar) -> Scalar:
+        return self.arithmetic.select(dtype, a, b, b, a)
+
+    def maximum(self, a: Dense[Scalar], b: Dense[Scalar]) -> Dense[Scalar]:
+        return self.each(partial(self.larger, a.dtype), a, b)
+
+    def minimum(self, a: Dense[Scalar], b: Dense[Scalar]) -> Dense[Scalar]:
+        neg = partial(self.arithmetic.apply, "neg", a.dtype)
+        return self.select(self.each(neg, a), self.each(neg, b), b, a)
+
+    def max_along(self, x: Dense[Scalar], axis: int) -> Dense[Scalar]:
+        return tabulate(
+            x.dtype,
+            replace_axis(x.shape, axis),
+            lambda index: reduce(partial(self.larger, x.dtype), self.row(x, axis, index)),
+        )
+
+    def winners(self, x: Dense[Scalar], axis: int) -> Dense[Scalar]:
+        zero, one = (self.arithmetic.constant(x.dtype, number) for number in (0, 1))
+        select = partial(self.arithmetic.select, x.dtype)
+        marks: dict[Index, Scalar] = {}
+        for index in indices(replace_axis(x.shape, axis)):
+            row = self.row(x, axis, index)
+            top = reduce(partial(self.larger, x.dtype), row)
+            unclaimed = one  # the mark goes to the first element that the maximum does not beat
+            for lane, element in enumerate(row):
+                marks[insert_axis(index, axis, lane)] = select(element, top, zero, unclaimed)
+                unclaimed = select(element, top, unclaimed, zero)
+        return tabulate(x.dtype, x.shape, marks.__getitem__)
+
+    def row(self, x: Dense[Scalar], axis: int, index: Index) -> list[Scalar]:
+        """The elements along `axis`, at an index of the other axes."""
+        return [x[insert_axis(index, axis, lane)] for lane in range(x.shape[axis])]
+
+    # Movement
+
+    def detach(self, x: Dense[Scalar]) -> Dense[Scalar]:
+        return x
+
+    def reshape(self, x: Dense[Scalar], shape: Shape) -> Dense[Scalar]:
+        return Dense(x.dtype, shape, x.elements)
+
+    def permute(self, x: Dense[Scalar], axes: Index) -> Dense[Scalar]:
+        inverse = [axes.index(axis) for axis in range(len(axes))]
+        shape = tuple(x.shape[axis] for axis in axes)
+        return tabulate(x.dtype, shape, lambda index: x[tuple(index[axis] for axis in inverse)])
+
+    def broadcast_to(self, x: Dense[Scalar], shape: Shape) -> Dense[Scalar]:
+        return tabulate(x.dtype, shape, lambda index: x[unstretched(index, x.shape)])
+
+    def broadcast_along(self, x: Dense[Scalar], axis: int, extent: int) -> Dense[Scalar]:
+        shape = insert_axis(x.shape, axis, extent)
+        return tabulate(x.dtype, shape, lambda index: x[replace_axis(index, axis)])
+
+    def gather(self, x: Dense[Scalar], axis: int, indices: Sequence[int]) -> Dense[Scalar]:
+        return tabulate(
+            x.dtype,
+            replace_axis(x.shape, axis, len(indices)),
+            lambda index: x[replace_axis(index, axis, indices[index[axis]])],
+        )
+
+    def narrow(self, x: Dense[Scalar], axis: int, start: int, length: int) -> Dense[Scalar]:
+        return self.gather(x, axis, range(start, start + length))
+
+    def pad(self, x: Dense[Scalar], axis: int, start: int, extent: int) -> Dense[Scalar]:
+        zero = self.arithmetic.constant(x.dtype, 0)
+
+        def element(index: Index) -> Scalar:
+            position = index[axis] - start
+            return x[replace_axis(index, axis, position)] if 0 <= position < x.shape[axis] else zero
+
+        return tabulate(x.dtype, replace_axis(x.shape, axis, extent), element)
+
+    def concat(self, *parts: Dense[Scalar], axis: int) -> Dense[Scalar]:
+        slices = [(part, position) for part in parts for position in range(part.shape[axis])]
+
+        def element(index: Index) -> Scalar:
+            part, position = slices[index[axis]]
+            return part[replace_axis(index, axis, position)]
+
+        return tabulate(parts[0].dtype, replace_axis(parts[0].shape, axis, len(slices)), element)
+
+    def unfold(
+        self, x: Dense[Scalar], axis: int, size: int, stride: int, dilation: int
+    ) -> Dense[Scalar]:
+        windows = window_count(x.shape[axis], size, stride, dilation)
+        shape = replace_axis(x.shape, axis, windows, size)
+        return tabulate(x.dtype, shape, lambda index: x[folded(index, axis, stride, dilation)])
+
+    # Sums
+
+    def total(self, dtype: Format, terms: Iterable[Scalar]) -> Scalar:
+        """The one sum: a left fold from +0.0, of terms in the accumulator's format."""
+        accumulator = dtype.accumulator
+        running = self.arithmetic.constant(accumulator, 0)
+        for term in terms:
+            running = self.arithmetic.apply("add", accumulator, running, term)
+        if accumulator is dtype:
+            return running
+        return self.arithmetic.convert(accumulator, dtype, running)
+
+    def widened(self, x: Dense[Scalar]) -> Dense[Scalar]:
+        return x if x.dtype is x.dtype.accumulator else self.cast(x, x.dtype.accumulator)
+
+    def sum_into(
+        self, x: Dense[Scalar], shape: Shape, destination: Callable[[Index], Index]
+    ) -> Dense[Scalar]:
+        """Sends each element to one output, which sums what it gets in row-major order."""
+        terms: dict[Index, list[Scalar]] = {index: [] for index in indices(shape)}
+        for index, element in self.widened(x).items():
+            terms[destination(index)].append(element)
+        return tabulate(x.dtype, shape, lambda index: self.total(x.dtype, terms[index]))
+
+    def reduce_to(self, x: Dense[Scalar], shape: Shape) -> Dense[Scalar]:
+        return self.sum_into(x, shape, lambda index: unstretched(index, shape))
+
+    def sum_along(self, x: Dense[Scalar], axis: int) -> Dense[Scalar]:
+        shape = replace_axis(x.shape, axis)
+        return self.sum_into(x, shape, lambda index: replace_axis(index, axis))
+
+    def scatter(self, x: Dense[Scalar], axis: int, indices: Index, extent: int) -> Dense[Scalar]:
+        shape = replace_axis(x.shape, axis, extent)
+        return self.sum_into(
+            x, shape, lambda index: replace_axis(index, axis, indices[index[axis]])
+        )
+
+    def fold(
+        self, x: Dense[Scalar], axis: int, size: int, stride: int, extent: int, dilation: int
+    ) -> Dense[Scalar]:
+        shape = (*x.shape[:axis], extent, *x.shape[axis + 2 :])
+        return self.sum_into(x, shape, lambda index: folded(index, axis, stride, dilation))
+
+    def matmul(self, a: Dense[Scalar], b: Dense[Scalar]) -> Dense[Scalar]:
+        left, right = self.widened(a), self.widened(b)
+
+        def element(index: Index) -> Scalar:
+            *batch, row, column = index
+            products = (
+                self.arithmetic.apply(
+                    "mul", left.dtype, left[(*batch, row, k)], right[(*batch, k, column)]
+                )
+                for k in range(a.shape[-1])
+            )
+            return self.total(a.dtype, products)
+
+        return tabulate(a.dtype, (*a.shape[:-1], b.shape[-1]), element)
+
+
+def unstretched(index: Index, shape: Shape) -> Index:
+    """The index into `shape` that a broadcast of it reads at `index`."""
+    trailing = index[len(index) - len(shape) :]
+    return tuple(0 if extent == 1 else at for at, extent in zip(trailing, shape, strict=True))
+
+
+def folded(index: Index, axis: int, stride: int, dilation: int) -> Index:
+    """The index that a window and a lane, at `axis` and the next one, stand for."""
+    window, lane = index[axis], index[axis + 1]
+    return (*index[:axis], window * stride + lane * dilation, *index[axis + 2 :])
+
+
+REFERENCE = Loops("reference", WordArithmetic())

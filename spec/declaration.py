@@ -1,0 +1,220 @@
+"""How an op is declared: one class holds its parameters, shape rule, read set and derivative."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields, replace
+from enum import Flag, auto
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, dataclass_transform, overload
+
+from gradlaw.spec import limits
+from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, unknown
+from gradlaw.spec.formats import Format
+from gradlaw.spec.parameters import READERS, plain
+from gradlaw.spec.shapes import Shape, Signature, resolve_axis
+from gradlaw.spec.values import OPS, Value
+
+V = TypeVar("V", bound=Value)
+
+
+class Typed(Protocol):
+    """Anything with a format and a shape."""
+
+    @property
+    def dtype(self) -> Format: ...
+
+    @property
+    def shape(self) -> Shape: ...
+
+
+class Reads(Flag):
+    """What a derivative rule needs from the forward pass. The tape keeps nothing else."""
+
+    NOTHING = 0
+    FIRST = auto()
+    SECOND = auto()
+    OUTPUT = auto()
+
+
+class Saved(NamedTuple):
+    """A step as its rule sees it. A value outside the read set has only a format and a shape."""
+
+    operands: tuple[Value, ...]
+    output: Value
+
+    @property
+    def operand(self) -> Value:
+        return self.operands[0]
+
+
+@dataclass_transform(frozen_default=True)
+@dataclass(frozen=True)
+class Op:
+    """An op with its parameters, which are the fields. The class's name gives the op's."""
+
+    name: ClassVar[str]
+    arity: ClassVar[int | None] = 1
+    """The number of operands, or None for one or more."""
+    takes_literal: ClassVar[bool] = False
+    internal: ClassVar[bool] = False
+    """Used by rules and composites. A recorded program can hold it, but no backend is sent it."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+        cls.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        """The shape rule. It sees no negative axis, and raises the op's named errors."""
+        raise NotImplementedError
+
+    def result_format(self, *formats: Format) -> Format:
+        if any(other is not formats[0] for other in formats):
+            raise FormatMismatch("the operands must share one format; `cast` converts")
+        return formats[0]
+
+    def resolve(self, *shapes: Shape) -> Self:
+        """The same op with its axes counted from the front."""
+        return self
+
+    @property
+    def clause(self) -> str:
+        return f"op.{self.name}"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return vars(self)
+
+    @classmethod
+    def build(cls, parameters: Mapping[str, object]) -> Self:
+        """The op with a caller's parameters, whose names and types are checked."""
+        declared = {field.name: field for field in fields(cls)}
+        values = {}
+        for name, value in parameters.items():
+            if name not in declared:
+                raise BadCase(f"{cls.name}: {unknown('parameter', name, declared)}")
+            try:
+                values[name] = READERS[declared[name].type](value)
+            except Refusal as refusal:
+                raise type(refusal)(f"{cls.name}: parameter {name}: {refusal}") from None
+        for name, field in declared.items():
+            if name not in values and field.default is MISSING:
+                raise BadCase(f"{cls.name}: the parameter {name!r} is missing")
+        return cls(**values)
+
+    def check(self, operands: Sequence[Typed]) -> tuple[Self, Signature]:
+        """The resolved op and its result's signature, or the named error."""
+        try:
+            if not operands or self.arity not in (None, len(operands)):
+                raise BadCase(f"it takes {self.arity or 'one or more'} operands")
+            dtype = self.result_format(*[operand.dtype for operand in operands])
+            shapes = [operand.shape for operand in operands]
+            op = self.resolve(*shapes)
+            shape = op.result_shape(*shapes)
+            limits.check_shape(shape)
+        except Refusal as refusal:
+            call = self.spell([str(Signature(x.dtype, x.shape)) for x in operands[:8]])
+            raise type(refusal)(f"{call}: {refusal} (clause {self.clause})") from None
+        return op, Signature(dtype, shape)
+
+    def spell(self, operands: Sequence[str]) -> str:
+        """The call as a person would write it."""
+        named = [
+            f"{name}={value if isinstance(value, Format) else brief(plain(value))}"
+            for name, value in self.parameters.items()
+        ]
+        return f"{self.name}({', '.join([*operands, *named])})"
+
+    def __call__(self, *operands: V | float) -> V:
+        for operand in operands:
+            if isinstance(operand, Value):
+                return operand.apply(self, operands)
+        raise BadCase(f"{self.name}: no operand is a tensor; make one with gradlaw.tensor")
+
+
+class AlongAxis(Op):
+    """An op with an `axis` parameter."""
+
+    axis: int
+
+    def counted_axes(self, rank: int) -> int:
+        """How many axes `axis` is counted among, given the operand's rank."""
+        return rank
+
+    def resolve(self, *shapes: Shape) -> Self:
+        axis = resolve_axis(self.axis, self.counted_axes(len(shapes[0])))
+        return self if axis == self.axis else replace(self, axis=axis)
+
+
+class Primitive(Op):
+    """An op with a kernel and a derivative rule of its own."""
+
+    reads: ClassVar[Reads] = Reads.NOTHING
+
+    def align(self, operands: Sequence[V], shape: Shape) -> Sequence[V]:
+        """Records the broadcasts that bring the operands to the shapes that the kernel takes."""
+        return operands
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value | None:
+        """The contribution to the operand at `position`, or None if it gets none."""
+        raise NotImplementedError
+
+
+class Composite(Op):
+    """An op that means its composition, in the gradient too."""
+
+    def compose(self, *operands: Value) -> Value:
+        raise NotImplementedError
+
+
+class OpFunction(Protocol):
+    """An op as users call it: operands first, then parameters."""
+
+    @overload
+    def __call__(self, first: V, /, *others: Any, **parameters: Any) -> V: ...
+
+    @overload
+    def __call__(self, first: object, second: V, /, *others: Any, **parameters: Any) -> V: ...
+
+    @overload
+    def __call__(self, operands: Sequence[V], /, *others: Any, **parameters: Any) -> V: ...
+
+
+def declare(cls: type[Op]) -> OpFunction:
+    """Enters an op in the table, and gives the function that applies it."""
+    OPS[cls.name] = cls
+    names = [field.name for field in fields(cls)]
+    plain_op = None if names else cls()
+
+    def function(*operands: Any, **parameters: Any) -> Any:
+        if plain_op and not parameters:
+            return plain_op(*operands)
+        if cls.arity is None and operands and isinstance(operands[0], list | tuple):
+            operands, given = tuple(operands[0]), operands[1:]
+        else:
+            count = cls.arity or len(operands)
+            operands, given = operands[:count], operands[count:]
+        if len(given) > len(names) or any(name in parameters for name in names[: len(given)]):
+            raise BadCase(f"{cls.name}: too many arguments")
+        return cls.build(dict(zip(names, given, strict=False)) | parameters)(*operands)
+
+    _describe(function, cls)
+    return function
+
+
+def _describe(function: Callable[..., Any], cls: type[Op]) -> None:
+    """Gives the function the name, text and signature that `help` shows."""
+    kind = inspect.Parameter
+    operands = {None: [], 1: ["x"], 2: ["a", "b"], 4: ["a", "b", "then", "otherwise"]}[cls.arity]
+    listed = [kind(name, kind.POSITIONAL_ONLY) for name in operands]
+    listed = listed or [kind("operands", kind.VAR_POSITIONAL)]
+    listed += [
+        kind(
+            field.name,
+            kind.POSITIONAL_OR_KEYWORD if operands else kind.KEYWORD_ONLY,
+            default=kind.empty if field.default is MISSING else field.default,
+        )
+        for field in fields(cls)
+    ]
+    function.__name__ = function.__qualname__ = cls.name
+    function.__module__, function.__doc__ = cls.__module__, cls.__doc__
+    vars(function)["__signature__"] = inspect.Signature(listed)

@@ -1,0 +1,42 @@
+"""What an implementation provides: storage, and one kernel for each primitive."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.formats import Format
+from gradlaw.spec.rounding import Number
+from gradlaw.spec.words import Words
+
+Data = TypeVar("Data")
+
+
+class Kernels(ABC, Generic[Data]):
+    """A primitive's kernel is the method of its name: operands first, then its parameters.
+
+    A kernel is handed operands that are already checked and aligned, and axes that are not
+    negative. It never changes an operand.
+    """
+
+    name: str
+    precedence = 0
+    """Where operands live on different kernels, the op runs on those with the higher number."""
+
+    @abstractmethod
+    def load(self, words: Words) -> Data: ...
+
+    @abstractmethod
+    def store(self, data: Data) -> Words: ...
+
+    def adopt(self, other: "Kernels[Any]", data: Any) -> Data:
+        """A tensor of other kernels, on these."""
+        return self.load(other.store(data))
+
+    def constant(self, dtype: Format, number: Number) -> Data:
+        """A literal, rounded once, as a rank-0 tensor."""
+        return self.load(Words.of_numbers(dtype, (), [number]))
+
+    def run(self, op: Primitive, operands: Sequence[Data]) -> Data:
+        result: Data = getattr(self, op.name)(*operands, **op.parameters)
+        return result

@@ -1,0 +1,60 @@
+"""The stated limits (clause `error.limits`). Each is checked before anything is allocated."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from gradlaw.spec.errors import TooLarge
+from gradlaw.spec.shapes import Shape
+
+# numpy holds 64 axes, and kernels add one or two of their own.
+HIGHEST_RANK = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The defaults lie above real use. The command line has a flag for each."""
+
+    rank: int = 32
+    elements: int = 2**28
+    steps: int = 1_000_000
+    line_bytes: int = 2**26
+    nesting: int = 64
+    reference_work: int = 2**25
+
+
+_DEFAULTS = Limits()
+_current = ContextVar("limits", default=_DEFAULTS)
+current = _current.get
+
+
+@contextmanager
+def limited(limits: Limits) -> Iterator[None]:
+    """Applies other limits inside a `with` block."""
+    token = _current.set(limits)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def check_shape(shape: Shape) -> None:
+    limits = current()
+    highest = min(limits.rank, HIGHEST_RANK)
+    if len(shape) > highest:
+        raise TooLarge(f"rank {len(shape)} is past the limit of {highest} (--max-rank)")
+    # An extent of 0 counts as 1: loops and strides still run over the other axes.
+    elements = 1
+    for extent in shape:
+        elements *= extent or 1
+    if elements > limits.elements:
+        raise TooLarge(
+            f"shape {list(shape)} is past the limit of {limits.elements:,} elements"
+            " (--max-elements)"
+        )
+
+
+def check_steps(count: int) -> None:
+    if count > current().steps:
+        raise TooLarge(f"{count:,} steps are past the limit of {current().steps:,} (--max-steps)")

@@ -1,0 +1,27 @@
+"""The step that asks for a gradient. It has no kernel: the tape carries it out."""
+
+from gradlaw.spec.declaration import Op
+from gradlaw.spec.errors import BadExtent
+from gradlaw.spec.formats import Format
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.values import OPS
+
+
+class Grad(Op):
+    """The vector-Jacobian product of `y`, with a cotangent, with respect to an earlier `x`."""
+
+    arity = 3
+
+    def result_format(self, *formats: Format) -> Format:
+        y, cotangent, x = formats
+        super().result_format(y, cotangent)
+        return x
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        y, cotangent, x = shapes
+        if cotangent != y:
+            raise BadExtent(f"the cotangent must have the result's shape, {list(y)}")
+        return x
+
+
+OPS[Grad.name] = Grad

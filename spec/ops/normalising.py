@@ -1,0 +1,120 @@
+"""The softmax family and the norms, each by its stable formula."""
+
+import math
+
+from gradlaw.spec.declaration import AlongAxis, V, declare
+from gradlaw.spec.errors import BadExtent, BadRank
+from gradlaw.spec.ops.broadcasting import sum_along
+from gradlaw.spec.ops.functions import exp, log, sqrt
+from gradlaw.spec.ops.indexing import gather, require_indices
+from gradlaw.spec.ops.means import Widened, mean, mean_along
+from gradlaw.spec.ops.movement import detach, reshape, unsqueeze
+from gradlaw.spec.ops.selection import max_along, select
+from gradlaw.spec.parameters import Integers
+from gradlaw.spec.rounding import exact_value
+from gradlaw.spec.shapes import Shape, replace_axis, require_rank
+from gradlaw.spec.values import Value
+
+
+def peak(x: V, axis: int) -> V:
+    """The maximum along an axis, as a constant. That of an empty axis is +0.0."""
+    return (max_along if x.shape[axis] else sum_along)(detach(x), axis=axis)
+
+
+class Softmax(AlongAxis, Widened):
+    """exp(x - max), divided by its sum along the axis."""
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0]
+
+    def formula(self, x: Value) -> Value:
+        weights = exp(x - unsqueeze(peak(x, self.axis), axis=self.axis))
+        return weights / unsqueeze(sum_along(weights, axis=self.axis), axis=self.axis)
+
+
+class LogSoftmax(AlongAxis, Widened):
+    """(x - max) - log(sum(exp(x - max))), along the axis."""
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0]
+
+    def formula(self, x: Value) -> Value:
+        shifted = x - unsqueeze(peak(x, self.axis), axis=self.axis)
+        return shifted - unsqueeze(log(sum_along(exp(shifted), axis=self.axis)), axis=self.axis)
+
+
+class Logsumexp(AlongAxis, Widened):
+    """log(sum(exp(x - max))) + max, along an axis, which is removed."""
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return replace_axis(shapes[0], self.axis)
+
+    def formula(self, x: Value) -> Value:
+        top = peak(x, self.axis)
+        # Subtracting an infinite maximum would give NaN, so nothing is subtracted there.
+        shift = select(x.constant(exact_value(x.dtype, x.dtype.largest)), abs(top), 0, top)
+        return log(sum_along(exp(x - unsqueeze(shift, axis=self.axis)), axis=self.axis)) + shift
+
+
+class CrossEntropy(Widened):
+    """The mean, over the rows of [rows, classes] logits, of -log_softmax at each row's target."""
+
+    targets: Integers
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        require_rank(shapes[0], 2)
+        rows, classes = shapes[0]
+        if len(self.targets) != rows:
+            raise BadExtent(f"it needs {rows} targets, one for each row")
+        require_indices(self.targets, classes)
+        return ()
+
+    def formula(self, x: Value) -> Value:
+        return self.loss(log_softmax(x, axis=1))
+
+    def loss(self, log_probabilities: Value) -> Value:
+        rows, classes = log_probabilities.shape
+        flat = reshape(log_probabilities, shape=(rows * classes,))
+        chosen = [row * classes + target for row, target in enumerate(self.targets)]
+        return mean(-gather(flat, axis=0, indices=chosen))
+
+
+class Norm(Widened):
+    """A norm over the last axis, with no weight and no bias."""
+
+    eps: float
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        if not shapes[0]:
+            raise BadRank("it needs a last axis")
+        if not 0 <= self.eps < math.inf:
+            raise BadExtent(f"eps must be finite and not negative, not {self.eps}")
+        return shapes[0]
+
+    def row_mean(self, x: Value) -> Value:
+        return unsqueeze(mean_along(x, axis=-1), axis=-1)
+
+    def scaled(self, x: Value) -> Value:
+        return x / sqrt(self.row_mean(x * x) + self.eps)
+
+
+class LayerNorm(Norm):
+    """`rms_norm` of x minus its mean, over the last axis."""
+
+    def formula(self, x: Value) -> Value:
+        return self.scaled(x - self.row_mean(x))
+
+
+class RmsNorm(Norm):
+    """x / sqrt(mean(x * x) + eps), over the last axis."""
+
+    def formula(self, x: Value) -> Value:
+        return self.scaled(x)
+
+
+softmax = declare(Softmax)
+log_softmax = declare(LogSoftmax)
+logsumexp = declare(Logsumexp)
+cross_entropy = declare(CrossEntropy)
+layer_norm = declare(LayerNorm)
+rms_norm = declare(RmsNorm)

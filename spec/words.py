@@ -1,0 +1,42 @@
+"""A tensor as plain data, with no kernels attached: what files hold and backends exchange."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import prod
+
+from gradlaw.spec.formats import Format
+from gradlaw.spec.rounding import Number, decimal, word_of
+from gradlaw.spec.shapes import Shape
+
+_TYPECODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
+
+
+@dataclass(frozen=True, repr=False)
+class Words:
+    """Row-major words, packed in the machine's byte order. Equality is equality of words."""
+
+    dtype: Format
+    shape: Shape
+    buffer: bytes
+
+    @staticmethod
+    def pack(dtype: Format, shape: Shape, words: Iterable[int]) -> "Words":
+        return Words(dtype, shape, array(_TYPECODES[dtype.bits], words).tobytes())
+
+    @staticmethod
+    def of_numbers(dtype: Format, shape: Shape, numbers: Iterable[Number]) -> "Words":
+        return Words.pack(dtype, shape, (word_of(dtype, number) for number in numbers))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def unpack(self) -> "array[int]":
+        return array(_TYPECODES[self.dtype.bits], self.buffer)
+
+    def __repr__(self) -> str:
+        shown = [decimal(self.dtype, word) for word in self.unpack()[:8]]
+        if self.size > len(shown):
+            shown.append("...")
+        return f"{self.dtype}{list(self.shape)} [{', '.join(shown)}]"

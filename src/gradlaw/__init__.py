@@ -1,0 +1,81 @@
+"""An executable specification of tensor ops and reverse-mode autodiff, exact to the bit.
+
+The names in `__all__` are the public API. Those that need numpy are imported on first use, so that
+the command line starts quickly and `gradlaw.spec` and `gradlaw.reference` load without it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gradlaw.spec.errors import (
+    BadAxis,
+    BadCase,
+    BadExtent,
+    BadIndex,
+    BadRank,
+    BadRequest,
+    FormatMismatch,
+    GradlawError,
+    IncompatibleBroadcast,
+    NotReducible,
+    TooLarge,
+    UnsafeFloatMode,
+    WindowDoesNotFit,
+)
+from gradlaw.spec.formats import (
+    Format,
+    bfloat16,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    float64,
+)
+from gradlaw.spec.limits import Limits, limited
+from gradlaw.spec.ops import (
+    abs, add, avg_pool, broadcast_along, broadcast_axes, broadcast_to, cast, concat, conv2d,
+    cross_entropy, div, exp, fold, gather, layer_norm, log, log_softmax, logsumexp, matmul,
+    max_along, max_pool, maximum, mean, mean_along, minimum, mul, narrow, neg, pad, permute, pow,
+    reduce_to, relu, reshape, rms_norm, scatter, sigmoid, softmax, sqrt, squeeze, sub, sum,
+    sum_along, sum_to_size, tanh, unfold, unsqueeze,
+)  # fmt: skip
+from gradlaw.spec.program import Program
+
+if TYPE_CHECKING:
+    from gradlaw.engine.autodiff import grad, vjp
+    from gradlaw.engine.recording import record
+    from gradlaw.engine.tensor import Tensor, tensor
+
+__version__ = "0.1.0"
+
+_ON_FIRST_USE = {
+    "Tensor": "engine.tensor",
+    "tensor": "engine.tensor",
+    "grad": "engine.autodiff",
+    "vjp": "engine.autodiff",
+    "record": "engine.recording",
+}
+
+__all__ = [
+    "BadAxis", "BadCase", "BadExtent", "BadIndex", "BadRank", "BadRequest", "Format",
+    "FormatMismatch", "GradlawError", "IncompatibleBroadcast", "Limits", "NotReducible", "Program",
+    "Tensor", "TooLarge", "UnsafeFloatMode", "WindowDoesNotFit", "abs", "add", "avg_pool",
+    "bfloat16", "broadcast_along", "broadcast_axes", "broadcast_to", "cast", "concat", "conv2d",
+    "cross_entropy", "div", "exp", "float8_e4m3fn", "float8_e5m2", "float16", "float32", "float64",
+    "fold", "gather", "grad", "layer_norm", "limited", "log", "log_softmax", "logsumexp", "matmul",
+    "max_along", "max_pool", "maximum", "mean", "mean_along", "minimum", "mul", "narrow", "neg",
+    "pad", "permute", "pow", "record", "reduce_to", "relu", "reshape", "rms_norm", "scatter",
+    "sigmoid", "softmax", "sqrt", "squeeze", "sub", "sum", "sum_along", "sum_to_size", "tanh",
+    "tensor", "unfold", "unsqueeze", "vjp",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'gradlaw' has no attribute {name!r}")
+    found = globals()[name] = getattr(import_module(f"gradlaw.{_ON_FIRST_USE[name]}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

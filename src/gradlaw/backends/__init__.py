@@ -1,0 +1,1 @@
+"""Backends: anything that answers a case with its own ops and its own autodiff."""

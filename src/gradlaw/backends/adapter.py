@@ -1,0 +1,135 @@
+"""Adapter: a Python library as a backend, described by a table of one-line entries."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from gradlaw.backends.base import Backend, BackendFailure, Greeting
+from gradlaw.engine.importing import array_words, as_format
+from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
+from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.formats import Format
+from gradlaw.spec.ops import PUBLIC_OPS
+from gradlaw.spec.program import Program, Step
+
+Kernel = Callable[..., Any]
+Values = dict[str, Any]
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+class Adapter(Backend):
+    """A Python library as a backend.
+
+    `ops` maps an op's name to a function of its operands and its named parameters. A literal
+    arrives as a Python float, and `cast`'s `dtype` as a numpy dtype. A function refuses by raising,
+    and says that a case is not offered by raising NotImplementedError.
+
+    `from_numpy` and `to_numpy` convert to the library's tensors and back. For gradients, either
+    list `grad(y, cotangent, x)` among the ops, with `track` to mark each input as differentiable,
+    or give `vjp(function, x)`, which returns a result and a pullback as JAX's does.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        dtypes: Iterable[object],
+        ops: Mapping[str, Kernel],
+        from_numpy: Callable[[Array], Any] = _unchanged,
+        to_numpy: Callable[[Any], Any] = np.asarray,
+        track: Callable[[Any], Any] = _unchanged,
+        vjp: Kernel | None = None,
+        version: str = "",
+        device: str = "",
+        compiles: bool = False,
+    ) -> None:
+        self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
+        self._ops = _checked(ops)
+        listed = frozenset([*ops, *(["grad"] if vjp else [])])
+        formats = tuple(map(as_format, dtypes))
+        self.greeting = Greeting(name, formats, listed, version, device, compiles)
+
+    def replace(self, **ops: Kernel) -> Self:
+        """A copy of this adapter, with these ops replaced or added."""
+        changed = copy.copy(self)
+        changed._ops = self._ops | _checked(ops)
+        old = self.greeting
+        name = f"{old.name} with its own {', '.join(ops)}"
+        changed.greeting = Greeting(**vars(old) | {"name": name, "ops": old.ops | set(ops)})
+        return changed
+
+    def answer(self, program: Program) -> Reply:
+        track = self._track if "grad" in program.ops else _unchanged
+        try:
+            with np.errstate(all="ignore"):
+                inputs = {
+                    name: track(self._from_numpy(to_array(words).copy()))
+                    for name, words in program.inputs.items()
+                }
+                values = self._evaluate(program, inputs)
+                arrays = {name: self._to_numpy(values[name]) for name in program.outputs}
+        except Exception as error:
+            if self._is_not_offered(error):
+                return NotOffered(_first_line(error) or "not implemented")
+            return Refused(type(error).__name__, _first_line(error))
+        try:
+            return Outputs({name: array_words(np.asarray(x)) for name, x in arrays.items()})
+        except Exception as error:
+            raise BackendFailure(f"a result is not an array of floats: {error}") from None
+
+    def _is_not_offered(self, error: Exception) -> bool:
+        return isinstance(error, NotImplementedError)
+
+    def _evaluate(self, program: Program, inputs: Values) -> Values:
+        return self._run(program, program.steps, inputs)
+
+    def _run(self, program: Program, steps: Iterable[Step], known: Values) -> Values:
+        values = dict(known)
+        for step in steps:
+            run = self._gradient if step.op == "grad" else self._forward
+            values[step.out] = run(program, step, values)
+        return values
+
+    def _forward(self, program: Program, step: Step, values: Values) -> Any:
+        operands = [values[arg] if isinstance(arg, str) else arg for arg in step.args]
+        parameters = {
+            name: NUMPY_TYPES[value] if isinstance(value, Format) else value
+            for name, value in step.params.items()
+        }
+        return self._ops[step.op](*operands, **parameters)
+
+    def _gradient(self, program: Program, step: Step, values: Values) -> Any:
+        if "grad" in self._ops or self._vjp is None:
+            return self._forward(program, step, values)
+        y, cotangent, x = step.names
+        path = program.between(x, y)
+        for inner in path:
+            if inner.op == "grad" and any(
+                passed.out == x for passed in program.between(inner.names[2], inner.names[0])
+            ):
+                raise NotImplementedError("a second derivative with respect to an intermediate")
+        _, pullback = self._vjp(lambda at: self._run(program, path, values | {x: at})[y], values[x])
+        return pullback(values[cotangent])[0]
+
+
+def structure(program: Program) -> str:
+    """Everything about a program but its inputs' words: the key for a compiled version of it."""
+    shapes = [(name, x.dtype, x.shape) for name, x in program.inputs.items()]
+    return repr((shapes, program.steps, program.outputs))
+
+
+def _checked(ops: Mapping[str, Kernel]) -> dict[str, Kernel]:
+    for name in ops:
+        if name not in PUBLIC_OPS:
+            raise BadRequest(unknown("op", name, PUBLIC_OPS))
+    return dict(ops)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]

@@ -1,0 +1,102 @@
+"""What every backend offers, and how one can fail."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gradlaw.files.fields import member, require_version, typed, within
+from gradlaw.spec.cases import NotOffered, Reply
+from gradlaw.spec.errors import BadCase, GradlawError, unknown
+from gradlaw.spec.formats import Format, format_named
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.program import FORMAT_VERSION, Program
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """What a backend says of itself: the first line of the process protocol."""
+
+    name: str
+    dtypes: tuple[Format, ...]
+    ops: frozenset[str]
+    version: str = ""
+    device: str = ""
+    compiles: bool = False
+    """A new shape is slow, so the backend gets few shapes and many values for each."""
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {"version": self.version, "device": self.device, "compiles": self.compiles}
+        return {
+            "gradlaw": FORMAT_VERSION,
+            "name": self.name,
+            "dtypes": [dtype.name for dtype in self.dtypes],
+            "ops": sorted(self.ops),
+        } | {name: value for name, value in optional.items() if value}
+
+    @staticmethod
+    def read(document: object) -> "Greeting":
+        fields = typed(document, dict)
+        require_version(fields)
+        formats, ops = member(fields, "dtypes", list), member(fields, "ops", list)
+        with within("dtypes"):
+            dtypes = tuple(dict.fromkeys(map(format_named, formats)))
+        with within("ops"):
+            for op in ops:
+                if typed(op, str) not in OPS:
+                    raise BadCase(unknown("op", op, OPS))
+        return Greeting(
+            member(fields, "name", str),
+            dtypes,
+            frozenset(ops),
+            str(fields.get("version") or ""),
+            str(fields.get("device") or ""),
+            member(fields, "compiles", bool, False),
+        )
+
+    def lacks(self, program: Program) -> NotOffered | None:
+        """What the program needs and the backend does not list."""
+        if missing := program.ops - self.ops:
+            return NotOffered(f"the backend does not list {', '.join(sorted(missing))}")
+        formats = {x.dtype for x in program.inputs.values()}
+        formats |= {
+            format_named(step.params["dtype"]) for step in program.steps if step.op == "cast"
+        }
+        if unlisted := formats - set(self.dtypes):
+            return NotOffered(f"the backend does not list {', '.join(sorted(map(str, unlisted)))}")
+        return None
+
+
+class BackendFailure(GradlawError):
+    """The backend crashed, hung or garbled its reply."""
+
+    def __init__(self, cause: str, stderr: str = "", *, hung: bool = False) -> None:
+        super().__init__(cause)
+        self.cause, self.stderr, self.hung = cause, stderr, hung
+
+
+class Backend(ABC):
+    greeting: Greeting
+    is_ours = False
+    """One of gradlaw's own implementations: it is held to the exact words and error names."""
+    timeout: float | None = None
+    """Seconds for one case, where the backend can be stopped."""
+
+    @abstractmethod
+    def answer(self, program: Program) -> Reply:
+        """The reply to a program. Raises BackendFailure if there is none."""
+
+    def close(self) -> None:  # noqa: B027
+        """Ends any process that the backend started."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+
+def ask(backend: Backend, program: Program) -> Reply:
+    """Sends a program as the protocol promises: only what is listed, and no negative axes."""
+    if missing := backend.greeting.lacks(program):
+        return missing
+    return backend.answer(program if backend.is_ours else program.resolved())

@@ -1,0 +1,34 @@
+"""`reference` and `fast`, as backends."""
+
+from typing import Any
+
+from gradlaw import __version__
+from gradlaw.backends.base import Backend, Greeting
+from gradlaw.engine.costs import require_affordable
+from gradlaw.engine.interpreter import answer
+from gradlaw.reference.loops import Loops
+from gradlaw.spec.cases import Refused, Reply
+from gradlaw.spec.errors import Refusal
+from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.program import Program
+
+
+class Implementation(Backend):
+    is_ours = True
+
+    def __init__(self, kernels: Kernels[Any], name: str | None = None) -> None:
+        self.kernels = kernels
+        self.greeting = Greeting(
+            name or kernels.name, tuple(FORMATS.values()), frozenset(OPS), __version__
+        )
+
+    def answer(self, program: Program) -> Reply:
+        try:
+            require_affordable(program, on_reference=isinstance(self.kernels, Loops))
+            return answer(program, self.kernels)
+        except Refusal as refusal:
+            return Refused(type(refusal).__name__, str(refusal))
+        except MemoryError:
+            return Refused("TooLarge", "the case needs more memory than this machine has")

@@ -1,0 +1,134 @@
+"""A child process that is spoken to line by line, and that can hang, flood or die at any time."""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from typing import IO
+
+from gradlaw.backends.base import BackendFailure
+
+_STDERR_KEPT = 4096
+_STDERR_LINES = 12
+_PARTING_SECONDS = 1.0
+
+
+class Child:
+    """Threads do all the reading and writing, so no full or silent pipe can block the caller."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None) -> None:
+        pipe = subprocess.PIPE
+        # In a session of its own, so that whatever it starts can be ended with it.
+        self._process = subprocess.Popen(
+            command,
+            0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=environment,
+            start_new_session=True,
+        )
+        self.longest_line = 2**20
+        self._stderr = b""
+        self._ended = False
+        self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._incoming: queue.SimpleQueue[bytes | str] = queue.SimpleQueue()
+        """Lines, and at last a string that says why no more will come."""
+        pumps = (self._drain_stderr, self._read_lines, self._write_lines)
+        streams = (self._process.stderr, self._process.stdout, self._process.stdin)
+        self._threads = [
+            threading.Thread(target=pump, args=(stream,), daemon=True)
+            for pump, stream in zip(pumps, streams, strict=True)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def send(self, line: bytes) -> None:
+        self._outgoing.put(line + b"\n")
+
+    def receive(self, timeout: float | None) -> bytes:
+        try:
+            line = self._incoming.get(timeout=timeout)
+        except queue.Empty:
+            cause = f"it hung: no line within {timeout:g} s (--timeout); does it flush its output?"
+            raise self.failure(cause, hung=True) from None
+        if isinstance(line, str):
+            raise self.failure(self._how_it_ended() or line)
+        return line
+
+    def has_spoken(self) -> bool:
+        """Whether a line, or the end of the output, is waiting."""
+        return not self._incoming.empty()
+
+    def failure(self, cause: str, *, hung: bool = False) -> BackendFailure:
+        """Ends the process, and describes what went wrong."""
+        self.end(patience=0)
+        lines = self._stderr.decode(errors="replace").strip().splitlines()
+        return BackendFailure(cause, "\n".join(lines[-_STDERR_LINES:]), hung=hung)
+
+    def end(self, patience: float = _PARTING_SECONDS) -> None:
+        if self._ended:
+            return
+        self._outgoing.put(None)
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(patience)
+        finally:
+            with contextlib.suppress(OSError):
+                if sys.platform == "win32":
+                    self._process.kill()
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._ended = True
+        self._threads[0].join(_PARTING_SECONDS)
+
+    def _how_it_ended(self) -> str | None:
+        try:
+            status = self._process.wait(_PARTING_SECONDS / 4)
+        except subprocess.TimeoutExpired:
+            return None
+        if status >= 0:
+            return f"it {'crashed' if status else 'ended'}, with exit status {status}"
+        names = {known.value: known.name for known in signal.Signals}
+        return f"it crashed, with signal {names.get(-status, -status)}"
+
+    def _write_lines(self, stream: IO[bytes]) -> None:
+        try:
+            with stream:
+                while (line := self._outgoing.get()) is not None:
+                    rest = memoryview(line)
+                    while rest:
+                        rest = rest[stream.write(rest) :]
+        except OSError:
+            self._incoming.put("it closed its standard input")
+
+    def _read_lines(self, stream: IO[bytes]) -> None:
+        with stream:
+            self._incoming.put(self._queue_lines(stream))
+            while stream.read(2**16):  # so that the process is not killed for our having left
+                pass
+
+    def _queue_lines(self, stream: IO[bytes]) -> str:
+        pending = bytearray()
+        while chunk := stream.read(2**16):
+            *ends, start = chunk.split(b"\n")
+            for end in ends:
+                if line := bytes(pending + end).strip():
+                    self._incoming.put(line)
+                pending.clear()
+                if self._incoming.qsize() > 16:
+                    return "it floods its standard output"
+            pending += start
+            if len(pending) > self.longest_line:
+                return f"it printed more than {self.longest_line:,} bytes with no end of line"
+        return "it closed its standard output"
+
+    def _drain_stderr(self, stream: IO[bytes]) -> None:
+        with stream:
+            while chunk := stream.read(2**16):
+                self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]

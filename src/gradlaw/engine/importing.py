@@ -1,0 +1,107 @@
+"""From Python's, numpy's, torch's and JAX's values to words."""
+
+import sys
+from fractions import Fraction
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, to_words
+from gradlaw.spec import limits
+from gradlaw.spec.errors import BadCase, FormatMismatch, brief
+from gradlaw.spec.formats import FORMATS, Format, format_named
+from gradlaw.spec.rounding import Number, float_of
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.words import Words
+
+
+def as_format(dtype: Any) -> Format:
+    """A format, from itself, its name, or numpy's, torch's or JAX's type for it."""
+    if isinstance(dtype, Format | str):
+        return format_named(dtype)
+    return format_named(getattr(dtype, "__name__", None) or str(dtype))
+
+
+def as_number(value: object) -> Number | None:
+    """The value, if it is a number with no format of its own."""
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, float | Fraction) and not isinstance(value, np.generic):
+        return value
+    return None
+
+
+def is_array(value: object) -> bool:
+    return hasattr(value, "__array__") and hasattr(value, "dtype")
+
+
+def array_words(value: Any, dtype: Format | None = None) -> Words:
+    """An array's words, in its own format. Only an array of integers is rounded, to `dtype`."""
+    limits.check_shape(tuple(value.shape))
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        value = _from_torch(torch, value)
+    if isinstance(value, np.ma.MaskedArray):
+        raise BadCase("a masked array has no words where it is masked; fill it first")
+    array = np.asarray(value)
+    if not array.dtype.isnative:
+        array = array.byteswap().view(array.dtype.newbyteorder())
+    if array.dtype in FORMAT_OF:
+        return to_words(array)
+    if dtype and array.dtype.kind in "iub":
+        return Words.of_numbers(dtype, array.shape, map(int, array.reshape(-1).tolist()))
+    raise FormatMismatch(
+        f"an array of {array.dtype} is in none of the formats ({', '.join(FORMATS)});"
+        " gradlaw.tensor(array, dtype) rounds an array of integers to one"
+    )
+
+
+def _from_torch(torch: Any, tensor: Any) -> Any:
+    tensor = tensor.detach().cpu().resolve_neg()
+    dtype = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
+    if dtype is None:
+        if tensor.is_floating_point():
+            raise FormatMismatch(f"{tensor.dtype} is none of the formats ({', '.join(FORMATS)})")
+        return tensor
+    # torch hands numpy no bfloat16 or float8, so the words cross as integers.
+    return tensor.view(getattr(torch, f"int{dtype.bits}")).numpy().view(NUMPY_TYPES[dtype])
+
+
+def nested_words(values: object, dtype: Format) -> Words:
+    """A number or nested lists of numbers, each rounded once."""
+    shape = _leading_shape(values)
+    limits.check_shape(shape)
+    level = [values]
+    for extent in shape:
+        rows = [_as_row(row) for row in level]
+        if any(row is None or len(row) != extent for row in rows):
+            raise BadCase(f"the nested lists are ragged: the first ones have shape {list(shape)}")
+        level = [element for row in rows for element in row]
+    return Words.of_numbers(dtype, shape, map(_element, level))
+
+
+def _as_row(value: Any) -> Any:
+    if isinstance(value, list | tuple | range) or (is_array(value) and value.shape):
+        return value
+    return None
+
+
+def _leading_shape(values: object) -> Shape:
+    shape: Shape = ()
+    while (row := _as_row(values)) is not None and len(shape) <= limits.HIGHEST_RANK:
+        shape += (len(row),)
+        values = row[0] if len(row) else None
+    return shape
+
+
+def _element(value: object) -> Number:
+    number = as_number(value)
+    if number is not None:
+        return number
+    if _as_row(value) is not None:
+        raise BadCase("the nested lists are ragged: a list stands among numbers")
+    if is_array(value):
+        words = array_words(value, FORMATS["float64"])
+        return float_of(words.dtype, words.unpack()[0])
+    raise BadCase(f"{brief(value)} is not a number")

@@ -1,0 +1,93 @@
+"""The tape: a flat list of what was applied, and the backward pass over it (clause `grad.order`).
+
+There is no global stack of tapes. A tensor knows the open tapes that it is on, and an op is
+recorded on all of its operands' tapes. The rules are ordinary ops, so a backward pass is recorded
+too, by whichever tapes are still open. That gives derivatives of any order.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
+from gradlaw.spec.rounding import Number
+from gradlaw.spec.values import Placeholder, Value
+
+
+class Unread(Placeholder):
+    """Stands in for a value outside a rule's read set, so that the tape does not keep it."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value.dtype, value.shape)
+
+    def apply(self, op: Op, operands: Sequence[object]) -> NoReturn:
+        raise AssertionError(f"a rule applied {op.name} to a value outside its read set")
+
+    def constant(self, number: Number) -> NoReturn:
+        raise AssertionError("a rule used a value outside its read set")
+
+
+class Entry(NamedTuple):
+    op: Primitive
+    sources: tuple[int | None, ...]
+    """Each operand's slot on this tape, or None for a constant."""
+    saved: Saved
+
+
+def save(op: Primitive, operands: Sequence[Value], output: Value) -> Saved:
+    """Keeps what the op's read set names, and lets go of the rest."""
+    read = (Reads.FIRST in op.reads, Reads.SECOND in op.reads)
+    kept = tuple(
+        operand if position < 2 and read[position] else Unread(operand)
+        for position, operand in enumerate(operands)
+    )
+    return Saved(kept, output if Reads.OUTPUT in op.reads else Unread(output))
+
+
+Entries = list[Entry | None]
+"""One for each slot. A leaf has None."""
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.entries: Entries = []
+        self.is_open = True
+
+    def new_slot(self) -> int:
+        self.entries.append(None)
+        return len(self.entries) - 1
+
+    def close(self) -> Entries:
+        """Stops recording. The caller takes the entries, so that no tensor keeps them alive."""
+        entries, self.entries, self.is_open = self.entries, [], False
+        return entries
+
+
+def pull_back(
+    entries: Entries, result: int, cotangent: Value, wanted: Sequence[int]
+) -> list[Value | None]:
+    """The gradient at each wanted slot, or None where the result does not depend on it."""
+    leaves = set(wanted)
+    first = min(leaves, default=result)
+    depends = set(leaves)
+    for slot in range(first, result + 1):
+        entry = entries[slot]
+        if entry and not depends.isdisjoint(entry.sources):
+            depends.add(slot)
+
+    gradients = {result: cotangent}
+    for slot in range(result, first, -1):
+        entry = entries[slot]
+        if entry is None or slot in leaves or slot not in gradients:
+            continue
+        arrived = gradients.pop(slot)
+        for position, source in enumerate(entry.sources):
+            if source is None or source not in depends:
+                continue
+            contribution = entry.op.backward(arrived, entry.saved, position)
+            if contribution is not None:
+                # The first contribution is kept as it is: adding it to +0.0 would lose a -0.0.
+                earlier = gradients.get(source)
+                gradients[source] = contribution if earlier is None else earlier + contribution
+    return [gradients.get(slot) for slot in wanted]

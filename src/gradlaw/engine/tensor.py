@@ -1,0 +1,195 @@
+"""Tensor, and the one point at which ops are intercepted."""
+
+from collections.abc import Sequence
+from typing import Any, Self, cast
+
+from gradlaw.engine import importing
+from gradlaw.engine.tape import Entry, Tape, save
+from gradlaw.fast.arrays import Array, to_array
+from gradlaw.fast.kernels import FAST
+from gradlaw.reference.loops import REFERENCE
+from gradlaw.spec.declaration import Composite, Op, Primitive
+from gradlaw.spec.errors import BadCase, BadRank, brief, unknown
+from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.ops import cast as cast_op
+from gradlaw.spec.rounding import Number, decimal, float_of
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.values import Value
+from gradlaw.spec.words import Words
+
+IMPLEMENTATIONS: dict[str, Kernels[Any]] = {"fast": FAST, "reference": REFERENCE}
+
+Slots = tuple[tuple[Tape, int], ...]
+
+
+class Tensor(Value):
+    """An immutable array of words in one format. Make one with `gradlaw.tensor`."""
+
+    __slots__ = ("__weakref__", "_data", "_dtype", "_kernels", "_shape", "_slots")
+
+    def __init__(
+        self, kernels: Kernels[Any], data: Any, dtype: Format, shape: Shape, slots: Slots = ()
+    ) -> None:
+        self._kernels, self._data, self._dtype, self._shape = kernels, data, dtype, shape
+        self._slots = slots
+
+    @property
+    def dtype(self) -> Format:
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def on(self) -> str:
+        """The implementation that computes with this tensor."""
+        return self._kernels.name
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        """Every element's bit pattern, flat and in row-major order."""
+        return tuple(stored(self).unpack())
+
+    def tolist(self) -> Any:
+        """Nested lists of Python floats, which hold every value exactly."""
+        return _nested([float_of(self.dtype, word) for word in self.words], self.shape)
+
+    def numpy(self) -> Array:
+        """A new array with the same words."""
+        return to_array(stored(self)).copy()
+
+    def __float__(self) -> float:
+        if len(words := self.words) != 1:
+            raise BadRank(f"a tensor of shape {list(self.shape)} is not one number")
+        return float_of(self.dtype, words[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (stored(self), self.on)
+
+    def __repr__(self) -> str:
+        words = stored(self)
+        if words.size > 64:
+            return f"<tensor {words!r}>"
+        shown = _nested([decimal(self.dtype, word) for word in words.unpack()], self.shape)
+        on = "" if self._kernels is FAST else f", on={self.on!r}"
+        return f"tensor({shown}, {self.dtype}".replace("'", "") + f"{on})"
+
+    def constant(self, number: Number) -> Self:
+        data = self._kernels.constant(self._dtype, number)
+        return type(self)(self._kernels, data, self._dtype, ())
+
+    def apply(self, op: Op, operands: Sequence[object]) -> Self:
+        tensors = cast("Sequence[Tensor]", operands)
+        for operand in operands:
+            if not isinstance(operand, Tensor) or operand._kernels is not self._kernels:
+                tensors = _gathered(op, operands)
+                break
+        op, (dtype, shape) = op.check(tensors)
+        if isinstance(op, Primitive):
+            return cast("Self", _run(op, op.align(tensors, shape), dtype, shape))
+        return cast("Self", cast("Composite", op).compose(*tensors))
+
+
+def _run(op: Primitive, operands: Sequence[Tensor], dtype: Format, shape: Shape) -> Tensor:
+    kernels = operands[0]._kernels
+    result = Tensor(kernels, kernels.run(op, [x._data for x in operands]), dtype, shape)
+    tapes = {tape: None for x in operands for tape, _ in x._slots if tape.is_open}
+    if tapes:
+        result._slots = tuple((tape, tape.new_slot()) for tape in tapes)
+        saved = save(op, operands, result)
+        for tape, slot in result._slots:
+            tape.entries[slot] = Entry(op, tuple(slot_on(tape, x) for x in operands), saved)
+    return result
+
+
+def _gathered(op: Op, operands: Sequence[object]) -> list[Tensor]:
+    """The operands as tensors on one implementation. A literal becomes a rank-0 leaf."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    kernels = max((x._kernels for x in tensors), key=lambda kernels: kernels.precedence)
+
+    def as_tensor(operand: object) -> Tensor:
+        if isinstance(operand, Tensor):
+            return moved(operand, kernels)
+        number = importing.as_number(operand)
+        if number is not None and op.takes_literal:
+            dtype = tensors[0].dtype
+            return Tensor(kernels, kernels.constant(dtype, number), dtype, ())
+        if number is None and importing.is_array(operand):
+            return loaded(importing.array_words(operand), kernels)
+        if isinstance(operand, Value):
+            raise AssertionError(f"a rule applied {op.name} to a value outside its read set")
+        raise BadCase(f"{op.name}: {brief(operand)} cannot be an operand here; use gradlaw.tensor")
+
+    return [as_tensor(operand) for operand in operands]
+
+
+def _nested(flat: list[Any], shape: Shape) -> Any:
+    if len(shape) <= 1:
+        return flat if shape else flat[0]
+    length = len(flat) // shape[0] if shape[0] else 0
+    return [_nested(flat[row * length : (row + 1) * length], shape[1:]) for row in range(shape[0])]
+
+
+def _unpickled(words: Words, on: str) -> Tensor:
+    return loaded(words, IMPLEMENTATIONS[on])
+
+
+def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Tensor:
+    """A tensor from a number, nested lists, or a numpy, torch or JAX array.
+
+    An array keeps its format and its words, and Python numbers are float64, unless `dtype` asks
+    for another format; then each element is rounded once. `on` is `fast` (the default) or
+    `reference`.
+    """
+    if on is not None and on not in IMPLEMENTATIONS:
+        raise BadCase(unknown("implementation", on, IMPLEMENTATIONS))
+    target = None if dtype is None else importing.as_format(dtype)
+    if isinstance(values, Tensor):
+        result = values if on is None else moved(values, IMPLEMENTATIONS[on])
+    elif importing.is_array(values):
+        result = loaded(importing.array_words(values, target), IMPLEMENTATIONS[on or "fast"])
+    else:
+        words = importing.nested_words(values, target or float64)
+        result = loaded(words, IMPLEMENTATIONS[on or "fast"])
+    return result if target in (None, result.dtype) else cast_op(result, dtype=target)
+
+
+# What the rest of gradlaw needs of a tensor. These are functions, to keep them out of its API.
+
+
+def loaded(words: Words, kernels: Kernels[Any]) -> Tensor:
+    return Tensor(kernels, kernels.load(words), words.dtype, words.shape)
+
+
+def stored(x: Tensor) -> Words:
+    return x._kernels.store(x._data)
+
+
+def data_of(x: Tensor) -> Any:
+    return x._data
+
+
+def kernels_of(x: Tensor) -> Kernels[Any]:
+    return x._kernels
+
+
+def moved(x: Tensor, kernels: Kernels[Any]) -> Tensor:
+    """The same value, in the same place on every tape, on other kernels."""
+    if x._kernels is kernels:
+        return x
+    return Tensor(kernels, kernels.adopt(x._kernels, x._data), x.dtype, x.shape, x._slots)
+
+
+def watched(x: Tensor, tape: Tape) -> Tensor:
+    """The same value, as a new leaf of this tape. It keeps its place on the other tapes."""
+    others = tuple((other, slot) for other, slot in x._slots if other.is_open and other is not tape)
+    return Tensor(x._kernels, x._data, x.dtype, x.shape, (*others, (tape, tape.new_slot())))
+
+
+def slot_on(tape: Tape, x: Tensor) -> int | None:
+    for other, slot in x._slots:
+        if other is tape:
+            return slot
+    return None

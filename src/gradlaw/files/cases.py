@@ -1,0 +1,149 @@
+"""Cases and replies, from JSON and from files."""
+
+import json
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gradlaw.files.fields import member, only_known, require_version, typed, within
+from gradlaw.files.json_text import Misplaced, documents
+from gradlaw.files.tensors import read_element, read_tensor
+from gradlaw.files.text import read_text, write_text
+from gradlaw.spec import limits
+from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief, unknown
+from gradlaw.spec.formats import float64
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.program import Argument, Program, Step
+from gradlaw.spec.rounding import float_of
+from gradlaw.spec.words import Words
+
+TensorReader = Callable[[object], tuple[Words, frozenset[int]]]
+
+_CASE_FIELDS = ("gradlaw", "name", "compare", "inputs", "steps", "outputs", "expect")
+_REPLY_KINDS = ("outputs", "error", "unsupported")
+
+
+class Located(NamedTuple):
+    """A case, and the file and line on which it starts."""
+
+    place: str
+    case: Case
+
+
+def load_cases(path: Path) -> list[Located]:
+    cases = []
+    try:
+        for line, document in documents(read_text(path)):
+            try:
+                cases.append(Located(f"{path}:{line}", read_case(document)))
+            except Refusal as refusal:
+                raise Misplaced(line, refusal) from None
+    except Misplaced as fault:
+        kind = type(fault.refusal).__name__
+        raise BadRequest(f"{path}:{fault.line}: {fault.refusal} ({kind})") from None
+    if not cases:
+        raise BadRequest(f"{path}:1: the file is empty: it holds no case")
+    return cases
+
+
+def save_case(path: Path, case: Case) -> None:
+    write_text(path, json.dumps(case.to_json()) + "\n")
+
+
+def read_case(document: object, tensor: TensorReader = read_tensor) -> Case:
+    fields = typed(document, dict)
+    require_version(fields)
+    only_known(fields, _CASE_FIELDS)
+    listed = member(fields, "steps", list)
+    with within("steps"):
+        limits.check_steps(len(listed))
+    inputs = _read_tensors(fields, "inputs", tensor).values
+    defined = set(inputs)
+    steps = []
+    for index, step in enumerate(listed):
+        with within(f"steps[{index}]"):
+            steps.append(_read_step(step, defined))
+        defined.add(steps[-1].out)
+    names = member(fields, "outputs", list)
+    with within("outputs"):
+        outputs = tuple(dict.fromkeys(_defined_name(name, defined) for name in names))
+        if not outputs:
+            raise BadCase("a case needs at least one output")
+    compare = member(fields, "compare", str, "") or None
+    with within("compare"):
+        if compare not in (None, "words", "ordered"):
+            raise BadCase(unknown("comparison", compare, ("words", "ordered")))
+    expect = None
+    if fields.get("expect") is not None:
+        with within("expect"):
+            expect = _read_expectation(fields["expect"], outputs)
+    name = member(fields, "name", str, "")
+    return Case(Program(inputs, tuple(steps), outputs), name, expect, compare)
+
+
+def _read_tensors(fields: dict[str, Any], field: str, tensor: TensorReader) -> Outputs:
+    values, any_nan = {}, {}
+    for name, document in member(fields, field, dict).items():
+        with within(field), within(name):
+            values[name], positions = tensor(document)
+        if positions:
+            any_nan[name] = positions
+    return Outputs(values, any_nan)
+
+
+def _read_step(document: object, defined: Collection[str]) -> Step:
+    fields = typed(document, dict)
+    only_known(fields, ("out", "op", "args", "params"))
+    out, name = member(fields, "out", str), member(fields, "op", str)
+    with within("out"):
+        if out in defined:
+            raise BadCase(f"{brief(out)} is already defined; each step defines a new name")
+    with within("op"):
+        if name not in OPS:
+            raise BadCase(unknown("op", name, OPS))
+    parameters, listed = member(fields, "params", dict, {}), member(fields, "args", list)
+    with within("params"):
+        op = OPS[name].build(parameters)
+    with within("args"):
+        step = Step.of(out, op, tuple(_read_argument(arg, defined) for arg in listed))
+        step.check_arguments()
+    return step
+
+
+def _read_argument(argument: object, defined: Collection[str]) -> Argument:
+    if isinstance(argument, dict) and list(argument) == ["literal"]:
+        return float_of(float64, read_element(argument["literal"], float64))
+    if not isinstance(argument, str):
+        raise BadCase(f'expected a name or {{"literal": NUMBER}}, not {brief(argument)}')
+    return _defined_name(argument, defined)
+
+
+def _defined_name(name: object, defined: Collection[str]) -> str:
+    if typed(name, str) not in defined:
+        raise BadCase(unknown("name", name, sorted(defined)[:1000]))
+    return str(name)
+
+
+def _read_expectation(document: object, outputs: Collection[str]) -> Reply:
+    only_known(typed(document, dict), (*_REPLY_KINDS, "message"))
+    expect = read_reply(document)
+    if isinstance(expect, Outputs):
+        with within("outputs"):
+            if not expect.values:
+                raise BadCase("it expects nothing")
+            for name in expect.values:
+                _defined_name(name, outputs)
+    return expect
+
+
+def read_reply(document: object, tensor: TensorReader = read_tensor) -> Reply:
+    fields = typed(document, dict)
+    kinds = [kind for kind in _REPLY_KINDS if fields.get(kind) is not None]
+    if len(kinds) != 1:
+        raise BadCase('a reply has exactly one of "outputs", "error" and "unsupported"')
+    if kinds == ["outputs"]:
+        return _read_tensors(fields, "outputs", tensor)
+    if kinds == ["error"]:
+        return Refused(member(fields, "error", str), member(fields, "message", str, ""))
+    return NotOffered(member(fields, "unsupported", str))

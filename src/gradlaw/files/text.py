@@ -1,0 +1,77 @@
+"""Text files: read as editors and shells save them, and written atomically."""
+
+import io
+import json
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from gradlaw.spec import limits
+from gradlaw.spec.errors import BadRequest
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a BOM, and any line ending. `-` is standard input."""
+    lines: list[str] = []
+    limit = limits.current().line_bytes
+    try:
+        source = sys.stdin.fileno() if str(path) == "-" else path
+        with open(source, "rb", closefd=source is path) as file:
+            encoding = json.detect_encoding(file.peek(4)[:4])
+            text = io.TextIOWrapper(file, encoding)
+            while line := text.readline(limit + 1):
+                lines.append(line)
+                if len(line) > limit:
+                    raise BadRequest(f"{path}:{len(lines)}: {line_too_long()}")
+    except OSError as error:
+        raise BadRequest(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise BadRequest(f"{path}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    return "".join(lines)
+
+
+def line_too_long() -> str:
+    return f"a line is past the limit of {limits.current().line_bytes:,} bytes (--max-line-bytes)"
+
+
+def require_writable(path: Path) -> None:
+    """Finds a bad destination before the work is done, and not after."""
+    if path.is_dir():
+        raise BadRequest(f"{path}: cannot be written: it is a folder")
+    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if not os.access(existing, os.W_OK) or not (existing == path or existing.is_dir()):
+        raise BadRequest(f"{path}: cannot be written: {existing} is not a writable folder")
+
+
+def write_text(path: Path, text: str | Iterable[str]) -> None:
+    """Replaces the file in one step, so that a failure leaves the old one as it was."""
+    pieces = [text] if isinstance(text, str) else text
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            _write(path, "w", pieces)
+            return
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".gradlaw-{secrets.token_hex(6)}.tmp")
+        try:
+            _write(draft, "x", pieces)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadRequest(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _write(path: Path, mode: str, pieces: Iterable[str]) -> None:
+    with open(path, mode, encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.writelines(pieces)
+
+
+def printable(text: str) -> str:
+    """Other people's text, with its control characters spelled out so that a terminal shows them."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
