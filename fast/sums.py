@@ -31,7 +31,7 @@ def down_to(x: Array, shape: Shape) -> Array:
     return along(x.transpose(before + summed + after).reshape(extents), 1).reshape(shape)
 
 
-def scatter(x: Array, axis: int, indices: tuple[int, ...], extent: int) -> Array:
+def scatter(x: Array, axis: int, indices: tuple[int, ...] | Array, extent: int) -> Array:
     result = np.zeros(replace_axis(x.shape, axis, extent), x.dtype)
     # `at` is unbuffered: it adds the slices one after another, in the order of the indices.
     np.add.at(np.moveaxis(result, axis, 0), np.array(indices, np.intp), np.moveaxis(x, axis, 0))

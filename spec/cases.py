@@ -68,3 +68,14 @@ class Case:
         if self.expect:
             case["expect"] = self.expect.to_json()
         return case
+
+
+def as_expectation(reply: Reply) -> Reply:
+    """The spec's reply as a case expects it: any NaN will do where arithmetic made one."""
+    if not isinstance(reply, Outputs):
+        return reply
+    any_nan = {
+        name: frozenset(at for at, word in enumerate(words.unpack()) if word == words.dtype.nan)
+        for name, words in reply.values.items()
+    }
+    return Outputs(reply.values, {name: found for name, found in any_nan.items() if found})

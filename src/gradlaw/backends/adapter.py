@@ -1,6 +1,7 @@
 """Adapter: a Python library as a backend, described by a table of one-line entries."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -61,7 +62,7 @@ class Adapter(Backend):
         changed._ops = self._ops | _checked(ops)
         old = self.greeting
         name = f"{old.name} with its own {', '.join(ops)}"
-        changed.greeting = Greeting(**vars(old) | {"name": name, "ops": old.ops | set(ops)})
+        changed.greeting = dataclasses.replace(old, name=name, ops=old.ops | set(ops))
         return changed
 
     def answer(self, program: Program) -> Reply:

@@ -24,7 +24,7 @@ def read_element(element: object, dtype: Format) -> int:
         if _WORD.fullmatch(element):
             if len(element) != 2 + dtype.bits // 4:
                 raise BadCase(
-                    f"{brief(element)} is not a {dtype} word, which has {dtype.bits // 4} hex digits"
+                    f"{brief(element)} is not a {dtype} word of {dtype.bits // 4} hex digits"
                 )
             return int(element, 16)
         if _NAMED.fullmatch(element):
@@ -36,8 +36,8 @@ def read_element(element: object, dtype: Format) -> int:
     elif element is None:
         raise BadCase('null could mean NaN or an infinity; write "nan", "inf" or "-inf"')
     raise BadCase(
-        f'{brief(element)} is not an element: write a number, a word such as "{dtype.hex(dtype.one)}",'
-        ' "inf", "-inf" or "nan"'
+        f"{brief(element)} is not an element: write a number, a word such as"
+        f' "{dtype.hex(dtype.one)}", "inf", "-inf" or "nan"'
     )
 
 

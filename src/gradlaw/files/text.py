@@ -14,7 +14,7 @@ from gradlaw.spec.errors import BadRequest
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a BOM, and any line ending. `-` is standard input."""
+    """UTF-8 or UTF-16, with or without a BOM, and any line ending. `-` is standard input."""
     lines: list[str] = []
     limit = limits.current().line_bytes
     try:
@@ -73,5 +73,5 @@ def _write(path: Path, mode: str, pieces: Iterable[str]) -> None:
 
 
 def printable(text: str) -> str:
-    """Other people's text, with its control characters spelled out so that a terminal shows them."""
+    """Other people's text, with control characters spelled out so that a terminal shows them."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,1 @@
+"""The laws, the generators and oracles that they draw on, and the judge of foreign backends."""

@@ -1,0 +1,241 @@
+"""The kernels on enclosures. The spec's composites and rules run on them unchanged."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradlaw.fast import sums as float_sums
+from gradlaw.fast.arrays import Array
+from gradlaw.fast.movement import Movement
+from gradlaw.laws.bounds import functions, intervals, selection
+from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, hull, nearest, scale
+from gradlaw.laws.bounds.sums import Adder, AddUp, enclose_sum, is_certified, terms_of
+from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.rounding import Number
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.words import Words
+
+ROUNDINGS_PER_FREE_OP = 4
+"""The allowance for each op of a formula that the backend may write another way."""
+ULPS_INSIDE_A_FORMULA = 4
+"""A fused kernel or a gradient need not call the library's own `exp`."""
+
+_PRODUCTS_AT_ONCE = 2**20
+_MOVEMENT = Movement()
+
+
+class Direct(Primitive):
+    """A step of a model that is no op of the spec, and computes its own enclosure."""
+
+    def enclose(self, *operands: Enclosure) -> Enclosure:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Enclosing(Kernels[Enclosure]):
+    hidden: bool
+    """Whether the backend shows no intermediate, and so may keep one unrounded."""
+    flushes: bool = False
+    flushes_always: bool = False
+    narrow: bool = False
+    zero_sum: str = "positive"
+    zero_tie: str = "first"
+    reciprocal: Format | None = None
+    """If division multiplies by a reciprocal: the format in which that is rounded."""
+    ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+    name = "enclosures"
+
+    def load(self, words: Words) -> Enclosure:
+        return Enclosure.of_words(words)
+
+    def store(self, data: Enclosure) -> Words:
+        raise AssertionError("an enclosure has no one set of words")
+
+    def adopt(self, other: Kernels[Any], data: Any) -> Enclosure:
+        return data if isinstance(data, Enclosure) else super().adopt(other, data)
+
+    def constant(self, dtype: Format, number: Number) -> Enclosure:
+        return Enclosure.point(dtype, float(number))
+
+    def run(self, op: Primitive, operands: Sequence[Enclosure]) -> Enclosure:
+        if isinstance(op, Direct):
+            return op.enclose(*operands)
+        if hasattr(Movement, op.name):
+            return moved(partial(getattr(_MOVEMENT, op.name), **op.parameters), *operands)
+        read = {id(x): self.flushed(x) for x in operands}  # so that a square is still seen as one
+        operands = [read[id(x)] for x in operands]
+        if op.name in FUNCTIONS:
+            return self.flushed(self.function(op, operands))
+        return super().run(op, operands)
+
+    # Rounding
+
+    def flushed(self, x: Enclosure) -> Enclosure:
+        if not self.flushes:
+            return x
+        smallest = scale(x.dtype).smallest_normal
+        zeroed = x.monotone(lambda end: np.where(np.abs(end) < smallest, end * 0.0, end))
+        if self.flushes_always:
+            return zeroed
+        touched = (zeroed.low != x.low) | (zeroed.high != x.high)
+        return replace(hull(x, zeroed), terms=x.terms) if (touched & ~x.nan).any() else x
+
+    def rounded(self, x: Enclosure) -> Enclosure:
+        """What the backend may hold, given the exact result."""
+        if self.flushes:  # a result may count as tiny before it is rounded, or only after
+            before, after = self.flushed(x), self.flushed(x.in_format())
+            x = replace(hull(before, after), terms=x.terms)
+        if x.free:
+            return self.flushed(intervals.inflated(x, ROUNDINGS_PER_FREE_OP))
+        if not self.hidden:
+            return replace(x.in_format(), terms=None)
+        stages = dict.fromkeys([x.dtype, x.dtype.accumulator])
+        result = hull(x, *(replace(x, dtype=stage).in_format() for stage in stages))
+        return replace(result, terms=x.terms)
+
+    # Arithmetic
+
+    def add(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        if not self.hidden:
+            return self.rounded(intervals.add(a, b))
+        # This may be one addition of a fan-out, which the backend may take in any order.
+        adder = Adder(a.dtype, narrow=True, zero="first-term", flushes=self.flushes)
+        total = enclose_sum(moved(lambda *parts: np.stack(parts), a, b), _along_first, adder)
+        if a.terms or b.terms:
+            return self.rounded(total)
+        return self.rounded(replace(intervals.add(a, b), terms=total.terms))
+
+    def sub(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        return self.rounded(intervals.sub(a, b))
+
+    def mul(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        return self.rounded((intervals.unrounded_product if self.hidden else intervals.mul)(a, b))
+
+    def div(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        if self.reciprocal:
+            inverse = intervals.div(Enclosure.point(self.reciprocal, 1.0), b)
+            return self.rounded(intervals.mul(a, self.flushed(inverse.in_format())))
+        result = intervals.div(a, b)
+        if result.free:
+            result = intervals.not_underflowed(result, ~a.has_zero & ~b.has_infinity)
+        elif self.hidden and a.dtype is float64:
+            # Rounding first to a wider format can move a quotient only if the divisor is long.
+            result = intervals.nudged(result, (b.low > 1024) & (np.abs(result.low) > 0))
+        return self.rounded(result)
+
+    def neg(self, x: Enclosure) -> Enclosure:
+        return x.negated()
+
+    def abs(self, x: Enclosure) -> Enclosure:
+        return intervals.absolute(x)
+
+    def cast(self, x: Enclosure, dtype: Format) -> Enclosure:
+        return self.rounded(replace(x, dtype=dtype, terms=None))
+
+    def function(self, op: Primitive, operands: list[Enclosure]) -> Enclosure:
+        budget = self.ulps.get((op.name, operands[0].dtype), 0)
+        if self.hidden:
+            return functions.around(op.name, operands, max(budget, ULPS_INSIDE_A_FORMULA))
+        words = functions.within_ulps(op, operands, budget)
+        if words:
+            return words
+        # An operand is not one word: it may be flushed, or wider than the format.
+        ranged = functions.around(op.name, operands, budget)
+        at_low = [Enclosure.point(x.dtype, nearest(x.low, x.dtype)) for x in operands]
+        words = functions.within_ulps(op, at_low, budget)
+        assert words is not None
+        blurred = np.logical_or.reduce(
+            [x.spans | x.nan | (x.low != y.low) for x, y in zip(operands, at_low, strict=True)]
+        )
+        return replace(choose(blurred, ranged, words), doubt=ranged.doubt & blurred, free=False)
+
+    # Selection
+
+    def select(
+        self, a: Enclosure, b: Enclosure, then: Enclosure, otherwise: Enclosure
+    ) -> Enclosure:
+        surely, unsure = intervals.beats(a, b)
+        result = choose(surely, then, otherwise)
+        return choose(unsure, hull(then, otherwise), result) if unsure.any() else result
+
+    def max_along(self, x: Enclosure, axis: int) -> Enclosure:
+        return selection.largest(moved(lambda a: np.moveaxis(a, axis, -1), x), self.zero_tie)
+
+    # Sums
+
+    def adder(self, dtype: Format) -> Adder:
+        return Adder(dtype, self.narrow, self.zero_sum, self.flushes)
+
+    def summed(self, x: Enclosure, add_up: AddUp) -> Enclosure:
+        return self.rounded(enclose_sum(x, add_up, self.adder(x.dtype)))
+
+    def reduce_to(self, x: Enclosure, shape: Shape) -> Enclosure:
+        return self.summed(x, partial(float_sums.down_to, shape=shape))
+
+    def sum_along(self, x: Enclosure, axis: int) -> Enclosure:
+        return self.summed(x, partial(float_sums.along, axis=axis))
+
+    def scatter(self, x: Enclosure, indices: Any, **parameters: Any) -> Enclosure:
+        return self.summed(x, partial(float_sums.scatter, indices=np.array(indices), **parameters))
+
+    def fold(self, x: Enclosure, **parameters: Any) -> Enclosure:
+        return self.summed(x, partial(float_sums.fold, **parameters))
+
+    def matmul(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        if certified := self._certified_matmul(a, b):
+            return self.rounded(certified)
+        rows = a.low.shape[-2]
+        height = max(1, _PRODUCTS_AT_ONCE // max(b.low.size, 1))
+        blocks = [
+            self._matmul(moved(lambda x, top=top: x[..., top : top + height, :], a), b)
+            for top in range(0, max(rows, 1), height)
+        ]
+        return self.rounded(moved(lambda *parts: np.concatenate(parts, -2), *blocks))
+
+    def _matmul(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        held = a.dtype if self.narrow else a.dtype.accumulator
+        left = replace(moved(lambda x: x[..., :, :, None], a), dtype=held)
+        right = replace(moved(lambda x: x[..., None, :, :], b), dtype=held)
+        products = replace(self, hidden=True).mul(left, right)
+        return enclose_sum(products, lambda x: np.asarray(x.sum(-2) + 0.0), self.adder(a.dtype))
+
+    def _certified_matmul(self, a: Enclosure, b: Enclosure) -> Enclosure | None:
+        """A shortcut for large order-proof operands: float64 is exact on them, in any order."""
+        if a.low.size * b.low.shape[-1] < 2**12 or (self.narrow and a.dtype.bits < 32):
+            return None
+        if any(x.free or (x.spans | x.nan | x.doubt | x.has_infinity).any() for x in (a, b)):
+            return None
+        left, right = (terms_of(replace(x, terms=None)) for x in (a, b))
+        terms = Terms(left.mass @ right.mass, left.number @ right.number, left.unit * right.unit, 0)
+        signless = self.zero_sum == "positive" or (terms.mass > 0).all()
+        if not (
+            signless and terms.unit < np.inf and is_certified(terms, self.adder(a.dtype)).all()
+        ):
+            return None
+        return replace(Enclosure.point(a.dtype, a.low @ b.low + 0.0), terms=terms)
+
+
+def _along_first(x: Array) -> Array:
+    return np.asarray(x[0] + x[1] + 0.0)
+
+
+def moved(move: Callable[..., Array], *operands: Enclosure) -> Enclosure:
+    """Applies one rearrangement to every field."""
+
+    def each(fields: Any) -> Array:
+        return move(*map(np.asarray, fields))
+
+    low = each(x.low for x in operands)
+    high = low if all(x.is_point for x in operands) else each(x.high for x in operands)
+    terms = None
+    if any(x.terms for x in operands):
+        mass, number, units, adds = zip(*map(terms_of, operands), strict=True)
+        terms = Terms(each(mass), each(number), min(units), max(adds))
+    nan, doubt = each(x.nan for x in operands), each(x.doubt for x in operands)
+    return Enclosure(operands[0].dtype, low, high, nan, doubt, any(x.free for x in operands), terms)

@@ -1,0 +1,153 @@
+"""The identities of the scalar ops that survive rounding."""
+
+import operator
+from fractions import Fraction
+from itertools import pairwise
+
+from gradlaw.engine.tensor import data_of
+from gradlaw.laws.checking.law import law
+from gradlaw.laws.checking.trial import Trial
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import draw_shape
+from gradlaw.laws.oracles import fraction_of, is_nearest, precise
+from gradlaw.spec import ops
+from gradlaw.spec.families import ARITHMETIC, FUNCTIONS
+from gradlaw.spec.formats import FORMATS, float64
+from gradlaw.spec.rounding import exact_value
+from gradlaw.spec.words import Words
+
+_EXACTLY = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
+
+
+@law(
+    "arithmetic.rounding", ops=ARITHMETIC, clauses=["number.rounding"], of_the_spec=True, effort=0.5
+)
+def the_exact_result_rounded_once(trial: Trial) -> None:
+    """A finite result is the word nearest to the exact one, and on a tie the even word."""
+    a, b = trial.tensor((8,)), trial.tensor((8,))
+    y, dtype = getattr(ops, trial.op)(a, b), trial.dtype
+    for words in zip(*(trial.words(term).unpack() for term in (y, a, b)), strict=True):
+        if all(map(dtype.is_finite, words)):
+            exact = _EXACTLY[trial.op](*(exact_value(dtype, word) for word in words[1:]))
+            trial.holds(
+                is_nearest(dtype, words[0], exact), f"{dtype.hex(words[0])} is not nearest."
+            )
+
+
+@law("function.rounding", ops=FUNCTIONS, clauses=["number.rounding"], of_the_spec=True, effort=0.2)
+def functions_are_correctly_rounded(trial: Trial) -> None:
+    """A function's result is the word nearest to its value in 640-bit arithmetic."""
+    function = getattr(ops, trial.op)
+    operands = [trial.tensor((4,), palettes.positive) for _ in range(1 + (trial.op == "pow"))]
+    results = trial.words(function(*operands)).unpack()
+    values = data_of(function(*(precise(trial.words(x)) for x in operands))).elements
+    for word, value in zip(results, values, strict=True):
+        nearest = not trial.dtype.is_finite(word) or is_nearest(
+            trial.dtype, word, fraction_of(value)
+        )
+        trial.holds(nearest, f"{trial.dtype.hex(word)} is not nearest.")
+
+
+@law("arithmetic.commutes", ops=["add", "mul"], clauses=["op.add", "op.mul"], effort=0.3)
+def add_and_mul_commute(trial: Trial) -> None:
+    """a + b is b + a, and a * b is b * a, word for word."""
+    a = trial.tensor()
+    b, op = trial.tensor(a.shape), getattr(ops, trial.op)
+    trial.same(op(a, b), op(b, a))
+
+
+@law("sub.adds", ops=["sub"], uses=["add", "neg"], clauses=["op.sub", "op.neg"], effort=0.3)
+def subtracting_adds_the_negation(trial: Trial) -> None:
+    """a - b is a + (-b), zeros included."""
+    a = trial.tensor()
+    b = trial.tensor(a.shape)
+    trial.same(a - b, a + (-b))
+
+
+@law(
+    "minimum.mirrors", ops=["minimum"], uses=["maximum", "neg"], clauses=["op.minimum"], effort=0.3
+)
+def minimum_mirrors_maximum(trial: Trial) -> None:
+    """minimum(a, b) is -maximum(-a, -b), up to the payload of a NaN."""
+    a = trial.tensor()
+    b = trial.tensor(a.shape)
+    trial.same(ops.minimum(a, b), -ops.maximum(-a, -b))
+
+
+@law("function.odd", ops=["tanh"], uses=["neg"], clauses=["op.tanh"], effort=0.3)
+def tanh_is_odd(trial: Trial) -> None:
+    """tanh(-x) is -tanh(x)."""
+    x = trial.tensor()
+    trial.same(ops.tanh(-x), -ops.tanh(x))
+
+
+@law(
+    "function.monotone",
+    ops=["sqrt", "exp", "log", "tanh", "sigmoid", "relu"],
+    clauses=["number.rounding"],
+    effort=0.3,
+)
+def rising_functions_never_fall(trial: Trial) -> None:
+    """A rising function does not fall from one word to the next."""
+    dtype = trial.dtype
+    start = trial.inputs[trial.tensor((), palettes.positive).name].unpack()[0]
+    x = trial.given(Words.pack(dtype, (6,), range(start - 5, start + 1)))
+    results = trial.words(getattr(ops, trial.op)(x)).unpack()
+    rises = all(dtype.ordinal(a) <= dtype.ordinal(b) for a, b in pairwise(results))
+    trial.holds(rises, "A larger operand gives a smaller result.")
+
+
+@law("pow.square", ops=["pow"], uses=["mul"], clauses=["op.pow"], effort=0.3)
+def a_square_is_a_product(trial: Trial) -> None:
+    """x ** 2 is x * x: both are the exact square, rounded once."""
+    x = trial.tensor()
+    trial.same(x**2, x * x)
+
+
+@law("sqrt.inverts", ops=["sqrt"], uses=["mul", "abs"], clauses=["op.sqrt", "op.abs"], effort=0.3)
+def the_root_of_a_square(trial: Trial) -> None:
+    """sqrt(x * x) is |x|, where the square neither overflows nor underflows."""
+    x = trial.tensor(palette=palettes.ordinary)
+    trial.same(ops.sqrt(x * x), ops.abs(x))
+
+
+@law("log.inverts", ops=["log"], uses=["exp"], clauses=["op.log", "op.exp"], effort=0.3)
+def log_undoes_exp(trial: Trial) -> None:
+    """log(exp(x)) is within two roundings of x: 2u·(1 + |x|), where u is the unit roundoff."""
+    x = trial.tensor(palette=palettes.ordinary)
+    roundoff = Fraction(1, 2**x.dtype.precision)
+    for back, start in zip(trial.exact(ops.log(ops.exp(x))), trial.exact(x), strict=True):
+        near = abs(back - start) <= 2 * roundoff * (1 + abs(start))
+        trial.holds(near, f"{float(start)} comes back as {float(back)}.")
+
+
+@law(
+    "cast.inverts",
+    ops=["cast"],
+    clauses=["op.cast"],
+    formats=[dtype for dtype in FORMATS.values() if dtype is not float64],
+    effort=0.3,
+)
+def widening_loses_nothing(trial: Trial) -> None:
+    """A cast to float64 and back gives the same words, up to the payload of a NaN."""
+    x = trial.tensor()
+    trial.same(x, ops.cast(ops.cast(x, dtype=float64), dtype=x.dtype))
+
+
+@law("pad.inverts", ops=["pad"], uses=["narrow"], clauses=["op.pad", "op.narrow"], effort=0.3)
+def narrow_undoes_pad(trial: Trial) -> None:
+    """Narrowing to where `pad` placed a tensor gives its words back."""
+    (x,), y = trial.applied()
+    axis, start = (trial.steps[-1].params[name] for name in ("axis", "start"))
+    trial.same(ops.narrow(y, axis=axis, start=start, length=x.shape[axis]), x)
+
+
+@law("concat.inverts", ops=["concat"], uses=["narrow"], clauses=["op.concat"], effort=0.3)
+def concat_undoes_a_split(trial: Trial) -> None:
+    """Joining the two parts of a split gives the words back."""
+    x = trial.tensor(draw_shape(trial.draw, least_rank=1))
+    axis = trial.draw.integer(0, len(x.shape) - 1)
+    split = trial.draw.integer(0, x.shape[axis])
+    head = ops.narrow(x, axis=axis, start=0, length=split)
+    tail = ops.narrow(x, axis=axis, start=split, length=x.shape[axis] - split)
+    trial.same(ops.concat(head, tail, axis=axis), x)

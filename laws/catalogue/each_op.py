@@ -1,0 +1,118 @@
+"""The laws that every op has. On our own implementations they say that `fast` is `reference`."""
+
+from collections.abc import Iterator
+
+from gradlaw.laws.checking.law import each_palette, law
+from gradlaw.laws.checking.trial import Pin, Setting, Trial
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.fixed_calls import ladder, long_calls, standard_calls
+from gradlaw.laws.generators.sketch import invalid_programs
+from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
+from gradlaw.spec.formats import float32
+
+
+def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
+    """Every pair of edge values, and then each palette."""
+    calls = standard_calls(setting.op, setting.formats)
+    pins = each_palette(setting)
+    if setting.examiner.backend.is_ours and setting.op in (*BINARY, *UNARY):
+        yield from pins  # the standard call is long, and `reference` is slow
+        pins = []
+    for call in calls:
+        yield from (pin._replace(call=call) for pin in (Pin(palettes.edges), *pins))
+
+
+@law("op.value", ops=FORWARD_OPS, clauses=["shape.rule", "op.retains"], pins=on_the_standard_call)
+def an_op_gives_what_its_clause_says(trial: Trial) -> None:
+    """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""
+    trial.applied()
+    trial.conforms()
+
+
+@law(
+    "op.gradient",
+    ops=FORWARD_OPS,
+    uses=["grad"],
+    clauses=["grad.rules", "op.retains"],
+    pins=on_the_standard_call,
+)
+def a_gradient_follows_its_rule(trial: Trial) -> None:
+    """Each operand's gradient follows the op's rule, and the backward pass changes no value."""
+    operands, y = trial.applied()
+    cotangent = trial.cotangent(y)
+    for x in operands:
+        trial.grad(y, cotangent, x)
+    trial.conforms()
+
+
+def _on_smooth_values(setting: Setting) -> list[Pin]:
+    return [Pin(palettes.ordinary), Pin(palettes.positive)][: setting.budget.pinned // 2]
+
+
+@law(
+    "op.second_derivative",
+    ops=FORWARD_OPS,
+    uses=["grad"],
+    clauses=["grad.higher"],
+    pins=_on_smooth_values,
+    effort=0.25,
+)
+def a_gradient_has_a_gradient(trial: Trial) -> None:
+    """A gradient can be differentiated in its turn, by each operand and by the cotangent."""
+    operands, y = trial.applied()
+    cotangent = trial.cotangent(y)
+    gradient = trial.grad(y, cotangent, trial.draw.choice(operands))
+    second_cotangent = trial.cotangent(gradient)
+    for x in (cotangent, *operands):
+        trial.grad(gradient, second_cotangent, x)
+    trial.conforms()
+
+
+def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
+    budget, op = setting.budget, setting.op
+    # Sums are judged on order-proof values, since no bound is sharp over thousands of terms.
+    usual = palettes.positive if op in FUNCTIONS else palettes.integers
+    others = [palettes.one_nan, palettes.ordinary, palettes.runs]
+    others += [palettes.ties, palettes.negative] if op in MAXIMA else [palettes.one_infinity]
+    leads = setting.dtype is float32 or float32 not in setting.examiner.backend.greeting.dtypes
+    lengths = ladder(budget.top if leads else min(budget.top, 12))
+    for rung, length in enumerate(lengths[:-1]):
+        wanted = budget.every_length and (leads or length < 70)
+        if wanted or (length == 17 and budget.shapes != 0 and budget.pinned > 2):
+            for call in long_calls(op, length, setting.formats[:2]):
+                yield Pin(usual, call)
+                if length < 1100:
+                    yield Pin(others[(rung + setting.seed) % len(others)], call)
+    calls = long_calls(op, lengths[-1], setting.formats[:2])
+    for call in calls[:1] if budget.shapes == 0 else calls:
+        yield from (Pin(palette, call) for palette in (usual, *others[: budget.pinned // 3]))
+
+
+@law("op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_up_the_ladder, effort=0)
+def size_changes_nothing(trial: Trial) -> None:
+    """An op and its gradient mean the same at every length of every axis."""
+    operands, y = trial.applied()
+    if "grad" in trial.setting.examiner.backend.greeting.ops:
+        cotangent = trial.cotangent(y, palettes.integers)
+        for x in operands:
+            trial.grad(y, cotangent, x)
+    trial.conforms()
+
+
+def _invalid(setting: Setting) -> list[Pin]:
+    programs = invalid_programs(setting.op, setting.dtype, setting.formats)
+    return [Pin(palettes.integers, program=program) for program in programs]
+
+
+@law(
+    "op.refusals",
+    ops=[op for op in FORWARD_OPS if op not in (*UNARY, "sum", "mean", "layer_norm", "rms_norm")],
+    clauses=["error.names"],
+    one_format=True,
+    pins=_invalid,
+    effort=0,
+)
+def what_has_no_meaning_is_refused(trial: Trial) -> None:
+    """An op refuses the shapes, formats and parameters that its clause does not cover."""
+    assert trial.pin.program is not None
+    trial.hear(trial.pin.program)

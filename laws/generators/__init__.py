@@ -1,0 +1,1 @@
+"""What cases are made from: shapes, parameters, values and layouts, drawn from a Source."""

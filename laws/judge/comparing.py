@@ -1,0 +1,38 @@
+"""Comparing words."""
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array, bits_of, to_array
+from gradlaw.spec.formats import Format
+from gradlaw.spec.words import Words
+
+
+def flat_words(words: Words) -> Array:
+    return bits_of(to_array(words)).reshape(-1)
+
+
+def is_nan(words: Array, dtype: Format) -> Array:
+    magnitude = words & dtype.magnitude_mask
+    return np.asarray((magnitude > dtype.overflow) | (magnitude == dtype.nan))
+
+
+def differing(expected: Words, actual: Words) -> Array:
+    """Where the words differ, flat. Any NaN matches the one that stands for arithmetic's."""
+    want, have = flat_words(expected), flat_words(actual)
+    return np.asarray((want != have) & ~((want == expected.dtype.nan) & is_nan(have, actual.dtype)))
+
+
+def is_same(expected: Words, actual: Words) -> bool:
+    if (expected.dtype, expected.shape) != (actual.dtype, actual.shape):
+        return False
+    return expected.buffer == actual.buffer or not differing(expected, actual).any()
+
+
+def ulps_apart(a: Words, b: Words) -> Array:
+    """How many words lie between each pair, flat. It means nothing where either is NaN."""
+    left, right, dtype = flat_words(a), flat_words(b), a.dtype
+    first, second = ((words & dtype.magnitude_mask).astype(np.uint64) for words in (left, right))
+    same_sign = (left ^ right) < dtype.sign_bit
+    return np.where(
+        same_sign, np.maximum(first, second) - np.minimum(first, second), first + second
+    )

@@ -1,0 +1,213 @@
+"""What a gradient may be under a profile (clause `bound.gradient`).
+
+Each step is put on a tape over enclosures, in a form whose backward pass holds every usual
+formula for its derivative. Its result is then replaced by what the backend gave.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gradlaw.engine.tensor import Tensor
+from gradlaw.laws.bounds import intervals, selection
+from gradlaw.laws.bounds.enclosure import Enclosure, hull, scale
+from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, Enclosing
+from gradlaw.laws.judge.forward_models import ForwardModel
+from gradlaw.laws.judge.lifting import (
+    Altered,
+    Given,
+    enclosure_of,
+    freed,
+    lanes_of,
+    lifted,
+    outside_range,
+    real_lanes,
+)
+from gradlaw.laws.judge.profile import Profile
+from gradlaw.laws.judge.winograd import winograd_allowance
+from gradlaw.spec import ops
+from gradlaw.spec.families import FUNCTIONS, MAXIMA, NORMS, SOFTMAXES
+from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.ops.normalising import CrossEntropy, LogSoftmax
+from gradlaw.spec.shapes import Signature
+from gradlaw.spec.values import Value
+
+
+def backward_kernels(profile: Profile) -> Enclosing:
+    """One backward pass runs through all of a program's ops, so it has all their conventions."""
+    departures = {(scope.convention, value) for scope, value in profile.departures.items()}
+    return Enclosing(
+        hidden=True,
+        flushes=("subnormals", "flushed") in departures,
+        narrow=("gradient_accumulator", "narrow") in departures,
+        ulps=profile.budgets,
+    )
+
+
+def _kept(x: Value, axis: int) -> Value:
+    return ops.unsqueeze(x, axis=axis)
+
+
+# These formulas read the rounded result, so their errors hold those of the spec's compositions.
+_FROM_THE_RESULT: dict[str, Callable[[int, Value, Value, Value], Value]] = {
+    "softmax": lambda axis, g, x, y: y * (g - _kept(ops.sum_along(g * y, axis=axis), axis)),
+    "log_softmax": lambda axis, g, x, y: g - ops.exp(y) * _kept(ops.sum_along(g, axis=axis), axis),
+    "logsumexp": lambda axis, g, x, y: _kept(g, axis) * ops.exp(x - _kept(y, axis)),
+}
+
+
+def _guarded_cotangent(cotangent: Enclosure) -> Enclosure:
+    return freed(cotangent).doubting(outside_range(cotangent, cotangent.dtype, infinite=True))
+
+
+class GradientModel:
+    def __init__(self, forward: ForwardModel, kernels: Enclosing) -> None:
+        self.forward, self.op, self.kernels = forward, forward.op, kernels
+        self.convention = forward.convention
+
+    def record(self, operands: list[Tensor | float]) -> Tensor:
+        name = self.op.name
+        tensors = [x if isinstance(x, Tensor) else self.literal(x) for x in operands]
+        if self.convention("zero_gradient") == "unspecified":
+            tensors = [Altered(back=Enclosure.either_zero)(x) for x in tensors]
+        if name in MAXIMA:
+            return self.maximum(tensors)
+        if name == "abs":
+            return self.absolute(tensors[0])
+        if name == "conv2d":
+            return self.convolution(*tensors)
+        if name == "cast":
+            return self.cast(tensors[0])
+        if name == "sub" and tensors[1].shape != self.forward.result.shape:
+            # The negation may come before the sum over the stretched axes, or after it.
+            tensors[1] = Altered(back=Enclosure.either_zero)(tensors[1])
+        if name in SOFTMAXES:
+            result = self.softmax_family(tensors[0])
+        elif isinstance(self.op, Widened):
+            result = self.op.formula(self.guarded(tensors[0]) if name in NORMS else tensors[0])
+        elif name == "pow":
+            result = self.power(*tensors)
+        elif name == "div" or name in FUNCTIONS:
+            result = self.op(*map(self.guarded, tensors))
+        else:
+            return self.op(*tensors)
+        return Altered(back=_guarded_cotangent)(result)  # type: ignore[return-value]
+
+    def literal(self, number: float) -> Tensor:
+        rounded = Enclosure.point(self.forward.dtype, number).in_format()
+        held = self.forward.literal(number)
+        return lifted(rounded if held.low == rounded.low else hull(held, rounded), self.kernels)
+
+    def guarded(self, x: Tensor) -> Tensor:
+        """An operand of a free formula, in doubt where the usual formulas part ways."""
+        name, value = self.op.name, enclosure_of(x)
+        doubt = np.zeros(x.shape, bool)
+        if name not in ("exp", "tanh", "sigmoid"):
+            doubt = outside_range(value, x.dtype, infinite=name in NORMS)
+        if name in ("sqrt", "log"):  # outside the domain, and at -0.0, there is no derivative
+            doubt = doubt | np.signbit(value.low)
+        return Altered(lambda operand: freed(operand).doubting(doubt))(x)
+
+    def power(self, base: Tensor, exponent: Tensor) -> Tensor:
+        a, b = enclosure_of(base), enclosure_of(exponent)
+        result = ops.pow(base, exponent)
+        y = enclosure_of(result)
+        doubt = (a.has_zero & (b.low < 1)) | a.nan | b.nan | y.nan
+        for value in (a, b, y):
+            doubt = doubt | outside_range(value, base.dtype, infinite=True)
+        doubt = doubt | (y.has_zero & ~a.has_zero)
+        # Only the exponent's own gradient needs a logarithm, and so a positive base.
+        exponent = ops.broadcast_to(exponent, shape=result.shape)
+        exponent = Altered(back=lambda gradient: gradient.doubting(a.low <= 0))(exponent)
+        return Altered(back=lambda cotangent: cotangent.doubting(doubt))(ops.pow(base, exponent))
+
+    def softmax_family(self, x: Tensor) -> Value:
+        op, model = self.op, self.forward
+        if isinstance(op, CrossEntropy):
+            model = _Borrowing(LogSoftmax(axis=1), Signature(x.dtype, x.shape), model)
+        rounding = ROUNDINGS_PER_FREE_OP
+        y = intervals.inflated(model.enclose([replace(enclosure_of(x), terms=None)]), rounding)
+        y = y.doubting(y.nan | (y.has_infinity & (op.name == "logsumexp")))
+        rule = partial(_FROM_THE_RESULT[model.op.name], model.op.parameters["axis"])
+        result = Given(y, rule)(x)
+        return op.loss(result) if isinstance(op, CrossEntropy) else result
+
+    def maximum(self, operands: list[Tensor]) -> Tensor:
+        lanes = lanes_of(self.op, operands)
+        values = self.kernels.flushed(enclosure_of(lanes))
+        routing = selection.to_winners(
+            values.negated() if self.op.name == "minimum" else values,
+            real_lanes(self.op, operands[0].shape),
+            self.convention("tie_gradient"),
+            self.convention("nan_gradient"),
+            masks=self.convention("selection") == "mask",
+        )
+        route = self.routed(routing)
+
+        def rule(cotangent: Value, x: Value, y: Value) -> Value:
+            return route(ops.broadcast_along(cotangent, axis=-1, extent=x.shape[-1]))
+
+        return Given(selection.largest(values, "unspecified"), rule)(lanes)
+
+    def absolute(self, x: Tensor) -> Tensor:
+        value = self.kernels.flushed(enclosure_of(x))
+        routing = selection.by_sign(
+            value,
+            self.convention("abs_slope"),
+            self.convention("nan_gradient"),
+            masks=self.convention("selection") == "mask",
+        )
+        return Given(value, lambda cotangent, x, y: self.routed(routing)(cotangent))(x)
+
+    def routed(self, routing: selection.Routing) -> Altered:
+        def route(cotangent: Enclosure) -> Enclosure:
+            return self.kernels.flushed(routing.apply(self.kernels.flushed(cotangent)))
+
+        return Altered(route, route)
+
+    def cast(self, x: Tensor) -> Tensor:
+        if self.forward.profile.value("cast_overflow", "cast", x.dtype) == "saturates":
+            largest = scale(x.dtype).largest
+
+            def saturated(gradient: Enclosure) -> Enclosure:
+                clipped = gradient.monotone(lambda end: np.clip(end, -largest, largest))
+                return replace(clipped, nan=np.isnan(gradient.low))
+
+            x = Altered(back=saturated)(x)
+        return self.op(x)
+
+    def convolution(self, x: Tensor, weight: Tensor) -> Tensor:
+        """A transposed convolution multiplies by zeros that the spec's sum does not hold."""
+        cotangents: list[Enclosure] = []
+
+        def arriving(cotangent: Enclosure) -> Enclosure:
+            cotangents.append(cotangent)
+            return cotangent
+
+        def leaving(other: Enclosure, gradient: Enclosure) -> Enclosure:
+            if not cotangents:  # a second derivative, by way of the other operand's gradient
+                return gradient.doubting(self.convention("convolution") == "winograd")
+            if any((y.nan | y.has_infinity).any() for y in (other, cotangents[-1])):
+                return gradient.doubting(True)
+            if self.convention("convolution") == "winograd":
+                return winograd_allowance(gradient, other, cotangents[-1])
+            return gradient
+
+        x, weight = (
+            Altered(back=partial(leaving, enclosure_of(other)))(own)
+            for own, other in ((x, weight), (weight, x))
+        )
+        return Altered(back=arriving)(self.op(x, weight))
+
+
+class _Borrowing(ForwardModel):
+    """The model of an op inside another, under the outer op's conventions."""
+
+    def __init__(self, op: LogSoftmax, result: Signature, outer: ForwardModel) -> None:
+        super().__init__(op, result, outer.profile)
+        self.outer = outer
+
+    def convention(self, name: str) -> str:
+        return self.outer.convention(name)

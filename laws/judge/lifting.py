@@ -1,0 +1,103 @@
+"""Enclosures as tensors, and the few extra primitives that the models are written with."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from gradlaw.engine.tensor import Tensor, data_of
+from gradlaw.fast.arrays import Array
+from gradlaw.fast.kernels import FAST
+from gradlaw.laws.bounds.enclosure import Enclosure, scale
+from gradlaw.laws.bounds.kernels import Direct, Enclosing
+from gradlaw.spec import ops
+from gradlaw.spec.declaration import AlongAxis, Op, Reads, Saved
+from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.ops.broadcasting import stretch
+from gradlaw.spec.ops.images import HEIGHT, WIDTH_AFTER_HEIGHT, MaxPool, as_lanes
+from gradlaw.spec.shapes import Shape, broadcast
+from gradlaw.spec.values import Value
+
+Change = Callable[[Enclosure], Enclosure]
+
+
+def lifted(x: Enclosure, kernels: Enclosing) -> Tensor:
+    return Tensor(kernels, x, x.dtype, np.shape(x.low))
+
+
+def enclosure_of(x: Value) -> Enclosure:
+    return cast("Enclosure", data_of(cast("Tensor", x)))
+
+
+def unchanged(x: Enclosure) -> Enclosure:
+    return x
+
+
+def freed(x: Enclosure) -> Enclosure:
+    return replace(x, free=True, terms=None)
+
+
+class Altered(Direct):
+    """Changes a value on the way forward, and its cotangent on the way back."""
+
+    ahead: Change = unchanged
+    back: Change = unchanged
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0]
+
+    def enclose(self, *operands: Enclosure) -> Enclosure:
+        return self.ahead(operands[0])
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        # `back` acts on each element alone, so it is its own transpose.
+        return Altered(self.back, self.back)(cotangent)
+
+
+class Given(Direct):
+    """A result that is already known, with a derivative rule: `rule(cotangent, x, result)`."""
+
+    result: Enclosure
+    rule: Callable[[Value, Value, Value], Value]
+    reads = Reads.FIRST | Reads.OUTPUT
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return np.shape(self.result.low)
+
+    def enclose(self, *operands: Enclosure) -> Enclosure:
+        return self.result
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        return self.rule(cotangent, saved.operand, saved.output)
+
+
+def outside_range(x: Enclosure, dtype: Format, *, infinite: bool = False) -> Array:
+    """Where an element lies outside the range of clause `bound.range`. Zero and NaN lie inside."""
+    highest = 2.0 ** (dtype.max_exponent / 4)
+    magnitude = np.maximum(np.abs(x.low), np.abs(x.high))
+    extreme = (magnitude > highest) | ((magnitude < 1 / highest) & (magnitude > 0))
+    return np.asarray(extreme & (infinite | (magnitude <= scale(float64).largest)))
+
+
+def lanes_of(op: Op, operands: list[Tensor]) -> Tensor:
+    """What a maximum chooses among, along a last axis. For `minimum`, these are negated."""
+    x = operands[0]
+    if isinstance(op, MaxPool):
+        return as_lanes(op.unfolded(op.unfolded(x, HEIGHT), WIDTH_AFTER_HEIGHT))
+    if isinstance(op, AlongAxis):
+        others = [axis for axis in range(len(x.shape)) if axis != op.axis]
+        return ops.permute(x, axes=[*others, op.axis])
+    a, b = operands if len(operands) == 2 else (x.constant(0), x)
+    shape = broadcast(a.shape, b.shape)
+    return ops.concat([ops.unsqueeze(stretch(y, shape), axis=-1) for y in (a, b)], axis=-1)
+
+
+def real_lanes(op: Op, shape: Shape) -> Array | bool:
+    """Which lanes are elements of their own. A padded pool fills its windows with repeats."""
+    if not (isinstance(op, MaxPool) and op.padding):
+        return True
+    image = (1, 1, *shape[2:])
+    positions = np.arange(shape[2] * shape[3], dtype=np.float64).reshape(image)
+    lanes = data_of(lanes_of(op, [Tensor(FAST, positions, float64, image)]))
+    return np.asarray(np.diff(np.maximum.accumulate(lanes, -1), axis=-1, prepend=-1) > 0)

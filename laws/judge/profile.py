@@ -1,0 +1,78 @@
+"""A profile: the conventions and ULP budgets under which a backend is judged."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from gradlaw.spec.conventions import CONVENTIONS, PROGRAM, SPEC_ULPS, most_ulps
+from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.program import Program
+
+
+class Scope(NamedTuple):
+    """Where a convention is fixed."""
+
+    convention: str
+    op: str
+    dtype: Format
+
+
+@dataclass(frozen=True)
+class Profile:
+    """With nothing given, this is `--profile spec`."""
+
+    departures: Mapping[Scope, str] = field(default_factory=dict)
+    """Every convention whose value is not the spec's."""
+    ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+    exact: bool = False
+    """Only the reference's words pass."""
+
+    def value(self, convention: str, op: str, dtype: Format) -> str:
+        return self.departures.get(Scope(convention, op, dtype), CONVENTIONS[convention].values[0])
+
+    @cached_property
+    def budgets(self) -> dict[tuple[str, Format], int]:
+        usual = {
+            (op, dtype): 0 if op == "sqrt" else min(SPEC_ULPS, most_ulps(dtype))
+            for op in FUNCTIONS
+            for dtype in FORMATS.values()
+        }
+        return usual | dict(self.ulps)
+
+    def changed(self, values: Mapping[Scope, str]) -> "Profile":
+        departures = {
+            scope: value
+            for scope, value in {**self.departures, **values}.items()
+            if value != CONVENTIONS[scope.convention].values[0]
+        }
+        return replace(self, departures=departures)
+
+    def without(self, conventions: Collection[str]) -> "Profile":
+        kept = {s: value for s, value in self.departures.items() if s.convention not in conventions}
+        return replace(self, departures=kept)
+
+    @cached_property
+    def _by_op(self) -> dict[str, list[Scope]]:
+        scopes: dict[str, list[Scope]] = {}
+        for scope in self.departures:
+            scopes.setdefault(scope.op, []).append(scope)
+        return scopes
+
+    def bearing_on(self, program: Program) -> "Profile":
+        """Only the departures that belong to the program's ops and formats."""
+        formats = {signature.dtype for signature in program.signatures.values()}
+        scopes = [s for op in (*sorted(program.ops), PROGRAM) for s in self._by_op.get(op, ())]
+        return replace(
+            self, departures={s: self.departures[s] for s in scopes if s.dtype in formats}
+        )
+
+    @property
+    def binds(self) -> bool:
+        """Whether the spec's own words could be wrong under this profile."""
+        return any(v in CONVENTIONS[s.convention].binding for s, v in self.departures.items())
+
+
+SPEC = Profile()
+EXACT = Profile(exact=True)

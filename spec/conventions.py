@@ -1,0 +1,108 @@
+"""The closed list of conventions. `conventions.md` says what each value means."""
+
+from dataclasses import dataclass
+
+from gradlaw.spec.families import (
+    ARITHMETIC,
+    BINARY,
+    FORWARD_OPS,
+    FUNCTIONS,
+    FUSED,
+    MAXIMA,
+    MEANS,
+    MOVES,
+    PRODUCTS,
+    REPEATS,
+    SUMS,
+)
+from gradlaw.spec.formats import FORMATS, Format, float8_e4m3fn
+
+PROGRAM = "program"
+"""Stands in an op's place for what holds between the steps of a program."""
+
+
+@dataclass(frozen=True)
+class Convention:
+    """A coherent choice, made once for a backend, an op and a format."""
+
+    name: str
+    values: tuple[str, ...]
+    """The spec's own comes first, and the most permissive last."""
+    ops: tuple[str, ...]
+    formats: tuple[Format, ...] = tuple(FORMATS.values())
+    binding: tuple[str, ...] = ()
+    """The values under which the spec's own words can be wrong."""
+
+    @property
+    def clause(self) -> str:
+        return f"convention.{self.name}"
+
+
+_NARROW = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 32)
+_BELOW_FLOAT64 = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 64)
+_ADDING = (*SUMS, *PRODUCTS, *MEANS)
+_RECIPROCALS = ("reciprocal", "wide-reciprocal")
+_EXACT_GRADIENTS = tuple(op for op in FORWARD_OPS if op not in ("div", *FUNCTIONS, *MEANS, *FUSED))
+
+ACCEPTANCES = {
+    "FormatMismatch": "mixed_formats",
+    "BadRank": "bad_rank",
+    "BadExtent": "bad_extent",
+    "BadIndex": "bad_index",
+    "WindowDoesNotFit": "oversized_window",
+}
+"""The refusals that a backend may leave out, and the convention for each. The rest are owed."""
+
+
+def _choice(name: str, values: tuple[str, ...], ops: tuple[str, ...]) -> Convention:
+    """A convention of which every value but `unspecified` means exactly one behaviour."""
+    return Convention(name, values, ops, binding=tuple(v for v in values[1:] if v != "unspecified"))
+
+
+_LISTED = (
+    _choice("zero_sum", ("positive", "first-term", "unspecified"), _ADDING),
+    _choice("zero_tie", ("first", "last", "ordered", "unspecified"), MAXIMA),
+    Convention("zero_literal", ("added", "unspecified"), ("add", "sub")),
+    Convention("zero_gradient", ("exact", "unspecified"), _EXACT_GRADIENTS),
+    _choice("tie_gradient", ("first", "last", "split"), MAXIMA),
+    _choice("abs_slope", ("zero", "one", "sign"), ("abs",)),
+    _choice("selection", ("select", "mask"), (*MAXIMA, "abs")),
+    Convention("nan_gradient", ("winner", "unspecified"), (*MAXIMA, "abs")),
+    Convention("nan_payload", ("kept", "rewritten"), (*MAXIMA, *MOVES, "sum_to_size")),
+    Convention("subnormals", ("kept", "flushed"), FORWARD_OPS, binding=("flushed",)),
+    _choice("division", ("true", *_RECIPROCALS), ("div",)),
+    _choice("stretched_divisor", ("true", *_RECIPROCALS), ("div",)),
+    _choice("literal_divisor", ("true", *_RECIPROCALS), ("div",)),
+    _choice("literal_dividend", ("true", *_RECIPROCALS), ("div",)),
+    Convention("mean", ("divides", "reciprocal", "termwise"), MEANS, binding=("reciprocal",)),
+    Convention(
+        "literal",
+        ("rounded", "float32", "float64"),
+        (*ARITHMETIC, "pow"),
+        _BELOW_FLOAT64,
+        binding=("float32", "float64"),
+    ),
+    Convention("literal_rounding", ("once", "twice"), (*ARITHMETIC, "pow"), _NARROW, ("twice",)),
+    Convention("half_power", ("pow", "sqrt"), ("pow",)),
+    Convention("cast_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
+    Convention("cast_overflow", ("nan", "saturates"), ("cast",), (float8_e4m3fn,), ("saturates",)),
+    Convention("accumulator", ("wide", "stepwise", "narrow"), (*_ADDING, *FUSED), _NARROW),
+    Convention(
+        "gradient_accumulator",
+        ("wide", "narrow"),
+        (*BINARY, *REPEATS, *PRODUCTS, *FUSED, "max_pool", "avg_pool"),
+        _NARROW,
+    ),
+    Convention("intermediates", ("rounded", "contracted", "wide"), (PROGRAM,)),
+    Convention("convolution", ("direct", "winograd"), ("conv2d",)),
+    *(Convention(name, ("refused", "accepted"), FORWARD_OPS) for name in ACCEPTANCES.values()),
+)
+CONVENTIONS = {convention.name: convention for convention in _LISTED}
+
+ULP_LADDER = (1, 2, 4, 8, 16)
+SPEC_ULPS = 4
+
+
+def most_ulps(dtype: Format) -> int:
+    """No budget is higher."""
+    return 1 if dtype.bits == 8 else ULP_LADDER[-1]

@@ -1,0 +1,71 @@
+"""The `check` and `probe` commands."""
+
+import json
+from pathlib import Path
+
+from gradlaw.backends.loading import DEFAULT_TIMEOUT
+from gradlaw.cli.output import progress_bar, show, warn
+from gradlaw.files.text import require_writable, write_text
+from gradlaw.reports.report import Report, save_failures
+from gradlaw.reports.summary import profile_lines
+from gradlaw.runs.checking import Request, run_check
+from gradlaw.runs.hypothesis_home import keep_hypothesis_out_of_the_working_folder
+from gradlaw.runs.probing import probe
+from gradlaw.runs.profile_files import profile_text
+from gradlaw.runs.workers import start_workers
+from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.families import FORWARD_OPS
+
+INTERRUPTED = 130
+
+
+def check_command(
+    backend: str | None,
+    request: Request,
+    jobs: int,
+    timeout: float,
+    strictness: list[str],
+    json_file: Path | None,
+) -> int:
+    if json_file:
+        require_writable(json_file)
+    keep_hypothesis_out_of_the_working_folder()
+    # `fast` is judged by `reference`, so one pass shows that each law holds on both.
+    name = "fast" if backend is None else backend
+    with progress_bar() as progress, start_workers(name, timeout, jobs) as workers:
+        outcome = run_check(workers, request, progress)
+    patience = [] if timeout == DEFAULT_TIMEOUT else ["--timeout", f"{timeout:g}"]
+    report = Report(
+        outcome, backend or "reference+fast", ["--backend", name, *strictness, *patience]
+    )
+    try:
+        save_failures(report)
+    except BadRequest as error:
+        warn(f"the failing cases were not saved: {error}")
+    try:
+        if json_file:
+            write_text(json_file, json.dumps(report.to_json(), indent=1) + "\n")
+    finally:
+        show(str(report))
+    if outcome.interrupted:
+        return INTERRUPTED
+    if not outcome.judged_anything:
+        reasons = sorted({reason for result in outcome.results for reason in result.reasons})
+        raise BadRequest(f"no law could be checked: {'; '.join(reasons[:3])}")
+    return 0 if report.passed else 1
+
+
+def probe_command(backend: str, output: Path | None, jobs: int, timeout: float) -> None:
+    if output:
+        require_writable(output)
+    with progress_bar() as progress, start_workers(backend, timeout, jobs) as workers:
+        greeting = workers.greeting
+        findings = probe(workers, FORWARD_OPS, greeting.dtypes, progress)
+    if findings.unanswered:
+        warn(f"not probed, because the backend hung: {', '.join(sorted(findings.unanswered))}")
+    if output is None:
+        print(profile_text(findings, greeting), end="")
+        return
+    write_text(output, profile_text(findings, greeting))
+    sections = profile_lines(findings.profile, findings, greeting.dtypes)
+    show("\n\n".join([*("\n".join(lines) for lines in sections if lines), f"Wrote {output}"]))

@@ -1,0 +1,88 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+import math
+import os
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.limits import Limits, limited
+
+BACKENDS = (
+    "reference, fast, numpy, torch, torch:compile, torch:DEVICE, jax, jax:jit, tinygrad,"
+    " array-api:MODULE, py:MODULE:NAME or cmd:COMMAND."
+)
+
+
+def _seconds(value: float) -> float:
+    if not 0 < value <= 10**6 or math.isnan(value):
+        raise typer.BadParameter("it must be a positive number of seconds")
+    return value
+
+
+Backend = Annotated[str, typer.Argument(help=BACKENDS)]
+Ops = Annotated[list[str] | None, typer.Option("--op", help="Only this op. Repeatable.")]
+Dtypes = Annotated[list[str] | None, typer.Option("--dtype", help="Only this format. Repeatable.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Pass only the reference's words.")]
+Profile = Annotated[
+    str | None,
+    typer.Option(metavar="spec|FILE", help="Judge under this profile, and do not probe for one."),
+]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", callback=_seconds, help="How long one case may take.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=256, help="Processes. The default is one a core, up to 8.")
+]
+
+_LIMITS = {
+    "rank": "Axes of a tensor.",
+    "elements": "Elements of a tensor, intermediates included.",
+    "steps": "Steps of a case.",
+    "line_bytes": "Length of a line.",
+    "nesting": "Depth of JSON.",
+    "reference_work": "Scalar operations that one case may ask of `reference`.",
+}
+
+
+def job_count(jobs: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return jobs or min(cores or 1, 8)
+
+
+def split(values: list[str] | None) -> list[str]:
+    """Repeated options, each of which may also be a list with commas."""
+    names = [name.strip() for value in values or () for name in value.split(",")]
+    if "" in names:
+        raise BadRequest("an option has an empty name for its value")
+    return names
+
+
+def with_limit_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command a --max-… option for each limit, and runs it under them."""
+
+    @functools.wraps(command)
+    def limited_command(**arguments: Any) -> None:
+        with limited(Limits(**{name: arguments.pop(f"max_{name}") for name in _LIMITS})):
+            command(**arguments)
+
+    signature = inspect.signature(command)
+    added = [
+        inspect.Parameter(
+            f"max_{name}",
+            inspect.Parameter.KEYWORD_ONLY,
+            default=getattr(Limits, name),
+            annotation=Annotated[
+                int, typer.Option(min=1, max=2**62, metavar="N", help=f"Limit: {text}")
+            ],
+        )
+        for name, text in _LIMITS.items()
+    ]
+    parameters = [*signature.parameters.values(), *added]
+    vars(limited_command)["__signature__"] = signature.replace(parameters=parameters)
+    limited_command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return limited_command

@@ -1,0 +1,49 @@
+"""Printing. Text is never read as markup, so a backend's words stay words."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from gradlaw.files.text import printable
+
+_STYLES = {
+    r"\b(violation|error|FAILED)\b": "bold red",
+    r"\b(exact|PASSED)\b(?!  ?\w*words)": "green",
+    r"\ballowed\b": "cyan",
+    r"\b(inconclusive|unsupported)\b": "yellow",
+}
+
+
+def show(text: str) -> None:
+    styled = Text(printable(text))
+    for pattern, style in _STYLES.items():
+        styled.highlight_regex(re.compile(pattern), style)
+    Console(soft_wrap=True).print(styled)
+
+
+def warn(text: str) -> None:
+    print(f"gradlaw: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """On standard error, and only if that is a terminal."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )

@@ -1,0 +1,77 @@
+"""The `run` command."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from gradlaw.backends.loading import load
+from gradlaw.cli.output import progress_bar, show
+from gradlaw.files.cases import Located, load_cases
+from gradlaw.laws.checking.examiner import Examiner, Hearing
+from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.reports.faults import case_lines, fault_lines
+from gradlaw.runs.profile_files import chosen_profile
+from gradlaw.runs.replaying import default_profile, run_case
+from gradlaw.spec.cases import Outputs, Refused
+from gradlaw.spec.errors import BadRequest
+
+INTERRUPTED = 130
+
+
+def _case_files(paths: Sequence[Path]) -> list[Path]:
+    files = []
+    for path in paths:
+        inside = sorted([*path.glob("*.json"), *path.glob("*.jsonl")]) if path.is_dir() else [path]
+        if not inside:
+            raise BadRequest(f"{path}: the folder holds no .json or .jsonl file")
+        files += inside
+    return files
+
+
+def _describe(located: Located, hearing: Hearing) -> str:
+    judgement = hearing.judgement
+    title = " ".join(filter(None, [located.place, located.case.name])).replace("\n", " ")
+    lines = [
+        f"{judgement.verdict:<10} {title}" + (f": {judgement.reason}" * bool(judgement.reason))
+    ]
+    if judgement.fault:
+        lines += case_lines(hearing.program) + fault_lines(judgement.fault)
+    return "\n".join(lines)
+
+
+def run_command(
+    paths: Sequence[Path], backend: str, timeout: float, profile_name: str | None, *, exact: bool
+) -> int:
+    profile = chosen_profile(profile_name, exact=exact)
+    cases = [located for path in _case_files(paths) for located in load_cases(path)]
+    verdicts: Counter[Verdict] = Counter()
+    statuses = set()
+    with load(backend, timeout) as loaded:
+        if profile is None:
+            with progress_bar() as progress:
+                profile = default_profile(loaded, [case for _, case in cases], progress)
+        try:
+            for located in cases:
+                hearing = run_case(Examiner(loaded, profile), located.case)
+                statuses.add(_tell(located, hearing, verdicts))
+        except KeyboardInterrupt:
+            statuses.add(INTERRUPTED)
+    if verdicts:
+        counts = ", ".join(f"{verdicts[v]:,} {v}" for v in Verdict if verdicts[v])
+        show(f"{verdicts.total():,} case{'s' * (verdicts.total() > 1)}: {counts}")
+    if statuses == {None}:
+        raise BadRequest("no case could be judged, and so none has passed")
+    return max(status for status in statuses if status is not None)
+
+
+def _tell(located: Located, hearing: Hearing, verdicts: Counter[Verdict]) -> int | None:
+    """Prints what there is to say of one case. Gives its exit status, or None if unjudged."""
+    reply, verdict = hearing.reply, hearing.judgement.verdict
+    if located.case.expect is None and reply is not None:
+        print(json.dumps(reply.to_json()))
+        return 0 if isinstance(reply, Outputs) else 1 if isinstance(reply, Refused) else None
+    verdicts[verdict] += 1
+    if verdict is not Verdict.EXACT:
+        show(_describe(located, hearing))
+    return 1 if verdict.fails else 0 if verdict.passes else None

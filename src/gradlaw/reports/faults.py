@@ -1,0 +1,75 @@
+"""A fault in words: the case, what was expected and what came."""
+
+import numpy as np
+
+from gradlaw.laws.judge.comparing import flat_words
+from gradlaw.laws.judge.verdicts import Aspect, Fault
+from gradlaw.reports.tensors import spelled, with_hex
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program
+from gradlaw.spec.rounding import decimal, word_of
+
+_MOST_ROWS = 12
+
+
+def row(label: str, text: str) -> str:
+    return f"  {label:<9} {text}"
+
+
+def _some(rows: list[str]) -> list[str]:
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    return [*rows[:_MOST_ROWS], row("", f"and {len(rows) - _MOST_ROWS:,} more")]
+
+
+def case_lines(program: Program) -> list[str]:
+    mixed = len({x.dtype for x in program.inputs.values()}) > 1
+    inputs = [
+        row(name, f"{spelled(x):<32} {f'{x.dtype}, ' * mixed}shape {list(x.shape)}")
+        for name, x in program.inputs.items()
+    ]
+    steps = [row("" if at else "program", str(step)) for at, step in enumerate(program.steps)]
+    return _some(inputs) + _some(steps)
+
+
+def ulp_distance(fault: Fault) -> int | None:
+    """How many words lie between the expected element and the actual one, if both are finite."""
+    if not (fault.expected and fault.actual):
+        return None
+    dtype = fault.actual.dtype
+    want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
+    if not (dtype.is_finite(want) and dtype.is_finite(have)):
+        return None
+    return abs(dtype.ordinal(want) - dtype.ordinal(have))
+
+
+def fault_lines(fault: Fault) -> list[str]:
+    lines = [f"  {fault.message}"] if fault.message else []
+    if fault.aspect is Aspect.MUTATION:
+        lines.append(f"  The input {fault.name} was changed.")
+    if fault.expected and fault.actual:
+        dtype, shape = fault.actual.dtype, fault.actual.shape
+        want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
+        index = ", ".join(map(str, np.unravel_index(fault.position, shape)))
+        place = f"{fault.name}[{index}]" if shape else fault.name
+        others = f", and {fault.count - 1:,} more" if fault.count > 1 else ""
+        distance = ulp_distance(fault)
+        off = f"  {distance:,} ULP away" if distance else ""
+        lines += [
+            row("at", place + others),
+            row("expected", with_hex(dtype, want)),
+            row("got", with_hex(dtype, have) + off),
+        ]
+        if fault.allowed and (allowed := _range(dtype, *fault.allowed)) != decimal(dtype, want):
+            lines.append(row("allowed", allowed))
+    if fault.stderr:
+        lines += [
+            "  Its standard error ends:",
+            *(f"    {line}" for line in fault.stderr.split("\n")),
+        ]
+    return lines
+
+
+def _range(dtype: Format, low: float, high: float) -> str:
+    ends = dict.fromkeys(decimal(dtype, word_of(dtype, end)) for end in (low, high))
+    return " to ".join(ends)

@@ -1,0 +1,1 @@
+"""The jobs behind the commands: checking, probing, running case files and writing vectors."""

@@ -1,0 +1,132 @@
+"""`check`: plans the laws, finds the profile, and gathers the results."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+
+from gradlaw.backends.base import Greeting
+from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.checking.budgets import Budget
+from gradlaw.laws.checking.examiner import Examiner
+from gradlaw.laws.checking.planning import Job, Selection, plan, unlisted
+from gradlaw.laws.checking.results import Result
+from gradlaw.laws.checking.running import check_law
+from gradlaw.laws.checking.trial import Setting, Tally
+from gradlaw.laws.judge.profile import EXACT, SPEC, Profile
+from gradlaw.laws.judge.verdicts import Aspect, Verdict
+from gradlaw.runs.probing import MOST_HANGS, Findings, Progress, home_of, probe
+from gradlaw.runs.workers import Bench, Task, Workers
+from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.formats import Format, float32
+
+_VIEW_OPS = ("permute", "narrow", "broadcast_to")
+
+
+@dataclass(frozen=True)
+class Request:
+    selection: Selection
+    budget: Budget
+    seed: int = 0
+    profile: Profile | None = None
+    """None for the default: exact for our own implementations, and probed for any other."""
+    fail_fast: bool = False
+
+
+@dataclass
+class Outcome:
+    request: Request
+    greeting: Greeting
+    is_ours: bool
+    profile: Profile = SPEC
+    findings: Findings | None = None
+    results: list[Result] = field(default_factory=list)
+    planned: int = 0
+    seconds: float = 0
+    interrupted: bool = False
+
+    @property
+    def failed(self) -> list[Result]:
+        return [result for result in self.results if result.verdict.fails]
+
+    @property
+    def judged_anything(self) -> bool:
+        return any(result.verdict.passes or result.verdict.fails for result in self.results)
+
+
+def _not_run(job: Job, verdict: Verdict, reason: str) -> Result:
+    return Result(*job, Tally(reasons={verdict: {reason}}), skipped=verdict)
+
+
+def _check_jobs(
+    jobs: Sequence[Job], request: Request, profile: Profile, bench: Bench
+) -> Iterator[Result]:
+    backend = bench.backend
+    examiner, budget = Examiner(backend, profile), request.budget.fitted(backend)
+    for job in jobs:
+        law = LAWS[job.law]
+        if bench.hung & {job.op, *law.uses} or len(bench.hung) >= MOST_HANGS:
+            reason = f"not run, because {', '.join(sorted(bench.hung))} hung"
+            yield _not_run(job, Verdict.INCONCLUSIVE, reason)
+            continue
+        ops = request.selection.program_ops(backend.greeting) - bench.hung
+        # Each crash costs a restart, and an op's first crash has been shrunk already.
+        effort = replace(budget, shrinks=8) if job.op in bench.crashed else budget
+        result = check_law(law, Setting(examiner, effort, request.seed, job.op, job.dtype, ops))
+        if result.failure and result.verdict is Verdict.ERROR:
+            (bench.hung if result.failure.fault.aspect is Aspect.HANG else bench.crashed).add(
+                job.op
+            )
+        yield result
+
+
+def _formats(greeting: Greeting, budget: Budget) -> Sequence[Format]:
+    """A quick check of a compiling backend has time for one format."""
+    if greeting.compiles and budget.name == "quick":
+        return [float32] if float32 in greeting.dtypes else greeting.dtypes[:1]
+    return greeting.dtypes
+
+
+def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome:
+    """On Ctrl-C it returns what it has."""
+    started, greeting = time.monotonic(), workers.greeting
+    jobs = plan(request.selection, _formats(greeting, request.budget), ours=workers.is_ours)
+    outcome = Outcome(request, greeting, workers.is_ours, planned=len(jobs))
+    groups: dict[tuple[str, Format], list[Job]] = {}
+    for job in jobs:
+        if missing := unlisted(job, request.selection, greeting):
+            reason = f"the backend does not list {', '.join(missing)}"
+            outcome.results.append(_not_run(job, Verdict.UNSUPPORTED, reason))
+        else:
+            groups.setdefault((job.op, job.dtype), []).append(job)
+    try:
+        if request.profile or workers.is_ours:
+            outcome.profile = request.profile or EXACT
+        else:
+            outcome.findings = _probed(workers, request, [*chain(*groups.values())], progress)
+            outcome.profile = outcome.findings.profile
+        tasks = [
+            Task(partial(_check_jobs, group, request, outcome.profile), home_of(op))
+            for (op, _), group in groups.items()
+        ]
+        for result in workers.run(tasks):
+            outcome.results.append(result)
+            progress("checking", len(outcome.results), len(jobs))
+            if request.fail_fast and result.verdict.fails:
+                break
+    except KeyboardInterrupt:
+        outcome.interrupted = True
+    order = {job: index for index, job in enumerate(jobs)}
+    outcome.results.sort(key=lambda result: order[Job(result.law, result.op, result.dtype)])
+    outcome.seconds = time.monotonic() - started
+    return outcome
+
+
+def _probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
+    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *_VIEW_OPS)}
+    if PROGRAM in ops:
+        ops |= request.selection.program_ops(workers.greeting)
+    formats = list(dict.fromkeys(job.dtype for job in jobs))
+    brief = workers.greeting.compiles and request.budget.name == "quick"
+    return probe(workers, ops, formats, progress, brief=brief)

@@ -1,0 +1,106 @@
+"""`probe`: from experiments on each op and format to a profile."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from gradlaw.backends.base import BackendFailure
+from gradlaw.laws.checking.examiner import Examiner
+from gradlaw.laws.judge.profile import SPEC, Profile, Scope
+from gradlaw.laws.probing.conventions import probe_conventions
+from gradlaw.laws.probing.summation import summation_order
+from gradlaw.laws.probing.ulps import budget_for, measure_ulps
+from gradlaw.runs.workers import Bench, Task, Workers
+from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, SUMS
+from gradlaw.spec.formats import Format
+
+MOST_HANGS = 3
+"""After this many ops have hung, a worker stops waiting for the rest."""
+
+Progress = Callable[[str, int, int], None]
+"""Told the stage, how much of it is done, and of how much."""
+
+
+@dataclass
+class Findings:
+    departures: dict[Scope, str] = field(default_factory=dict)
+    measured_ulps: dict[tuple[str, Format], int] = field(default_factory=dict)
+    summation: dict[Format, str] = field(default_factory=dict)
+    formats: list[Format] = field(default_factory=list)
+    """Those that were probed."""
+    unanswered: set[str] = field(default_factory=set)
+    """The ops on whose witnesses the backend hung."""
+
+    def include(self, other: "Findings") -> None:
+        self.departures |= other.departures
+        self.measured_ulps |= other.measured_ulps
+        self.summation |= other.summation
+        self.unanswered |= other.unanswered
+
+    @property
+    def profile(self) -> Profile:
+        ulps = {key: budget_for(*key, worst) for key, worst in self.measured_ulps.items()}
+        return Profile(dict(self.departures), ulps)
+
+
+def home_of(op: str) -> int:
+    return FORWARD_OPS.index(op) if op in FORWARD_OPS else 0
+
+
+def _probe_op(
+    op: str, dtype: Format, known: Profile, refusals: bool, brief: bool, bench: Bench
+) -> Iterator[Findings]:
+    found = Findings()
+    if op in bench.hung_in_probe or len(bench.hung_in_probe) >= MOST_HANGS:
+        yield Findings(unanswered={op})
+        return
+    try:
+        if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
+            found.measured_ulps[op, dtype] = worst
+            known = found.profile
+        examiner = Examiner(bench.backend, known)
+        for departures in probe_conventions(examiner, op, dtype, refusals=refusals, brief=brief):
+            found.departures |= departures
+    except BackendFailure:
+        found.unanswered.add(op)
+        bench.hung_in_probe.add(op)
+    yield found
+
+
+def _probe_order(dtype: Format, bench: Bench) -> Iterator[Findings]:
+    order = None if bench.hung_in_probe else summation_order(bench.backend, dtype)
+    yield Findings(summation={dtype: order} if order else {})
+
+
+def probe(
+    workers: Workers,
+    ops: Collection[str],
+    formats: Sequence[Format],
+    progress: Progress,
+    *,
+    brief: bool = False,
+) -> Findings:
+    """Probes those of `ops` and `formats` that the backend lists."""
+    greeting = workers.greeting
+    formats = [dtype for dtype in formats if dtype in greeting.dtypes]
+    findings = Findings(formats=formats)
+    tasks = [
+        Task(partial(_probe_op, op, dtype, SPEC, dtype is first, brief), home_of(op))
+        for op in FORWARD_OPS
+        if op in ops and op in greeting.ops
+        # A cast's conventions belong to the format that it goes to, which may be any.
+        for dtype in (greeting.dtypes if op == "cast" else formats)
+        for first in formats[:1]
+    ]
+    if not set(SUMS).isdisjoint(ops):
+        tasks += [Task(partial(_probe_order, dtype), home_of("sum")) for dtype in formats]
+    for done, found in enumerate(workers.run(tasks), 1):
+        findings.include(found)
+        progress("probing", done, len(tasks))
+    between = [
+        partial(_probe_op, PROGRAM, dtype, findings.profile, False, brief) for dtype in formats
+    ]
+    for found in workers.run([Task(run, home) for home, run in enumerate(between)]):
+        findings.include(found)
+    return findings

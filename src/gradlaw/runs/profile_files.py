@@ -1,0 +1,176 @@
+"""Profiles as TOML: commented for people, and versioned."""
+
+import textwrap
+import tomllib
+from collections.abc import Iterable, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from gradlaw.backends.base import Greeting
+from gradlaw.files.fields import member, only_known, require_version, typed, within
+from gradlaw.files.text import read_text
+from gradlaw.laws.judge.profile import EXACT, SPEC, Profile, Scope
+from gradlaw.runs.probing import Findings
+from gradlaw.spec.clauses import statement
+from gradlaw.spec.conventions import CONVENTIONS, most_ulps
+from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief, unknown
+from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.formats import FORMATS, Format, format_named
+from gradlaw.spec.program import FORMAT_VERSION
+
+_FIELDS = ("gradlaw", "backend", "version", "device", "conventions", "ulps", "measured")
+
+
+def chosen_profile(profile: str | PathLike[str] | None, *, exact: bool) -> Profile | None:
+    if exact and profile is not None:
+        raise BadRequest("--exact and --profile ask for different things; give one")
+    return EXACT if exact else None if profile is None else load_profile(fspath(profile))
+
+
+def load_profile(name: str) -> Profile:
+    """`spec`, or the profile in the file of this name."""
+    if name == "spec":
+        return SPEC
+    text = read_text(Path(name))
+    try:
+        if not text.strip():
+            raise BadCase("the file is empty")
+        return read_profile(tomllib.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise BadRequest(f"{name}: not TOML: {error}") from None
+    except Refusal as refusal:
+        line = _line_of(text, vars(refusal).get("place", ("",))[0])
+        raise BadRequest(f"{name}:{line}: {refusal}") from None
+
+
+def _line_of(text: str, field: str) -> int:
+    """The line on which a dotted field stands, as near as a search for its parts can tell."""
+    lines, at = [line.partition("#")[0] for line in text.split("\n")], 0
+    for part in field.split("."):
+        at = next((index for index in range(at, len(lines)) if part in lines[index]), at)
+    return at + 1
+
+
+def read_profile(document: dict[str, Any]) -> Profile:
+    require_version(document)
+    only_known(document, _FIELDS)
+    values: dict[Scope, str] = {}
+    for name, by_op in member(document, "conventions", dict, {}).items():
+        with within("conventions"), within(name):
+            values |= _read_convention(name, typed(by_op, dict))
+    ulps = {}
+    for op, budgets in member(document, "ulps", dict, {}).items():
+        with within("ulps"), within(op):
+            if op not in FUNCTIONS:
+                raise BadCase(unknown("function", op, FUNCTIONS))
+            for dtype, budget in _by_format(budgets, FORMATS.values()).items():
+                # One number for every format is held to 1 in the 8-bit ones.
+                most = most_ulps(dtype if isinstance(budgets, dict) else FORMATS["float32"])
+                if type(budget) is not int or not 0 <= budget <= most:
+                    raise BadCase(
+                        f"a {dtype} budget lies from 0 to {most} ULPs, not {brief(budget)}"
+                    )
+                ulps[op, dtype] = min(budget, most_ulps(dtype))
+    return Profile(ulps=ulps).changed(values)
+
+
+def _read_convention(name: str, by_op: dict[str, Any]) -> dict[Scope, str]:
+    if name not in CONVENTIONS:
+        raise BadCase(unknown("convention", name, CONVENTIONS))
+    convention, values = CONVENTIONS[name], {}
+    for op, given in by_op.items():
+        with within(op):
+            if op not in convention.ops:
+                raise BadCase(unknown(f"op for {name}", op, convention.ops))
+            for dtype, value in _by_format(given, convention.formats).items():
+                if value not in convention.values:
+                    raise BadCase(unknown("value", value, convention.values))
+                values[Scope(name, op, dtype)] = value
+    return values
+
+
+def _by_format(given: object, formats: Iterable[Format]) -> dict[Format, Any]:
+    """One value for all the formats, or a table with a value for each."""
+    if not isinstance(given, dict):
+        return dict.fromkeys(formats, given)
+    values = {format_named(name): value for name, value in given.items()}
+    if len(values) < len(given):
+        raise BadCase("a format is given twice, under two names")
+    if stray := values.keys() - set(formats):
+        raise BadCase(f"this does not apply to {stray.pop()}")
+    return values
+
+
+def profile_document(profile: Profile, formats: Iterable[Format]) -> dict[str, Any]:
+    """The profile as plain data. A value that holds for all of `formats` is written once."""
+    formats = list(formats)
+    conventions: dict[str, Any] = {}
+    for name, convention in CONVENTIONS.items():
+        applicable = [dtype for dtype in convention.formats if dtype in formats]
+        for op in convention.ops:
+            values = {
+                dtype.name: profile.departures[Scope(name, op, dtype)]
+                for dtype in convention.formats
+                if Scope(name, op, dtype) in profile.departures
+            }
+            alike = list(values) == [f.name for f in applicable] and len(set(values.values())) == 1
+            if values:
+                conventions.setdefault(name, {})[op] = values.popitem()[1] if alike else values
+    return {"conventions": conventions, "ulps": _by_function(profile.ulps)}
+
+
+def _by_function(numbers: Mapping[tuple[str, Format], int]) -> dict[str, dict[str, int]]:
+    tables = {
+        op: {name: numbers[op, dtype] for name, dtype in FORMATS.items() if (op, dtype) in numbers}
+        for op in FUNCTIONS
+    }
+    return {op: table for op, table in tables.items() if table}
+
+
+def measurements(findings: Findings) -> dict[str, Any]:
+    orders = {name: findings.summation[f] for name, f in FORMATS.items() if f in findings.summation}
+    return {"ulps": _by_function(findings.measured_ulps), "summation": orders}
+
+
+def profile_text(findings: Findings, greeting: Greeting) -> str:
+    document, measured = profile_document(findings.profile, greeting.dtypes), measurements(findings)
+    identity = {"backend": greeting.name, "version": greeting.version, "device": greeting.device}
+    sections = [
+        _comment(
+            "A gradlaw profile, for --profile. It lists where this backend departs from the spec."
+            " A value holds for every format, unless it is a table of formats."
+        )
+        + _entries({"gradlaw": FORMAT_VERSION} | {k: v for k, v in identity.items() if v})
+    ]
+
+    def section(title: str, comment: str, entries: Mapping[str, Any]) -> None:
+        if entries:
+            sections.append(f"{_comment(comment)}[{title}]\n{_entries(entries)}")
+
+    for name, by_op in document["conventions"].items():
+        convention = CONVENTIONS[name]
+        spec_value, *others = (f'"{value}"' for value in convention.values)
+        choices = f"The spec has {spec_value}; the others are {', '.join(others)}."
+        section(f"conventions.{name}", f"{statement(convention.clause)} {choices}", by_op)
+    section("ulps", "How many words a result may lie from the correct one.", document["ulps"])
+    section("measured.ulps", "The largest errors seen. Nothing reads these.", measured["ulps"])
+    section(
+        "measured.summation", "How 64 terms are summed. Any order passes.", measured["summation"]
+    )
+    return "\n".join(sections)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 98))
+
+
+def _entries(entries: Mapping[str, Any]) -> str:
+    def spelled(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{{ {', '.join(f'{name} = {spelled(x)}' for name, x in value.items())} }}"
+        return str(tomlkit.item(value).as_string())
+
+    return "".join(f"{name} = {spelled(value)}\n" for name, value in entries.items())

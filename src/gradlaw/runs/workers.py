@@ -1,0 +1,146 @@
+"""Runs tasks beside a backend: in this process, or in several that each start their own."""
+
+import contextlib
+import multiprocessing
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, wait
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from gradlaw.backends.base import Backend
+from gradlaw.backends.loading import load
+from gradlaw.runs.hypothesis_home import keep_hypothesis_out_of_the_working_folder
+from gradlaw.spec import limits
+from gradlaw.spec.errors import BadRequest, GradlawError
+
+T = TypeVar("T")
+
+
+@dataclass
+class Bench:
+    """A worker's backend, and what the worker has learned of it."""
+
+    backend: Backend
+    hung_in_probe: set[str] = field(default_factory=set)
+    hung: set[str] = field(default_factory=set)
+    crashed: set[str] = field(default_factory=set)
+
+
+class Task(NamedTuple, Generic[T]):
+    run: Callable[[Bench], Iterator[T]]
+    home: int = 0
+    """Tasks with one home prefer one worker, so that a compiling backend compiles a shape once."""
+
+
+class Workers:
+    """This process alone."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.bench = Bench(backend)
+        self.greeting, self.is_ours = backend.greeting, backend.is_ours
+
+    def run(self, tasks: Sequence[Task[T]]) -> Iterator[T]:
+        for task in tasks:
+            yield from task.run(self.bench)
+
+    def close(self) -> None:
+        self.bench.backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+
+class WorkerProcesses(Workers):
+    def __init__(self, name: str, timeout: float, count: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipes: list[Connection] = []
+        self._processes = []
+        try:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                process = context.Process(
+                    target=_work, args=(theirs, name, timeout, limits.current())
+                )
+                process.start()
+                theirs.close()
+                self._pipes.append(ours)
+                self._processes.append(process)
+            for pipe in self._pipes:
+                self.greeting, self.is_ours = _received(pipe)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, tasks: Sequence[Task[T]]) -> Iterator[T]:
+        waiting, busy = list(tasks), []
+
+        def assign(pipe: Connection) -> None:
+            index, count = self._pipes.index(pipe), len(self._pipes)
+            at = next((at for at, task in enumerate(waiting) if task.home % count == index), -1)
+            if waiting:
+                pipe.send(waiting.pop(at).run)
+                busy.append(pipe)
+
+        for pipe in self._pipes:
+            assign(pipe)
+        while busy:
+            ready = wait(busy)
+            for pipe in [pipe for pipe in busy if pipe in ready]:
+                if (item := _received(pipe)) is not None:
+                    yield item
+                else:
+                    busy.remove(pipe)
+                    assign(pipe)
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.terminate()
+        for process in self._processes:
+            process.join(5)
+            process.kill()
+        for pipe in self._pipes:
+            pipe.close()
+
+
+def start_workers(backend: str | Backend, timeout: float, count: int) -> Workers:
+    if not isinstance(backend, str):
+        return Workers(backend)
+    return (
+        WorkerProcesses(backend, timeout, count) if count > 1 else Workers(load(backend, timeout))
+    )
+
+
+def _received(pipe: Connection) -> Any:
+    try:
+        message = pipe.recv()
+    except (EOFError, OSError):
+        raise BadRequest("a worker process died; if memory ran out, lower --jobs") from None
+    if isinstance(message, BaseException):
+        raise message
+    return message
+
+
+def _work(pipe: Connection, name: str, timeout: float, in_force: limits.Limits) -> None:
+    # The parent handles Ctrl-C, and then asks us to end. Leaving by an exception ends the backend.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    keep_hypothesis_out_of_the_working_folder()
+    with contextlib.suppress(EOFError, ConnectionError), limits.limited(in_force):
+        try:
+            with load(name, timeout) as backend:
+                bench = Bench(backend)
+                pipe.send((backend.greeting, backend.is_ours))
+                while True:
+                    for item in pipe.recv()(bench):
+                        pipe.send(item)
+                    pipe.send(None)
+        except GradlawError as error:
+            pipe.send(error)
+        except Exception:
+            pipe.send(RuntimeError(f"a worker failed:\n{traceback.format_exc()}"))
