@@ -18,7 +18,7 @@ from gradlaw.spec.families import (
 from gradlaw.spec.formats import FORMATS, Format, float8_e4m3fn
 
 PROGRAM = "program"
-"""Stands in an op's place for what holds between the steps of a program."""
+"""Stands in an op's place for what holds for all the steps of a program, or between them."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ _LISTED = (
     Convention("literal_rounding", ("once", "twice"), (*ARITHMETIC, "pow"), _NARROW, ("twice",)),
     Convention("half_power", ("pow", "sqrt"), ("pow",)),
     Convention("cast_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
-    Convention("cast_overflow", ("nan", "saturates"), ("cast",), (float8_e4m3fn,), ("saturates",)),
+    Convention("overflow", ("nan", "saturates"), (PROGRAM,), (float8_e4m3fn,), ("saturates",)),
     Convention("accumulator", ("wide", "stepwise", "narrow"), (*_ADDING, *FUSED), _NARROW),
     Convention(
         "gradient_accumulator",

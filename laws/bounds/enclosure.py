@@ -135,11 +135,17 @@ def _ordered(a: Array, b: Array) -> Array:
 
 def least(a: Array, b: Array) -> Array:
     """The smaller, with -0.0 below +0.0. A NaN is passed over."""
-    return np.where(_ordered(a, b) | np.isnan(b), a, b)
+    smaller = np.asarray(np.fmin(a, b))
+    if (smaller == 0).any():
+        return np.where(_ordered(a, b) | np.isnan(b), a, b)
+    return smaller
 
 
 def greatest(a: Array, b: Array) -> Array:
-    return np.where(_ordered(b, a) | np.isnan(b), a, b)
+    larger = np.asarray(np.fmax(a, b))
+    if (larger == 0).any():
+        return np.where(_ordered(b, a) | np.isnan(b), a, b)
+    return larger
 
 
 def hull(*parts: Enclosure) -> Enclosure:

@@ -1,5 +1,6 @@
 """Scalar ops on enclosures, in float64, before any rounding to the format."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
@@ -122,7 +123,8 @@ def _power(a: Enclosure, b: Enclosure) -> Enclosure:
 def inflated(x: Enclosure, roundings: float) -> Enclosure:
     """Wider by this many roundings. No rounding changes a sign, a zero or an infinity."""
     roundoff, tiniest, _, largest = scale(x.dtype)
-    share, floor = (1 + roundoff) ** roundings - 1, roundings * tiniest
+    roundings += 2 * (x.dtype is float64)  # there the widening below is itself rounded
+    share, floor = math.expm1(roundings * math.log1p(roundoff)), roundings * tiniest
 
     def lowered(end: Array) -> Array:
         moved = end - (np.abs(end) * share + floor)

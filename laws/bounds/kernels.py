@@ -43,6 +43,7 @@ class Enclosing(Kernels[Enclosure]):
     """Whether the backend shows no intermediate, and so may keep one unrounded."""
     flushes: bool = False
     flushes_always: bool = False
+    saturates: bool = False
     narrow: bool = False
     zero_sum: str = "positive"
     zero_tie: str = "first"
@@ -86,8 +87,17 @@ class Enclosing(Kernels[Enclosure]):
         touched = (zeroed.low != x.low) | (zeroed.high != x.high)
         return replace(hull(x, zeroed), terms=x.terms) if (touched & ~x.nan).any() else x
 
+    def saturated(self, x: Enclosure) -> Enclosure:
+        if not self.saturates or x.dtype.has_infinity:
+            return x
+        largest = scale(x.dtype).largest
+        return x.monotone(lambda end: np.clip(end, -largest, largest))
+
     def rounded(self, x: Enclosure) -> Enclosure:
         """What the backend may hold, given the exact result."""
+        if self.saturates and not x.dtype.has_infinity:
+            clipped = self.saturated(x)
+            x = replace(hull(x, clipped), terms=x.terms) if self.hidden else clipped
         if self.flushes:  # a result may count as tiny before it is rounded, or only after
             before, after = self.flushed(x), self.flushed(x.in_format())
             x = replace(hull(before, after), terms=x.terms)
@@ -95,6 +105,8 @@ class Enclosing(Kernels[Enclosure]):
             return self.flushed(intervals.inflated(x, ROUNDINGS_PER_FREE_OP))
         if not self.hidden:
             return replace(x.in_format(), terms=None)
+        if x.is_point and (nearest(x.low, x.dtype) == x.low).all() and x.dtype.has_infinity:
+            return x
         stages = dict.fromkeys([x.dtype, x.dtype.accumulator])
         result = hull(x, *(replace(x, dtype=stage).in_format() for stage in stages))
         return replace(result, terms=x.terms)

@@ -53,6 +53,8 @@ def terms_of(x: Enclosure) -> Terms:
     if x.terms:
         return x.terms
     mass = np.maximum(np.abs(_finite(x.low)), np.abs(_finite(x.high)))
+    if x.free:  # a running mean, say, rounds at every term, however short the terms are
+        return Terms(mass, np.ones_like(mass), 0.0, 0)
     return Terms(mass, (mass > 0).astype(np.float64), unit_of(np.asarray(x.low)[~x.spans]), 0)
 
 

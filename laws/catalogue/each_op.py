@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradlaw.laws.checking.law import each_palette, law
 from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.fixed_calls import ladder, long_calls, standard_calls
+from gradlaw.laws.generators.fixed_calls import bulky_calls, ladder, long_calls, standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs
 from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
 from gradlaw.spec.formats import float32
@@ -79,10 +79,16 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
     for rung, length in enumerate(lengths[:-1]):
         wanted = budget.every_length and (leads or length < 70)
         if wanted or (length == 17 and budget.shapes != 0 and budget.pinned > 2):
-            for call in long_calls(op, length, setting.formats[:2]):
+            calls = long_calls(op, length, setting.formats[:2])
+            # On the longest rungs the axes take turns, and the seed says which goes first.
+            turn = (rung + setting.seed) % len(calls)
+            for call in calls if length < 2**budget.top // 8 - 1 or not leads else [calls[turn]]:
                 yield Pin(usual, call)
                 if length < 1100:
                     yield Pin(others[(rung + setting.seed) % len(others)], call)
+    for length in budget.bulky if leads else budget.bulky[:1]:
+        for call in bulky_calls(op, length):
+            yield from (Pin(palette, call) for palette in (usual, *others[: 2 * (length < 64)]))
     calls = long_calls(op, lengths[-1], setting.formats[:2])
     for call in calls[:1] if budget.shapes == 0 else calls:
         yield from (Pin(palette, call) for palette in (usual, *others[: budget.pinned // 3]))

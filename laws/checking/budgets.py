@@ -17,6 +17,8 @@ class Budget:
     """The longest axis has 2^top + 1 elements."""
     every_length: bool
     """Whether float32 gets the whole ladder of lengths, and not only its top."""
+    bulky: tuple[int, ...]
+    """The lengths at which several axes are long at once."""
     shapes: int | None = None
     """For a backend that compiles: how many calls of each op it gets, beside the standard one."""
     shrinks: int = 300
@@ -31,17 +33,27 @@ class Budget:
 
 
 BUDGETS = {
-    "quick": Budget("quick", examples=5, pinned=6, top=12, every_length=False),
-    "standard": Budget("standard", examples=25, pinned=19, top=16, every_length=True),
-    "deep": Budget("deep", examples=400, pinned=19, top=20, every_length=True),
+    "quick": Budget("quick", examples=5, pinned=6, top=12, every_length=False, bulky=(33,)),
+    "standard": Budget(
+        "standard", examples=25, pinned=19, top=16, every_length=True, bulky=(17, 33, 64, 129)
+    ),
+    "deep": Budget(
+        "deep", examples=400, pinned=19, top=20, every_length=True, bulky=(17, 33, 64, 129, 257)
+    ),
 }
 _OURS: dict[str, dict[str, Any]] = {
-    "quick": {"examples": 3, "pinned": 2, "top": 4},
-    "standard": {"examples": 20, "top": 7, "every_length": False},
-    "deep": {"top": 12},
+    "quick": {"examples": 3, "pinned": 2, "top": 4, "bulky": (), "shrinks": 30},
+    "standard": {"examples": 20, "top": 7, "every_length": False, "bulky": (5,)},
+    "deep": {"top": 12, "bulky": (17,)},
 }
 _COMPILING: dict[str, dict[str, Any]] = {
-    "quick": {"examples": 3, "shapes": 0, "shrinks": 60},
-    "standard": {"examples": 12, "shapes": 2, "every_length": False, "shrinks": 100},
+    "quick": {"examples": 3, "shapes": 0, "bulky": (), "shrinks": 60},
+    "standard": {
+        "examples": 12,
+        "shapes": 2,
+        "every_length": False,
+        "bulky": (33,),
+        "shrinks": 100,
+    },
     "deep": {"shapes": 30},
 }

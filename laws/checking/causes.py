@@ -129,6 +129,6 @@ def _constant_factor(hearing: Hearing) -> str | None:
     if len(ratios) < 3:
         return None
     factor, spread = float(np.median(ratios)), float(np.ptp(ratios))
-    if factor == 0 or spread > abs(factor - 1) / 16:
+    if factor in (0, 1) or spread > abs(factor - 1) / 16:
         return None
     return f"matches the right result times {factor:.6g}"

@@ -192,10 +192,11 @@ class Trial(Sketch):
         if self._heard is None or term.name not in self._heard.program.outputs:
             self.conforms()
         assert self._heard is not None
-        reply = self._heard.reply
-        if self._heard.judgement.verdict is not Verdict.EXACT or not isinstance(reply, Outputs):
+        # These are the backend's words, but with one word for every NaN that arithmetic made.
+        same = self._heard.expected
+        if self._heard.judgement.verdict is not Verdict.EXACT or not isinstance(same, Outputs):
             raise Excused
-        return reply.values[term.name]
+        return same.values[term.name]
 
     def exact(self, term: Term) -> list[Fraction]:
         """The values of a term whose elements are all finite."""

@@ -100,14 +100,12 @@ _LONG: dict[str, Callable[[str, int], list[Call]]] = {
         call(op, (n, 2), (2, 1)),
         call(op, (1, 2), (2, n)),
         call(op, (n, 1, 2), (2, 1)),
-        *([call(op, (n, n), (n, n))] if n <= 65 else []),
     ],
     **dict.fromkeys(
         ("max_pool", "avg_pool"),
         lambda op, n: [
             *(call(op, (1, 1, *x), size=min(n, 2), stride=2) for x in _oblongs(n)),
             call(op, (1, n, 1, 1) if n > 4097 else (1, n, 2, 3), size=1 + (n <= 4097), stride=1),
-            *([call(op, (1, 1, n + 1, n + 1), size=n, stride=1)] if n <= 9 else []),
         ],
     ),
     "conv2d": lambda op, n: [
@@ -116,7 +114,6 @@ _LONG: dict[str, Callable[[str, int], list[Call]]] = {
         call(op, (1, 1, n, 1), (1, 1, min(n, 2), 1)),
         call(op, (n, 1, 1, 1), (2, 1, 1, 1)),
         call(op, (1, 1, 1, 2), (n, 1, 1, 1)),
-        *([call(op, (1, n, 6, 6), (n, n, 3, 3), padding=1)] if n <= 17 else []),
     ],
     "cross_entropy": lambda op, n: [call(op, x, targets=_cycle(*x)) for x in ((1, n), (n, 2))],
 }
@@ -134,6 +131,20 @@ def long_calls(op: str, length: int, formats: Sequence[Format]) -> list[Call]:
     if op == "cast":
         return [call(op, (length,), dtype=dtype) for dtype in formats]
     return _LONG[op](op, length) if op in _LONG else [call(op, (length,))]
+
+
+def bulky_calls(op: str, length: int) -> list[Call]:
+    """Calls in which several axes are long at once, as blocked kernels need."""
+    if op == "matmul":
+        return [call(op, (length, length), (length, length))]
+    if op == "conv2d":
+        channels = min(length, 17)
+        image = (2, channels, length // 4 + 2, length // 4 + 2)
+        return [call(op, image, (channels, channels, 3, 3), padding=1)]
+    if op in ("max_pool", "avg_pool"):
+        size = min(length // 4 + 2, 9)
+        return [call(op, (2, 3, length + 1, length + 1), size=size, stride=size - 1)]
+    return []
 
 
 def ladder(top: int) -> list[int]:

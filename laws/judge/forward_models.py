@@ -7,13 +7,14 @@ import numpy as np
 
 from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import intervals, selection
-from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest, scale
+from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest
 from gradlaw.laws.bounds.kernels import Enclosing
 from gradlaw.laws.judge.lifting import enclosure_of, freed, lanes_of, lifted, outside_range
 from gradlaw.laws.judge.profile import Profile
 from gradlaw.laws.judge.winograd import winograd_allowance
+from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.declaration import Op
-from gradlaw.spec.families import ARITHMETIC, FUSED, MAXIMA, NORMS, PRODUCTS, SUMS
+from gradlaw.spec.families import ARITHMETIC, FUSED, MAXIMA, MEANS, NORMS, PRODUCTS, SUMS
 from gradlaw.spec.formats import Format, float32, float64
 from gradlaw.spec.ops.images import Conv2d
 from gradlaw.spec.ops.means import Widened
@@ -37,6 +38,7 @@ class ForwardModel:
         return Enclosing(
             hidden=hidden or not self.rounds,
             flushes=self.convention("subnormals") == "flushed",
+            saturates=self.profile.value("overflow", PROGRAM, self.dtype) == "saturates",
             narrow=self.convention("accumulator") == "narrow",
             zero_sum=self.convention("zero_sum"),
             ulps=self.profile.budgets,
@@ -59,8 +61,11 @@ class ForwardModel:
             result = self.cast(tensors[0])
         else:
             result = self.run(self.kernels(hidden=name in (*SUMS, *PRODUCTS)), tensors)
-        result = replace(result, dtype=self.dtype, free=False, terms=None)
-        return result.in_format() if self.rounds else hull(result, result.in_format())
+        open_mean = name in MEANS and self.convention("zero_sum") == "unspecified"
+        signless = isinstance(self.op, Widened) and (result.free or open_mean)
+        result = self.kernels().saturated(replace(result, dtype=self.dtype, free=False, terms=None))
+        words = result.in_format().either_zero() if signless else result.in_format()
+        return words if self.rounds else hull(result, words)
 
     def run(self, kernels: Enclosing, operands: list[Enclosure]) -> Enclosure:
         return enclosure_of(self.op(*_on(kernels, operands)))
@@ -121,9 +126,6 @@ class ForwardModel:
         kernels = self.kernels()
         if self.convention("cast_rounding") == "twice":
             x = kernels.cast(x, float32)
-        if self.convention("cast_overflow") == "saturates":
-            largest = scale(self.dtype).largest
-            x = x.monotone(lambda end: np.clip(end, -largest, largest))
         return self.run(kernels, [x])
 
     def maximum(self, operands: list[Enclosure]) -> Enclosure:
@@ -149,7 +151,7 @@ class ForwardModel:
             kernels.reciprocal = x.dtype
         result = enclosure_of(op.formula(lifted(x, kernels)))
         result = kernels.flushed(replace(result, dtype=self.dtype))
-        return result.either_zero() if result.free else result
+        return result
 
     def convolution(self, op: Conv2d, x: Enclosure, weight: Enclosure) -> Enclosure:
         if op.padding:  # a padded lane may be skipped, or multiplied as a zero

@@ -7,12 +7,13 @@ formula for its derivative. Its result is then replaced by what the backend gave
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import intervals, selection
-from gradlaw.laws.bounds.enclosure import Enclosure, hull, scale
+from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, Enclosing
 from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.lifting import (
@@ -41,6 +42,7 @@ def backward_kernels(profile: Profile) -> Enclosing:
     return Enclosing(
         hidden=True,
         flushes=("subnormals", "flushed") in departures,
+        saturates=("overflow", "saturates") in departures,
         narrow=("gradient_accumulator", "narrow") in departures,
         ulps=profile.budgets,
     )
@@ -62,6 +64,11 @@ def _guarded_cotangent(cotangent: Enclosure) -> Enclosure:
     return freed(cotangent).doubting(outside_range(cotangent, cotangent.dtype, infinite=True))
 
 
+def _rounded_freely(cotangent: Enclosure) -> Enclosure:
+    """Another formula may scale the terms of a sum where ours scales the sum."""
+    return intervals.inflated(_guarded_cotangent(cotangent), ROUNDINGS_PER_FREE_OP)
+
+
 class GradientModel:
     def __init__(self, forward: ForwardModel, kernels: Enclosing) -> None:
         self.forward, self.op, self.kernels = forward, forward.op, kernels
@@ -78,22 +85,21 @@ class GradientModel:
             return self.absolute(tensors[0])
         if name == "conv2d":
             return self.convolution(*tensors)
-        if name == "cast":
-            return self.cast(tensors[0])
         if name == "sub" and tensors[1].shape != self.forward.result.shape:
             # The negation may come before the sum over the stretched axes, or after it.
             tensors[1] = Altered(back=Enclosure.either_zero)(tensors[1])
+        if not (isinstance(self.op, Widened) or name in ("div", *FUNCTIONS)):
+            return self.op(*tensors)
+        tensors = [Altered(again=_rounded_freely)(x) for x in tensors]
         if name in SOFTMAXES:
             result = self.softmax_family(tensors[0])
         elif isinstance(self.op, Widened):
             result = self.op.formula(self.guarded(tensors[0]) if name in NORMS else tensors[0])
         elif name == "pow":
             result = self.power(*tensors)
-        elif name == "div" or name in FUNCTIONS:
-            result = self.op(*map(self.guarded, tensors))
         else:
-            return self.op(*tensors)
-        return Altered(back=_guarded_cotangent)(result)  # type: ignore[return-value]
+            result = self.op(*map(self.guarded, tensors))
+        return cast("Tensor", Altered(back=_guarded_cotangent)(result))
 
     def literal(self, number: float) -> Tensor:
         rounded = Enclosure.point(self.forward.dtype, number).in_format()
@@ -106,6 +112,11 @@ class GradientModel:
         doubt = np.zeros(x.shape, bool)
         if name not in ("exp", "tanh", "sigmoid"):
             doubt = outside_range(value, x.dtype, infinite=name in NORMS)
+        if name in NORMS and x.shape[-1]:  # the formulas hold powers of the row's scale
+            centre = value.low.mean(-1, keepdims=True) * (name == "layer_norm")
+            squares = np.square(value.low - centre).mean(-1, keepdims=True)
+            row_scale = Enclosure.point(x.dtype, np.sqrt(squares + self.op.parameters["eps"]))
+            doubt = doubt | outside_range(row_scale, x.dtype)
         if name in ("sqrt", "log"):  # outside the domain, and at -0.0, there is no derivative
             doubt = doubt | np.signbit(value.low)
         return Altered(lambda operand: freed(operand).doubting(doubt))(x)
@@ -121,7 +132,9 @@ class GradientModel:
         # Only the exponent's own gradient needs a logarithm, and so a positive base.
         exponent = ops.broadcast_to(exponent, shape=result.shape)
         exponent = Altered(back=lambda gradient: gradient.doubting(a.low <= 0))(exponent)
-        return Altered(back=lambda cotangent: cotangent.doubting(doubt))(ops.pow(base, exponent))
+        return Altered(back=lambda cotangent: cotangent.doubting(doubt | cotangent.nan))(
+            ops.pow(base, exponent)
+        )
 
     def softmax_family(self, x: Tensor) -> Value:
         op, model = self.op, self.forward
@@ -166,17 +179,6 @@ class GradientModel:
             return self.kernels.flushed(routing.apply(self.kernels.flushed(cotangent)))
 
         return Altered(route, route)
-
-    def cast(self, x: Tensor) -> Tensor:
-        if self.forward.profile.value("cast_overflow", "cast", x.dtype) == "saturates":
-            largest = scale(x.dtype).largest
-
-            def saturated(gradient: Enclosure) -> Enclosure:
-                clipped = gradient.monotone(lambda end: np.clip(end, -largest, largest))
-                return replace(clipped, nan=np.isnan(gradient.low))
-
-            x = Altered(back=saturated)(x)
-        return self.op(x)
 
     def convolution(self, x: Tensor, weight: Tensor) -> Tensor:
         """A transposed convolution multiplies by zeros that the spec's sum does not hold."""

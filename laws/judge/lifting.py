@@ -43,6 +43,8 @@ class Altered(Direct):
 
     ahead: Change = unchanged
     back: Change = unchanged
+    again: Change | None = None
+    """For a second derivative's cotangent. `back` acts on each element alone, so it will do."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
         return shapes[0]
@@ -51,8 +53,7 @@ class Altered(Direct):
         return self.ahead(operands[0])
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
-        # `back` acts on each element alone, so it is its own transpose.
-        return Altered(self.back, self.back)(cotangent)
+        return Altered(self.back, self.again or self.back)(cotangent)
 
 
 class Given(Direct):

@@ -69,15 +69,15 @@ class Walk:
 
     def gradient(self, step: Step) -> Enclosure:
         recorded = self.machine.result(step)
-        allowed = enclosure_of(recorded)
+        bounded = enclosure_of(recorded)
+        allowed = self.kernels.saturated(_plain(bounded)).in_format()
         if derivative_order(self.program, step.out) > 1:
             # Libraries differ in which zeros they compute with, and 0 · inf is NaN.
             values = map(enclosure_of, self.machine.values.values())
             special = any((x.nan | x.has_infinity).any() for x in values)
             allowed = allowed.either_zero().doubting(allowed.nan | allowed.has_infinity | special)
-        elif allowed.free:
+        elif bounded.free:
             allowed = allowed.either_zero()
-        allowed = _plain(allowed).in_format()
         self.carry(step, recorded, self.observed(step, allowed))
         return allowed
 

@@ -17,14 +17,14 @@ _LEFT_OPEN = ("zero_sum", "zero_tie", "zero_gradient", "nan_gradient")
 
 
 def probe_conventions(
-    examiner: Examiner, op: str, dtype: Format, *, refusals: bool, brief: bool
+    examiner: Examiner, op: str, dtype: Format, *, refusals: bool, breadth: int
 ) -> Iterator[dict[Scope, str]]:
     """The op's departures in this format, as they are found. With `refusals`, also what it accepts.
 
     A witness on which the backend crashes is passed over, and a hang raises BackendFailure.
     """
     formats = examiner.backend.greeting.dtypes
-    witnesses = Witnesses(op, dtype, formats, brief=brief)
+    witnesses = Witnesses(op, dtype, formats, breadth)
     names = [
         name
         for name in PROBING_ORDER

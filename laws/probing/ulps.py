@@ -29,7 +29,7 @@ def _survey(dice: Dice) -> Array:
         return np.arange(dice.size) % (1 << dice.dtype.bits)
     around_one = dice.words(dice.signs() * np.ldexp(dice.significands(), dice.roll(10) - 6))
     mixed = [around_one, around_one, palettes.spread(dice), palettes.any_word(dice)]
-    return np.choose(np.arange(dice.size) // 4**dice.operand % 4, mixed)
+    return np.asarray(np.choose(np.arange(dice.size) // 4**dice.operand % 4, mixed))
 
 
 def _samples(op: str, dtype: Format) -> Iterator[Program]:

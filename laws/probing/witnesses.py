@@ -7,19 +7,26 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.generators import palettes as p
-from gradlaw.laws.generators.calls import Call, call
-from gradlaw.laws.generators.fixed_calls import long_calls, standard_calls
+from gradlaw.laws.generators.calls import Call, call, draw_call
+from gradlaw.laws.generators.fixed_calls import bulky_calls, long_calls, standard_calls
 from gradlaw.laws.generators.palettes import Dice, Palette
 from gradlaw.laws.generators.sketch import Sketch, invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.conventions import ACCEPTANCES
-from gradlaw.spec.families import BINARY, FUSED, MOVES, SOFTMAXES, UNARY
+from gradlaw.spec.families import BINARY, FUSED, MEANS, MOVES, SOFTMAXES, UNARY
 from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.program import Program
 
 _ROW = (p.EDGE_COUNT**2,)
 _LONG = 67
 _LN2 = 0.6931471805599453
+
+# Sums of one term, and gradients with nothing to sum.
+_ODD_CALLS = {
+    "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
+    "broadcast_to": [call("broadcast_to", (), shape=())],
+    "broadcast_axes": [call("broadcast_axes", (), axes=(), shape=())],
+}
 
 
 def _payloads(dice: Dice) -> Array:
@@ -32,7 +39,7 @@ def _some_nans(dice: Dice) -> Array:
 
 def _distinct(dice: Dice) -> Array:
     """No ties between two operands, and few within one."""
-    return p.ordinary(dice) & ~np.array(1, f"u{dice.dtype.bits // 8}") | dice.operand % 2
+    return np.asarray(p.ordinary(dice) >> 1 << 1 | dice.operand % 2)
 
 
 def _negative_or_infinite(dice: Dice) -> Array:
@@ -61,8 +68,9 @@ def _twos(dice: Dice) -> Array:
 class Witnesses:
     """The witnesses of one op in one format. They share few shapes, for backends that compile."""
 
-    def __init__(self, op: str, dtype: Format, formats: Sequence[Format], *, brief: bool) -> None:
-        self.op, self.dtype, self.formats, self.brief = op, dtype, formats, brief
+    def __init__(self, op: str, dtype: Format, formats: Sequence[Format], breadth: int) -> None:
+        """`breadth` is 2 for every shape, and 1 or 0 for fewer."""
+        self.op, self.dtype, self.formats, self.breadth = op, dtype, formats, breadth
 
     def cases(
         self,
@@ -89,13 +97,27 @@ class Witnesses:
 
     @cached_property
     def long(self) -> list[Call]:
+        """Calls whose sums have many terms, forward and backward."""
         calls = [] if self.op in UNARY else long_calls(self.op, _LONG, self.others)
-        return [*self.standard, *calls[: 0 if self.brief else 3]]
+        if self.op in ("max_pool", "avg_pool"):
+            calls = [call(self.op, (1, 2, 8, 8), size=4, stride=1), *calls]
+        return [*self.standard, *calls[: 0 if self.breadth == 0 else 3]]
 
     @cached_property
     def varied(self) -> list[Call]:
-        """A library may take another path for one element, and another for many."""
-        return [*self.long, *long_calls(self.op, 1, self.others[:1])[: 1 if self.brief else 3]]
+        """A library may take one path for a single element, and others for other shapes."""
+        single = long_calls(self.op, 1, self.others[:1])[: 1 + 2 * self.breadth]
+        if self.breadth < 2:
+            return [*self.long, *single]
+        source = FixedSource("varied", self.op)
+        drawn = [draw_call(self.op, source, self.others) for _ in range(6)]
+        return [
+            *self.long,
+            *single,
+            *drawn,
+            *_ODD_CALLS.get(self.op, ()),
+            *bulky_calls(self.op, 17),
+        ]
 
     def with_literal(self, *literals: float, sides: Sequence[int] = (0, 1)) -> list[Call]:
         pairs = [((literal, _ROW), (_ROW, literal))[side] for literal in literals for side in sides]
@@ -117,15 +139,21 @@ class Witnesses:
             yield from self.cases(self.standard, _underflowing)
         if self.op == "pow":
             yield from self.cases(self.standard, _small, _twos)
-        stretched = (
-            [call(self.op, (_LONG, 2), (2,))] if self.op in BINARY and not self.brief else []
-        )
+        stretched = [call(self.op, (_LONG, 2), (2,))] if self.op in BINARY and self.breadth else []
         yield from self.cases([*self.standard, *stretched], _distinct, cotangent=p.tiny)
 
+    def overflow(self) -> Iterator[Program]:
+        yield from self.cast_into(p.huge, self.others[:1])
+        yield from self.cases([call(op, _ROW, _ROW) for op in ("add", "mul")], _largest)
+
+    def zero_sum(self) -> Iterator[Program]:
+        yield from self.cases(self.varied, _all_negative_zero, p.counting)
+        if self.op in MEANS:
+            yield from self.cases(self.standard, _underflowing_mean)
+
     def zero_gradient(self) -> Iterator[Program]:
-        for operands in (p.integers, p.negative_zeros, p.zeros):
-            for cotangent in (_all_negative_zero, p.zeros):
-                yield from self.cases(self.varied, operands, cotangent=cotangent)
+        yield from self.cases(self.varied, p.counting, cotangent=_all_negative_zero)
+        yield from self.cases(self.varied, p.zeros, cotangent=p.zeros)
 
     def intermediates(self) -> Iterator[Program]:
         for first, second in (("mul", "add"), ("mul", "sub"), ("add", "mul"), ("add", "sub")):
@@ -147,6 +175,14 @@ def _all_negative_zero(dice: Dice) -> Array:
     return dice.words([-0.0] * dice.size)
 
 
+def _largest(dice: Dice) -> Array:
+    return np.full(dice.size, dice.dtype.largest)
+
+
+def _underflowing_mean(dice: Dice) -> Array:
+    return np.where(np.arange(dice.size) % 5, np.uint64(0), np.uint64(dice.dtype.sign_bit + 1))
+
+
 def _subnormal_in(dtype: Format, dice: Dice) -> Array:
     return dice.words(np.ldexp(dice.significands(), dtype.min_exponent - 2))
 
@@ -161,7 +197,7 @@ def _twice_rounded(w: Witnesses) -> float:
 
 _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] = {
     # In the order of probing: a witness may rest on the conventions above it.
-    "nan_payload": lambda w: w.cases(w.varied, _payloads, times=2),
+    "nan_payload": lambda w: w.cases(w.varied, _payloads),
     "accumulator": lambda w: [
         *w.cases(w.long, p.positive, times=4),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
@@ -169,8 +205,8 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "convolution": lambda w: w.cases([call(w.op, (2, 16, 8, 8), (16, 16, 3, 3))], p.integers),
     "gradient_accumulator": lambda w: w.cases(w.long, p.counting, cotangent=p.positive, times=4),
     "mean": lambda w: w.cases(w.long, p.integers, times=8),
-    "zero_sum": lambda w: w.cases(w.varied, _all_negative_zero, p.counting),
-    "zero_tie": lambda w: w.cases(w.varied, p.zeros, times=6),
+    "zero_sum": Witnesses.zero_sum,
+    "zero_tie": lambda w: w.cases(w.varied, p.zeros, times=4),
     "tie_gradient": lambda w: w.cases(w.standard, _tied, cotangent=p.counting),
     "abs_slope": lambda w: w.cases(w.standard, p.zeros, cotangent=p.counting),
     "selection": lambda w: w.cases(
@@ -187,7 +223,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "literal_rounding": lambda w: w.cases(w.with_literal(_twice_rounded(w)), p.positive),
     "half_power": lambda w: w.cases(w.with_literal(0.5, -0.5, sides=[1]), p.edges),
     "cast_rounding": lambda w: w.cast_into(p.midpoints, [f for f in w.others if f is float64]),
-    "cast_overflow": lambda w: w.cast_into(p.huge, w.others[:1]),
+    "overflow": Witnesses.overflow,
     "subnormals": Witnesses.subnormals,
     "intermediates": Witnesses.intermediates,
     **{name: _accepting(error) for error, name in ACCEPTANCES.items()},

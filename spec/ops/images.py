@@ -8,7 +8,7 @@ from gradlaw.spec.declaration import Composite, V, declare
 from gradlaw.spec.errors import BadExtent, WindowDoesNotFit
 from gradlaw.spec.ops.indexing import gather, unfold
 from gradlaw.spec.ops.matrices import transposed
-from gradlaw.spec.ops.means import Widened, mean_along
+from gradlaw.spec.ops.means import MeanAlong, Widened
 from gradlaw.spec.ops.movement import narrow, pad, permute, reshape, squeeze
 from gradlaw.spec.ops.selection import maximum
 from gradlaw.spec.shapes import (
@@ -101,7 +101,7 @@ class AvgPool(Widened):
     def formula(self, x: Value) -> Value:
         for axis in (HEIGHT, WIDTH_AFTER_HEIGHT):
             x = unfold(x, axis=axis, size=self.size, stride=self.stride)
-        return mean_along(as_lanes(x), axis=4)
+        return MeanAlong(axis=4).formula(as_lanes(x))
 
 
 class Conv2d(Composite):

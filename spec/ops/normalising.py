@@ -7,7 +7,7 @@ from gradlaw.spec.errors import BadExtent, BadRank
 from gradlaw.spec.ops.broadcasting import sum_along
 from gradlaw.spec.ops.functions import exp, log, sqrt
 from gradlaw.spec.ops.indexing import gather, require_indices
-from gradlaw.spec.ops.means import Widened, mean, mean_along
+from gradlaw.spec.ops.means import Mean, MeanAlong, Widened
 from gradlaw.spec.ops.movement import detach, reshape, unsqueeze
 from gradlaw.spec.ops.selection import max_along, select
 from gradlaw.spec.parameters import Integers
@@ -70,13 +70,13 @@ class CrossEntropy(Widened):
         return ()
 
     def formula(self, x: Value) -> Value:
-        return self.loss(log_softmax(x, axis=1))
+        return self.loss(LogSoftmax(axis=1).formula(x))
 
     def loss(self, log_probabilities: Value) -> Value:
         rows, classes = log_probabilities.shape
         flat = reshape(log_probabilities, shape=(rows * classes,))
         chosen = [row * classes + target for row, target in enumerate(self.targets)]
-        return mean(-gather(flat, axis=0, indices=chosen))
+        return Mean().formula(-gather(flat, axis=0, indices=chosen))
 
 
 class Norm(Widened):
@@ -92,7 +92,7 @@ class Norm(Widened):
         return shapes[0]
 
     def row_mean(self, x: Value) -> Value:
-        return unsqueeze(mean_along(x, axis=-1), axis=-1)
+        return unsqueeze(MeanAlong(axis=-1).formula(x), axis=-1)
 
     def scaled(self, x: Value) -> Value:
         return x / sqrt(self.row_mean(x * x) + self.eps)

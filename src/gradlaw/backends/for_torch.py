@@ -20,7 +20,7 @@ from gradlaw.spec.shapes import insert_axis, replace_axis, window_span
 # How torch words its refusal of a format, or of a case that it documents as outside its range.
 _NOT_OFFERED = re.compile(
     r"not implemented for|Promotion for Float8|pad should be at most half"
-    r"|does not currently support double backward"
+    r"|cannot be converted to type .* without overflow|does not currently support double backward"
 )
 
 

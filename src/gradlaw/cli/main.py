@@ -140,6 +140,9 @@ def main() -> None:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     # numpy's own threads would only compete with the jobs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Or glibc would hand each large temporary back to the system, and fault its pages in again.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
     try:
         app(prog_name="gradlaw")
     except (GradlawError, MemoryError) as error:

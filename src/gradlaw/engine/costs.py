@@ -16,7 +16,7 @@ from gradlaw.spec.words import Words
 _FUNCTION_COST = 16
 _FUNCTIONS = frozenset(["exp", "log", "tanh", "sigmoid", "pow"])
 # Tensors this small, in a program this short, cannot reach a default limit.
-_HARMLESS = 64
+_HARMLESS = 2**9
 
 
 class _DryRun(Kernels[Signature]):
@@ -53,7 +53,8 @@ class _DryRun(Kernels[Signature]):
 def require_affordable(program: Program, *, on_reference: bool) -> None:
     """Raises the error that running the program would, that of an intermediate included."""
     sizes = [prod(signature.shape) for signature in program.signatures.values()]
-    if max(len(sizes), *sizes, 0) <= _HARMLESS and limits.current() == limits.Limits():
+    small = len(sizes) <= 16 and max(sizes, default=0) <= _HARMLESS
+    if small and limits.current() == limits.Limits():
         return
     _DryRun(on_reference=on_reference).spend(sum(sizes))
     evaluate(program, _DryRun(on_reference=on_reference))

@@ -58,7 +58,7 @@ def array_words(value: Any, dtype: Format | None = None) -> Words:
 
 
 def _from_torch(torch: Any, tensor: Any) -> Any:
-    tensor = tensor.detach().cpu().resolve_neg()
+    tensor = tensor.detach().cpu().clone()  # a clone has real memory, with no lazy zero or sign
     dtype = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
     if dtype is None:
         if tensor.is_floating_point():

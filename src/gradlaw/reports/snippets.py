@@ -53,7 +53,8 @@ _TORCH = {
     "pad": "F.pad({0}, {flat_widths})",
     "unfold": "{0}.unfold({axis}, {span}, {stride})[..., ::{dilation}].movedim(-1, {axis} + 1)",
     "gather": "{0}.index_select({axis}, {0}.new_tensor({indices}, dtype=torch.long))",
-    "scatter": "{0}.new_zeros({result}).index_add({axis}, {0}.new_tensor({indices}, dtype=torch.long), {0})",
+    "scatter": "{0}.new_zeros({result}).index_add({axis},"
+    " {0}.new_tensor({indices}, dtype=torch.long), {0})",
     "fold": "{0}.new_zeros({result}).index_add({axis}, {0}.new_tensor({lanes}, dtype=torch.long),"
     " {0}.reshape({merged}))",
     "max_pool": "F.max_pool2d({0}, {size}, {stride}, {padding}, {dilation})",
@@ -84,7 +85,8 @@ _JAX = {
     "unfold": "jnp.take({0}, jnp.array({lanes}), {axis}).reshape({result})",
     "gather": "jnp.take({0}, jnp.array({indices}, int), {axis})",
     "scatter": "jnp.zeros({result}, {0}.dtype).at[{before}jnp.array({indices}, int)].add({0})",
-    "fold": "jnp.zeros({result}, {0}.dtype).at[{before}jnp.array({lanes})].add({0}.reshape({merged}))",
+    "fold": "jnp.zeros({result}, {0}.dtype).at[{before}jnp.array({lanes})]"
+    ".add({0}.reshape({merged}))",
     "max_pool": "jax.lax.reduce_window({0}, -inf, jax.lax.max, (1, 1, {size}, {size}),"
     " (1, 1, {stride}, {stride}), [(0, 0)] * 2 + [({padding}, {padding})] * 2,"
     " window_dilation=(1, 1, {dilation}, {dilation}))",

@@ -128,5 +128,4 @@ def _probed(workers: Workers, request: Request, jobs: list[Job], progress: Progr
     if PROGRAM in ops:
         ops |= request.selection.program_ops(workers.greeting)
     formats = list(dict.fromkeys(job.dtype for job in jobs))
-    brief = workers.greeting.compiles and request.budget.name == "quick"
-    return probe(workers, ops, formats, progress, brief=brief)
+    return probe(workers, ops, formats, progress, quick=request.budget.name == "quick")

@@ -49,7 +49,7 @@ def home_of(op: str) -> int:
 
 
 def _probe_op(
-    op: str, dtype: Format, known: Profile, refusals: bool, brief: bool, bench: Bench
+    op: str, dtype: Format, known: Profile, refusals: bool, breadth: int, bench: Bench
 ) -> Iterator[Findings]:
     found = Findings()
     if op in bench.hung_in_probe or len(bench.hung_in_probe) >= MOST_HANGS:
@@ -60,7 +60,9 @@ def _probe_op(
             found.measured_ulps[op, dtype] = worst
             known = found.profile
         examiner = Examiner(bench.backend, known)
-        for departures in probe_conventions(examiner, op, dtype, refusals=refusals, brief=brief):
+        for departures in probe_conventions(
+            examiner, op, dtype, refusals=refusals, breadth=breadth
+        ):
             found.departures |= departures
     except BackendFailure:
         found.unanswered.add(op)
@@ -79,14 +81,15 @@ def probe(
     formats: Sequence[Format],
     progress: Progress,
     *,
-    brief: bool = False,
+    quick: bool = False,
 ) -> Findings:
     """Probes those of `ops` and `formats` that the backend lists."""
     greeting = workers.greeting
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     findings = Findings(formats=formats)
+    breadth = (0 if quick else 1) if greeting.compiles else 2
     tasks = [
-        Task(partial(_probe_op, op, dtype, SPEC, dtype is first, brief), home_of(op))
+        Task(partial(_probe_op, op, dtype, SPEC, dtype is first, breadth), home_of(op))
         for op in FORWARD_OPS
         if op in ops and op in greeting.ops
         # A cast's conventions belong to the format that it goes to, which may be any.
@@ -99,7 +102,7 @@ def probe(
         findings.include(found)
         progress("probing", done, len(tasks))
     between = [
-        partial(_probe_op, PROGRAM, dtype, findings.profile, False, brief) for dtype in formats
+        partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth) for dtype in formats
     ]
     for found in workers.run([Task(run, home) for home, run in enumerate(between)]):
         findings.include(found)
