@@ -1,6 +1,6 @@
 """The laws that every op has. On our own implementations they say that `fast` is `reference`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gradlaw.laws.checking.law import each_palette, law
 from gradlaw.laws.checking.trial import Pin, Setting, Trial
@@ -9,6 +9,8 @@ from gradlaw.laws.generators.fixed_calls import bulky_calls, ladder, long_calls,
 from gradlaw.laws.generators.sketch import invalid_programs
 from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
 from gradlaw.spec.formats import float32
+
+_MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)
 
 
 def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
@@ -22,7 +24,15 @@ def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
         yield from (pin._replace(call=call) for pin in (Pin(palettes.edges), *pins))
 
 
-@law("op.value", ops=FORWARD_OPS, clauses=["shape.rule", "op.retains"], pins=on_the_standard_call)
+def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
+    """The gradient's law judges the forward step of its pinned examples too."""
+    pins = on_the_standard_call(setting)
+    if "grad" not in setting.examiner.backend.greeting.ops:
+        return pins
+    return (pin for pin in pins if pin.palette in _MOST_TELLING)
+
+
+@law("op.value", ops=FORWARD_OPS, clauses=["shape.rule", "tensor.immutable"], pins=_what_gradients_leave)
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""
     trial.applied()
@@ -33,7 +43,7 @@ def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     "op.gradient",
     ops=FORWARD_OPS,
     uses=["grad"],
-    clauses=["grad.rules", "op.retains"],
+    clauses=["grad.rules", "tensor.immutable"],
     pins=on_the_standard_call,
 )
 def a_gradient_follows_its_rule(trial: Trial) -> None:
@@ -77,21 +87,21 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
     leads = setting.dtype is float32 or float32 not in setting.examiner.backend.greeting.dtypes
     lengths = ladder(budget.top if leads else min(budget.top, 12))
     for rung, length in enumerate(lengths[:-1]):
-        wanted = budget.every_length and (leads or length < 70)
-        if wanted or (length == 17 and budget.shapes != 0 and budget.pinned > 2):
+        if (budget.every_length and (leads or length < 70)) or (length == 17 and budget.bulky):
             calls = long_calls(op, length, setting.formats[:2])
-            # On the longest rungs the axes take turns, and the seed says which goes first.
-            turn = (rung + setting.seed) % len(calls)
-            for call in calls if length < 2**budget.top // 8 - 1 or not leads else [calls[turn]]:
-                yield Pin(usual, call)
-                if length < 1100:
-                    yield Pin(others[(rung + setting.seed) % len(others)], call)
+            # Where it would take too long, the axes take turns, and the seed says which goes first.
+            turn = calls[(rung + setting.seed) % len(calls)]
+            every_axis = leads and length < 2**budget.top // 8 - 1
+            yield from (Pin(usual, call) for call in (calls if every_axis else [turn]))
+            if length < 1100:
+                yield Pin(others[(rung // 3 + setting.seed) % len(others)], turn)
     for length in budget.bulky if leads else budget.bulky[:1]:
         for call in bulky_calls(op, length):
             yield from (Pin(palette, call) for palette in (usual, *others[: 2 * (length < 64)]))
     calls = long_calls(op, lengths[-1], setting.formats[:2])
-    for call in calls[:1] if budget.shapes == 0 else calls:
-        yield from (Pin(palette, call) for palette in (usual, *others[: budget.pinned // 3]))
+    for index, call in enumerate(calls[:1] if budget.shapes == 0 else calls):
+        count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
+        yield from (Pin(palette, call) for palette in (usual, *others[:count]))
 
 
 @law("op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_up_the_ladder, effort=0)

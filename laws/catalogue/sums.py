@@ -36,7 +36,7 @@ def equal_shapes_keep_every_word(trial: Trial) -> None:
     trial.same(ops.sum_to_size(x, shape=x.shape), x)
 
 
-@law("sum_to_size.retains", ops=["sum_to_size"], clauses=["op.sum_to_size", "op.retains"])
+@law("sum_to_size.retains", ops=["sum_to_size"], clauses=["op.sum_to_size", "tensor.immutable"])
 def the_input_is_left_as_it_was(trial: Trial) -> None:
     """`sum_to_size` leaves its input as it was, whether it succeeds or not."""
     x = trial.tensor()

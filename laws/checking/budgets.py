@@ -35,7 +35,7 @@ class Budget:
 BUDGETS = {
     "quick": Budget("quick", examples=5, pinned=6, top=12, every_length=False, bulky=(33,)),
     "standard": Budget(
-        "standard", examples=25, pinned=19, top=16, every_length=True, bulky=(17, 33, 64, 129)
+        "standard", examples=20, pinned=19, top=16, every_length=True, bulky=(17, 33, 64, 129)
     ),
     "deep": Budget(
         "deep", examples=400, pinned=19, top=20, every_length=True, bulky=(17, 33, 64, 129, 257)

@@ -18,6 +18,7 @@ from gradlaw.reference.arithmetic import WordArithmetic
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
+from gradlaw.spec.families import MAXIMA
 from gradlaw.spec.formats import Format, bfloat16, float16, float32
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import convert
@@ -114,7 +115,9 @@ def likely_cause(hearings: Sequence[Hearing], profile: Profile) -> str:
             if other.departures.keys() < profile.departures.keys():
                 return f"matches the spec's {label}, though the profile says otherwise"
             return f"matches the convention {label}, which the profile does not declare"
-    for label, model in _models(fault.actual.dtype):
+    for label, model in (
+        _models(fault.actual.dtype) if shrunk.program.ops.isdisjoint(MAXIMA) else ()
+    ):
         if all(_matches(model, hearing) for hearing in hearings):
             return f"matches {label}"
     return _constant_factor(hearings[-1]) or ""

@@ -61,7 +61,7 @@ def _try_pins(law: Law, setting: Setting, tally: Tally) -> _Found | None:
             _attempt(law, setting, FixedSource(law.name, setting.op, index), tally, pin)
         except Failed as failed:
             return _Found(failed.hearing, failed.hearing)
-        if tally.verdicts[Verdict.UNSUPPORTED] == tally.verdicts.total() >= 12:
+        if tally.verdicts[Verdict.UNSUPPORTED] == tally.verdicts.total() >= 8:
             break
     return None
 

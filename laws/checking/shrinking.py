@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from gradlaw.backends.adapter import structure
 from gradlaw.laws.checking import cropping
 from gradlaw.laws.checking.examiner import Examiner, Hearing
 from gradlaw.laws.judge.comparing import flat_words
@@ -19,6 +20,7 @@ from gradlaw.spec.words import Words
 # Below this length, a fault that needs its elements is no sign of a switch between kernels.
 _LEAST_THRESHOLD = 12
 _WORDS_TRIED_ALONE = 16
+_KEPT_FOR_WORDS = 12
 
 
 def kind(hearing: Hearing) -> Aspect | None:
@@ -31,7 +33,7 @@ class Shrinker:
 
     def __init__(self, examiner: Examiner, failing: Hearing, cases: int, seconds: float) -> None:
         self.examiner, self.best = examiner, failing
-        self.cases_left, self.deadline = cases, time.monotonic() + seconds
+        self.cases_left, self.deadline = float(cases), time.monotonic() + seconds
 
     @property
     def program(self) -> Program:
@@ -44,7 +46,8 @@ class Shrinker:
     def attempt(self, program: Program | None) -> bool:
         if program is None or self.is_spent or program == self.program:
             return False
-        self.cases_left -= 1
+        # New words in the same shapes cost a compiling backend next to nothing.
+        self.cases_left -= 0.125 if structure(program) == structure(self.program) else 1
         hearing = self.examiner.hear(program)
         if kind(hearing) is not kind(self.best):
             return False
@@ -66,6 +69,7 @@ class Shrinker:
                 or self.any_of(cropping.with_smaller_parameters(self.program))
             ):
                 pass
+            self.cases_left = max(self.cases_left, _KEPT_FOR_WORDS)
             if not [name for name in self.program.inputs if self.simplify(name)]:
                 break
         return self.best

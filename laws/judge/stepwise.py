@@ -7,7 +7,9 @@ import numpy as np
 
 from gradlaw.engine.interpreter import Interpreter
 from gradlaw.engine.tensor import Tensor
+from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
+from gradlaw.laws.judge.comparing import flat_words, is_nan
 from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.gradient_models import GradientModel, backward_kernels
 from gradlaw.laws.judge.lifting import Altered, enclosure_of, lifted
@@ -56,6 +58,9 @@ class Walk:
         operands = self.machine.operands(step)
         values = [_plain(enclosure_of(x)) if isinstance(x, Tensor) else x for x in operands]
         allowed = model.enclose(values)
+        if step.op == "pow":  # IEEE 754 owes 1 for pow(NaN, 0) and pow(1, NaN) only if it is quiet
+            for words in filter(None, map({**self.program.inputs, **self.shown}.get, step.names)):
+                allowed = replace(allowed, nan=allowed.nan | _is_signalling(words))
         carried = self.observed(step, allowed)
         kept = self.profile.value("intermediates", PROGRAM, signature.dtype)
         if kept == "wide" or (kept == "contracted" and step.op in ("mul", "div")):
@@ -87,6 +92,11 @@ class Walk:
 
     def carry(self, step: Step, recorded: Tensor, carried: Enclosure) -> None:
         self.machine.define(step.out, Altered(lambda _: carried)(recorded))
+
+
+def _is_signalling(words: Words) -> Array:
+    flat, dtype = flat_words(words), words.dtype
+    return np.asarray(is_nan(flat, dtype) & (flat & dtype.nan != dtype.nan)).reshape(words.shape)
 
 
 def _plain(x: Enclosure) -> Enclosure:

@@ -1,6 +1,6 @@
 """Finds an op's conventions: for each, the first value whose model accepts the witnesses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from gradlaw.backends.base import BackendFailure
 from gradlaw.laws.checking.examiner import Examiner, Hearing
@@ -9,6 +9,7 @@ from gradlaw.laws.judge.profile import Profile, Scope
 from gradlaw.laws.judge.verdicts import Aspect, Verdict
 from gradlaw.laws.probing.witnesses import PROBING_ORDER, Witnesses
 from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
+from gradlaw.spec.families import ARITHMETIC, FORWARD_OPS, MOVES, REPEATS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 
@@ -40,6 +41,22 @@ def probe_conventions(
         hearings = [_heard(examiner.under(options[0]), case) for case in witnesses.of(name)]
         profile = _best_fit(options, [hearing for hearing in hearings if hearing.reply])
         yield {scope: profile.departures[scope] for scope in scopes if scope in profile.departures}
+
+
+def flushing_throughout(
+    profile: Profile, ops: Collection[str], formats: Sequence[Format]
+) -> dict[Scope, str]:
+    """If addition and multiplication flush, so may whatever is computed with them.
+
+    No set of witnesses reaches every intermediate of a formula or a gradient.
+    """
+    return {
+        Scope("subnormals", op, dtype): "flushed"
+        for dtype in formats
+        if all(profile.value("subnormals", op, dtype) == "flushed" for op in ("add", "mul"))
+        for op in FORWARD_OPS
+        if op in ops and op not in (*ARITHMETIC, "neg") and (op in REPEATS or op not in MOVES)
+    }
 
 
 def _heard(examiner: Examiner, case: Program) -> Hearing:

@@ -129,12 +129,12 @@ class Witnesses:
 
     def subnormals(self) -> Iterator[Program]:
         if self.op == "cast":
-            yield from self.cast_into(p.tiny, self.others)
+            yield from self.cast_into(_subnormal, self.others)
             yield from self.cast_into(lambda dice: _subnormal_in(self.dtype, dice), self.others)
             return
         if self.op not in MOVES:
-            yield from self.cases(self.standard, p.tiny, p.counting)
-            yield from self.cases(self.standard, p.tiny)
+            yield from self.cases(self.standard, _subnormal, p.counting)
+            yield from self.cases(self.standard, _subnormal)
         if self.op in ("exp", "sigmoid", *SOFTMAXES):
             yield from self.cases(self.standard, _underflowing)
         if self.op == "pow":
@@ -181,6 +181,10 @@ def _largest(dice: Dice) -> Array:
 
 def _underflowing_mean(dice: Dice) -> Array:
     return np.where(np.arange(dice.size) % 5, np.uint64(0), np.uint64(dice.dtype.sign_bit + 1))
+
+
+def _subnormal(dice: Dice) -> Array:
+    return _subnormal_in(dice.dtype, dice)
 
 
 def _subnormal_in(dtype: Format, dice: Dice) -> Array:
