@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from gradlaw.laws.checking import budgets
 from gradlaw.laws.checking.law import each_palette, law
 from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.fixed_calls import bulky_calls, ladder, long_calls, standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs
 from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
-from gradlaw.spec.formats import float32
 
 _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)
 
@@ -32,7 +32,12 @@ def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
     return (pin for pin in pins if pin.palette in _MOST_TELLING)
 
 
-@law("op.value", ops=FORWARD_OPS, clauses=["shape.rule", "tensor.immutable"], pins=_what_gradients_leave)
+@law(
+    "op.value",
+    ops=FORWARD_OPS,
+    clauses=["shape.rule", "tensor.immutable"],
+    pins=_what_gradients_leave,
+)
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""
     trial.applied()
@@ -84,7 +89,7 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
     usual = palettes.positive if op in FUNCTIONS else palettes.integers
     others = [palettes.one_nan, palettes.ordinary, palettes.runs]
     others += [palettes.ties, palettes.negative] if op in MAXIMA else [palettes.one_infinity]
-    leads = setting.dtype is float32 or float32 not in setting.examiner.backend.greeting.dtypes
+    leads = budgets.leads(setting.dtype, setting.examiner.backend)
     lengths = ladder(budget.top if leads else min(budget.top, 12))
     for rung, length in enumerate(lengths[:-1]):
         if (budget.every_length and (leads or length < 70)) or (length == 17 and budget.bulky):

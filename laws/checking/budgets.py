@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gradlaw.backends.base import Backend
+from gradlaw.spec.formats import Format, float32
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,20 @@ class Budget:
     shrinks: int = 300
     """Cases for shrinking one failure."""
 
-    def fitted(self, backend: Backend) -> "Budget":
+    def fitted(self, backend: Backend, dtype: Format) -> "Budget":
         if backend.is_ours:  # `reference` takes part in every case, at microseconds an element
             return replace(self, **_OURS[self.name])
         if backend.greeting.compiles:
-            return replace(self, **_COMPILING[self.name])
+            fewer = replace(self, **_COMPILING[self.name])
+            every_shape = leads(dtype, backend) or self.name == "deep"
+            return fewer if every_shape else replace(fewer, shapes=0, bulky=())
         return self
+
+
+def leads(dtype: Format, backend: Backend) -> bool:
+    """Whether this format gets the most shapes: float32, or else the backend's first."""
+    listed = backend.greeting.dtypes
+    return dtype is (float32 if float32 in listed else listed[0])
 
 
 BUDGETS = {

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gradlaw.laws.checking.trial import Tally
 from gradlaw.laws.judge.judging import refused_step
-from gradlaw.laws.judge.stepwise import derivative_order
+from gradlaw.laws.judge.stepwise import derivative_orders
 from gradlaw.laws.judge.verdicts import Aspect, Fault, Verdict
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import Format
@@ -33,7 +33,7 @@ def _blame(program: Program, fault: Fault) -> tuple[tuple[str, ...], str]:
         refused = refused_step(program)
         return ((refused.op,) if refused else ()), "refusal"
     step = steps.get(fault.name, program.steps[-1])
-    order = min(derivative_order(program, step.out), 2) if step.op == "grad" else 0
+    order = min(derivative_orders(program)[step.out], 2) if step.op == "grad" else 0
     if order == 0 and all(name in program.outputs or name in program.inputs for name in step.names):
         return (step.op,), _DIRECTIONS[0]
     involved = program.ancestors(step.names[:1] if order else [step.out])

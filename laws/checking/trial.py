@@ -20,6 +20,7 @@ from gradlaw.laws.judge.judging import conventions_needed, violation
 from gradlaw.laws.judge.verdicts import Aspect, Fault, Verdict
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
+from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import exact_value
@@ -86,7 +87,9 @@ class Trial(Sketch):
         self.is_plain = bool(pin.call)
         """Whether to keep to the op's standard call, with no views."""
         if setting.budget.shapes is not None:
-            shape = 0 if pin.palette else source.integer(0, setting.budget.shapes)
+            pool = setting.budget.shapes
+            pool = min(1 + 6 * pool, 99) if setting.op == PROGRAM else pool
+            shape = 0 if pin.palette else source.integer(0, pool)
             self.draw = FixedSource(setting.seed if shape else 0, setting.op, shape)
             self.is_plain |= shape == 0
         self._heard: Hearing | None = None

@@ -36,14 +36,16 @@ from gradlaw.spec.shapes import Signature
 from gradlaw.spec.values import Value
 
 
-def backward_kernels(profile: Profile) -> Enclosing:
+def backward_kernels(profile: Profile, order: int) -> Enclosing:
     """One backward pass runs through all of a program's ops, so it has all their conventions."""
     departures = {(scope.convention, value) for scope, value in profile.departures.items()}
+    # The gradient of a sum's gradient is that sum again.
+    sums_again = order > 1 and ("accumulator", "narrow") in departures
     return Enclosing(
         hidden=True,
         flushes=("subnormals", "flushed") in departures,
         saturates=("overflow", "saturates") in departures,
-        narrow=("gradient_accumulator", "narrow") in departures,
+        narrow=("gradient_accumulator", "narrow") in departures or sums_again,
         ulps=profile.budgets,
     )
 
@@ -58,6 +60,11 @@ _FROM_THE_RESULT: dict[str, Callable[[int, Value, Value, Value], Value]] = {
     "log_softmax": lambda axis, g, x, y: g - ops.exp(y) * _kept(ops.sum_along(g, axis=axis), axis),
     "logsumexp": lambda axis, g, x, y: _kept(g, axis) * ops.exp(x - _kept(y, axis)),
 }
+
+
+def _widest_tanh_rule(g: Value, x: Value, y: Value) -> Value:
+    """Of the usual forms of g·(1 - y²), this one's own derivative cancels most."""
+    return (g + g * y) * (1 - y)
 
 
 def _guarded_cotangent(cotangent: Enclosure) -> Enclosure:
@@ -95,6 +102,9 @@ class GradientModel:
             result = self.softmax_family(tensors[0])
         elif isinstance(self.op, Widened):
             result = self.op.formula(self.guarded(tensors[0]) if name in NORMS else tensors[0])
+        elif name == "tanh":
+            y = enclosure_of(ops.tanh(self.guarded(tensors[0])))
+            result = Given(y, _widest_tanh_rule)(tensors[0])
         elif name == "pow":
             result = self.power(*tensors)
         else:

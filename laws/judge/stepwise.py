@@ -19,21 +19,21 @@ from gradlaw.spec.program import Program, Step
 from gradlaw.spec.words import Words
 
 
-def derivative_order(program: Program, name: str) -> int:
-    """How many `grad` steps deep the named value is."""
+def derivative_orders(program: Program) -> dict[str, int]:
+    """How many `grad` steps deep each value is."""
     orders = dict.fromkeys(program.inputs, 0)
     for step in program.steps:
         orders[step.out] = max(orders[operand] for operand in step.names)
         if step.op == "grad":
             orders[step.out] = max(orders[step.out], orders[step.names[0]] + 1)
-    return orders[name]
+    return orders
 
 
 class Walk:
     def __init__(self, program: Program, shown: Mapping[str, Words], profile: Profile) -> None:
         self.program, self.shown, self.profile = program.resolved(), shown, profile
-        self.signatures = program.signatures
-        self.kernels = backward_kernels(profile)
+        self.signatures, self.orders = program.signatures, derivative_orders(program)
+        self.kernels = backward_kernels(profile, max(self.orders.values()))
         inputs = {
             name: lifted(Enclosure.of_words(words), self.kernels)
             for name, words in program.inputs.items()
@@ -76,7 +76,7 @@ class Walk:
         recorded = self.machine.result(step)
         bounded = enclosure_of(recorded)
         allowed = self.kernels.saturated(_plain(bounded)).in_format()
-        if derivative_order(self.program, step.out) > 1:
+        if self.orders[step.out] > 1:
             # Libraries differ in which zeros they compute with, and 0 · inf is NaN.
             values = map(enclosure_of, self.machine.values.values())
             special = any((x.nan | x.has_infinity).any() for x in values)

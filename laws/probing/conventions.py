@@ -9,12 +9,20 @@ from gradlaw.laws.judge.profile import Profile, Scope
 from gradlaw.laws.judge.verdicts import Aspect, Verdict
 from gradlaw.laws.probing.witnesses import PROBING_ORDER, Witnesses
 from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
-from gradlaw.spec.families import ARITHMETIC, FORWARD_OPS, MOVES, REPEATS
+from gradlaw.spec.families import ARITHMETIC, BINARY, FORWARD_OPS, FUSED, MOVES, REPEATS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 
 # Until its own turn, each of these is left open, so that it cannot spoil another's witness.
 _LEFT_OPEN = ("zero_sum", "zero_tie", "zero_gradient", "nan_gradient")
+
+TELLING_OPS = ("add", "mul")
+_INHERITED = {
+    ("subnormals", "flushed"): [
+        op for op in FORWARD_OPS if op not in (*ARITHMETIC, "neg", *MOVES) or op in REPEATS
+    ],
+    ("gradient_accumulator", "narrow"): [*BINARY, *FUSED, "matmul"],
+}
 
 
 def probe_conventions(
@@ -43,19 +51,18 @@ def probe_conventions(
         yield {scope: profile.departures[scope] for scope in scopes if scope in profile.departures}
 
 
-def flushing_throughout(
-    profile: Profile, ops: Collection[str], formats: Sequence[Format]
-) -> dict[Scope, str]:
-    """If addition and multiplication flush, so may whatever is computed with them.
+def implied(profile: Profile, ops: Collection[str], formats: Sequence[Format]) -> dict[Scope, str]:
+    """What holds for `add` and `mul` may hold for whatever is computed with them.
 
     No set of witnesses reaches every intermediate of a formula or a gradient.
     """
     return {
-        Scope("subnormals", op, dtype): "flushed"
+        Scope(name, op, dtype): value
+        for (name, value), heirs in _INHERITED.items()
         for dtype in formats
-        if all(profile.value("subnormals", op, dtype) == "flushed" for op in ("add", "mul"))
-        for op in FORWARD_OPS
-        if op in ops and op not in (*ARITHMETIC, "neg") and (op in REPEATS or op not in MOVES)
+        if all(profile.value(name, op, dtype) == value for op in TELLING_OPS)
+        for op in heirs
+        if op in ops
     }
 
 

@@ -21,6 +21,12 @@ _ROW = (p.EDGE_COUNT**2,)
 _LONG = 67
 _LN2 = 0.6931471805599453
 
+_OVERLAPPING = {
+    **{op: [call(op, (1, 2, 8, 8), size=4, stride=1)] for op in ("max_pool", "avg_pool")},
+    "unfold": [call("unfold", (24,), axis=0, size=12, stride=1)],
+    "fold": [call("fold", (13, 12), axis=0, size=12, stride=1, extent=24)],
+    "mean": [call("mean", (7,))],
+}
 # Sums of one term, and gradients with nothing to sum.
 _ODD_CALLS = {
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
@@ -99,14 +105,13 @@ class Witnesses:
     def long(self) -> list[Call]:
         """Calls whose sums have many terms, forward and backward."""
         calls = [] if self.op in UNARY else long_calls(self.op, _LONG, self.others)
-        if self.op in ("max_pool", "avg_pool"):
-            calls = [call(self.op, (1, 2, 8, 8), size=4, stride=1), *calls]
-        return [*self.standard, *calls[: 0 if self.breadth == 0 else 3]]
+        calls = [*_OVERLAPPING.get(self.op, ()), *calls]
+        return [*self.standard, *calls[: (0, 2, 4)[self.breadth]]]
 
     @cached_property
     def varied(self) -> list[Call]:
         """A library may take one path for a single element, and others for other shapes."""
-        single = long_calls(self.op, 1, self.others[:1])[: 1 + 2 * self.breadth]
+        single = long_calls(self.op, 1, self.others[:1])[: (1, 2, 5)[self.breadth]]
         if self.breadth < 2:
             return [*self.long, *single]
         source = FixedSource("varied", self.op)
@@ -204,11 +209,12 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "nan_payload": lambda w: w.cases(w.varied, _payloads),
     "accumulator": lambda w: [
         *w.cases(w.long, p.positive, times=4),
+        *w.cases(w.standard, p.huge, times=4 if w.op in MEANS else 0),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
     ],
     "convolution": lambda w: w.cases([call(w.op, (2, 16, 8, 8), (16, 16, 3, 3))], p.integers),
     "gradient_accumulator": lambda w: w.cases(w.long, p.counting, cotangent=p.positive, times=4),
-    "mean": lambda w: w.cases(w.long, p.integers, times=8),
+    "mean": lambda w: w.cases(w.long, p.integers, times=12),
     "zero_sum": Witnesses.zero_sum,
     "zero_tie": lambda w: w.cases(w.varied, p.zeros, times=4),
     "tie_gradient": lambda w: w.cases(w.standard, _tied, cotangent=p.counting),

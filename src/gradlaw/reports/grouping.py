@@ -45,11 +45,17 @@ def _built_on(op: str) -> frozenset[str]:
     )
 
 
-def _explains(lead: Failure, other: Failure) -> bool:
+def _explains(group: Group, result: Result, other: Failure) -> bool:
+    lead = group.failure
     (lead_ops, lead_direction), (ops, direction) = lead.blamed, other.blamed
     alike = lead.fault.aspect is other.fault.aspect
     if lead_ops == ops and lead_direction == direction:
         return alike
+    # A primitive explains a composite only in the formats, and at the sizes, where it fails itself.
+    if all(member.dtype is not result.dtype for member in (group.lead, *group.others)):
+        return False
+    if lead.threshold and size_of(other.case.program)[1] <= lead.threshold:
+        return False
     if len(lead_ops) != 1 or "refusal" in (lead_direction, direction):
         return False
     if _DIRECTIONS.index(lead_direction) > _DIRECTIONS.index(direction):
@@ -77,7 +83,7 @@ def grouped(results: Sequence[Result]) -> list[Group]:
     failures = [(result, result.failure) for result in results if result.failure]
     groups: list[Group] = []
     for result, failure in sorted(failures, key=lambda pair: _simplest_first(*pair)):
-        group = next((g for g in groups if _explains(g.failure, failure)), None)
+        group = next((g for g in groups if _explains(g, result, failure)), None)
         if group:
             group.others.append(result)
         else:

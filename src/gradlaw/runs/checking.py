@@ -63,9 +63,9 @@ def _check_jobs(
     jobs: Sequence[Job], request: Request, profile: Profile, bench: Bench
 ) -> Iterator[Result]:
     backend = bench.backend
-    examiner, budget = Examiner(backend, profile), request.budget.fitted(backend)
+    examiner = Examiner(backend, profile)
     for job in jobs:
-        law = LAWS[job.law]
+        law, budget = LAWS[job.law], request.budget.fitted(backend, job.dtype)
         if bench.hung & {job.op, *law.uses} or len(bench.hung) >= MOST_HANGS:
             reason = f"not run, because {', '.join(sorted(bench.hung))} hung"
             yield _not_run(job, Verdict.INCONCLUSIVE, reason)

@@ -7,7 +7,7 @@ from functools import partial
 from gradlaw.backends.base import BackendFailure
 from gradlaw.laws.checking.examiner import Examiner
 from gradlaw.laws.judge.profile import SPEC, Profile, Scope
-from gradlaw.laws.probing.conventions import flushing_throughout, probe_conventions
+from gradlaw.laws.probing.conventions import TELLING_OPS, implied, probe_conventions
 from gradlaw.laws.probing.summation import summation_order
 from gradlaw.laws.probing.ulps import budget_for, measure_ulps
 from gradlaw.runs.workers import Bench, Task, Workers
@@ -17,8 +17,6 @@ from gradlaw.spec.formats import Format
 
 MOST_HANGS = 3
 """After this many ops have hung, a worker stops waiting for the rest."""
-
-_TELL_OF_FLUSHING = ("add", "mul")
 
 Progress = Callable[[str, int, int], None]
 """Told the stage, how much of it is done, and of how much."""
@@ -93,7 +91,7 @@ def probe(
     tasks = [
         Task(partial(_probe_op, op, dtype, SPEC, dtype is first, breadth), home_of(op))
         for op in FORWARD_OPS
-        if op in greeting.ops and (op in ops or op in _TELL_OF_FLUSHING)
+        if op in greeting.ops and (op in ops or op in TELLING_OPS)
         # A cast's conventions belong to the format that it goes to, which may be any.
         for dtype in (greeting.dtypes if op == "cast" else formats)
         for first in formats[:1]
@@ -103,7 +101,7 @@ def probe(
     for done, found in enumerate(workers.run(tasks), 1):
         findings.include(found)
         progress("probing", done, len(tasks))
-    findings.departures |= flushing_throughout(findings.profile, set(ops) & greeting.ops, formats)
+    findings.departures |= implied(findings.profile, set(ops) & greeting.ops, formats)
     between = [
         partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth) for dtype in formats
     ]
