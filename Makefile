@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: check test lint zoo
+
+## Runs the laws across reference and fast.
+check: $(VENV)/installed
+	$(BIN)/gradlaw check
+
+## Runs the linters and every test.
+test: lint
+	$(BIN)/pytest --numprocesses auto --dist worksteal -q -rs
+
+lint: $(VENV)/installed-for-development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+## Checks every planted fault and every correct backend, at the standard budget.
+zoo: $(VENV)/installed-for-development
+	$(BIN)/python benchmarks/zoo.py
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/installed-for-development: $(VENV)/installed requirements-dev.txt
+	$(INSTALL) --requirement requirements-dev.txt
+	touch $@
