@@ -6,8 +6,9 @@ from operator import mul
 from typing import Any
 
 from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Trial
+from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.spec import ops
 from gradlaw.spec.formats import float16, float32, float64
@@ -37,8 +38,9 @@ _PAIRS: dict[str, tuple[str, Adjoint]] = {
 _EXACT = (float64, float32, float16)
 
 
-def _once(setting: object) -> list[Pin]:
-    return [Pin(palettes.integers)]
+def _once(setting: Setting) -> list[Pin]:
+    """The standard call has equal extents, between which a wrong axis can hide."""
+    return [Pin(palettes.integers, call) for call in standard_calls(setting.op, setting.formats)]
 
 
 def _inner_products_agree(trial: Trial, x: Term, image: Term, y: Term, pulled: Term) -> None:

@@ -111,7 +111,7 @@ def likely_cause(hearings: Sequence[Hearing], profile: Profile) -> str:
     if profile.exact and _passes(shrunk, loosened):
         return "is within the freedoms of --profile spec"
     for label, other in _other_conventions(shrunk.program, loosened):
-        if _passes(shrunk, other):
+        if all(_passes(hearing, other) for hearing in hearings):
             if other.departures.keys() < profile.departures.keys():
                 return f"matches the spec's {label}, though the profile says otherwise"
             return f"matches the convention {label}, which the profile does not declare"

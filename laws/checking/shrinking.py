@@ -21,6 +21,7 @@ from gradlaw.spec.words import Words
 _LEAST_THRESHOLD = 12
 _WORDS_TRIED_ALONE = 16
 _KEPT_FOR_WORDS = 12
+_SUBTLE = (Aspect.ZERO_SIGN, Aspect.SPECIAL)
 
 
 def kind(hearing: Hearing) -> Aspect | None:
@@ -49,7 +50,9 @@ class Shrinker:
         # New words in the same shapes cost a compiling backend next to nothing.
         self.cases_left -= 0.125 if structure(program) == structure(self.program) else 1
         hearing = self.examiner.hear(program)
-        if kind(hearing) is not kind(self.best):
+        # A fault that shows in a zero or a NaN is plainer still if it also shows in a number.
+        plainer = kind(hearing) is Aspect.VALUE and kind(self.best) in _SUBTLE
+        if kind(hearing) is not kind(self.best) and not plainer:
             return False
         self.best = hearing
         return True

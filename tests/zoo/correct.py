@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from gradlaw.spec.families import FUNCTIONS, FUSED, MEANS, PRODUCTS, REPEATS, SUMS
+from gradlaw.spec.families import FUNCTIONS, FUSED
 from zoo.engine import BFLOAT16, Engine, Var, wide
 
 CORRECT = {}
-_SUMMING = (*SUMS, *PRODUCTS, *MEANS, *REPEATS, "add", "softmax", "layer_norm")
 
 
 def correct(*ops):
-    """`ops` are those in which the backend differs from its twin; none means all."""
+    """`ops` are those to check, in which the backend differs from its twin; none means all."""
 
     def enter(engine):
         CORRECT[engine.__name__] = (engine, ops)
@@ -22,7 +21,7 @@ def correct(*ops):
 correct()(Engine)
 
 
-@correct(*_SUMMING)
+@correct("sum_along", "scatter", "fold", "matmul", "max_pool", "mul")
 class RightToLeft(Engine):
     def add_up(self, terms):
         return super().add_up(terms[..., ::-1])

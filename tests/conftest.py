@@ -1,0 +1,3 @@
+from gradlaw.runs.hypothesis_home import keep_hypothesis_out_of_the_working_folder
+
+keep_hypothesis_out_of_the_working_folder()

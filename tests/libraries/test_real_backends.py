@@ -1,0 +1,84 @@
+"""The adapters, on the real libraries at their pinned versions."""
+
+import shutil
+
+import pytest
+import torch
+
+import gradlaw as gl
+
+
+def results(backend, **options):
+    report = gl.check(backend, **{"budget": "quick", "dtypes": ["float32"], **options})
+    return report.to_json()["results"]
+
+
+def blamed(found):
+    return {op for result in found if "failure" in result for op in result["failure"]["ops"]}
+
+
+def judged(found):
+    return {result["op"] for result in found if result["verdict"] in ("exact", "allowed")}
+
+
+def test_torch_has_one_finding_in_float32():
+    found = results("torch")
+    assert blamed(found) == {"sum_to_size"}  # at rank 0 it turns -0.0 into +0.0
+    assert len(judged(found)) == 48
+
+
+def test_whether_torchs_sqrt_is_correctly_rounded_is_found():
+    x = torch.arange(1, 5000, dtype=torch.float32)
+    rounds_correctly = gl.tensor(x.sqrt()).words == gl.sqrt(gl.tensor(x)).words
+    found = results("torch", ops=["sqrt"], laws=["op.value"], exact=True)
+    assert blamed(found) == (set() if rounds_correctly else {"sqrt"})
+
+
+def test_jax_loses_nan_from_4096_elements():
+    (result,) = results("jax", ops=["max_along"], laws=["op.sizes"])
+    assert result["failure"]["passes_at"] == 4095
+    assert result["counterexample"]["expect"]["outputs"]["y"]["data"] == ["nan"]
+
+
+@pytest.mark.parametrize("backend", ["jax", "jax:jit"])
+def test_jax_is_not_alarmed_by_its_own_conventions(backend):
+    ops = ["div", "maximum", "tanh", "sum_along", "softmax"]
+    found = results(backend, ops=ops, laws=["op.value", "op.gradient", "op.second_derivative"])
+    assert (blamed(found), judged(found)) == (set(), set(ops))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "array-api:array_api_strict"])
+def test_a_library_with_no_autodiff_is_checked_on_the_rest(backend):
+    found = results(backend)
+    assert blamed(found) == set()
+    assert {"add", "matmul", "sum_to_size", "unfold"} <= judged(found)
+    assert {r["verdict"] for r in found if r["law"] == "op.gradient"} == {"unsupported"}
+
+
+def test_tinygrad_folds_times_zero(monkeypatch):
+    monkeypatch.setenv("DEV", "PYTHON")  # its CPU device needs clang
+    found = results("tinygrad", ops=["mul"], laws=["literal.leaf", "op.gradient"])
+    assert {r["law"]: r["verdict"] == "violation" for r in found} == {
+        "literal.leaf": True,
+        "op.gradient": False,
+    }
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_compiled_torch_gives_values_and_gradients():
+    found = results("torch:compile", ops=["neg"], laws=["op.gradient"], profile="spec")
+    assert [result["verdict"] for result in found] == ["exact"]
+
+
+def test_a_device_that_is_not_there_is_a_bad_request():
+    with pytest.raises(gl.BadRequest, match="cannot use the device 'nowhere'"):
+        gl.check("torch:nowhere")
+
+
+def test_one_op_of_an_adapter_can_be_replaced():
+    def unstable(x, axis):
+        return x.exp() / x.exp().sum(axis, keepdim=True)
+
+    library = gl.adapter("torch")
+    assert blamed(results(library.replace(softmax=unstable), ops=["softmax"])) == {"softmax"}
+    assert blamed(results(library, ops=["softmax"])) == set()

@@ -1,0 +1,106 @@
+"""What torch's gradcheck and assert_close make of a fault, used as a careful tester would.
+
+Both get 30 random calls of the faulty op, with literals, and assert_close gets special values and a
+long call too. Both keep their default tolerances. assert_close compares values and gradients with
+the correct twin's, and a call counts for gradcheck only if the twin passes it.
+"""
+
+import torch
+
+import gradlaw as gl
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import call, draw_call
+from gradlaw.laws.generators.fixed_calls import long_calls
+from gradlaw.laws.generators.sketch import one_call
+from gradlaw.laws.generators.sources import FixedSource
+from gradlaw.spec.cases import Outputs
+from gradlaw.spec.families import ARITHMETIC
+from zoo.engine import Engine, EngineAdapter, Var
+
+
+def _calls(op, source, formats):
+    calls = [draw_call(op, source, formats) for _ in range(30)]
+    if op in (*ARITHMETIC, "pow"):
+        calls += [call(op, *pair) for x in (2.0, 0.1, 0.0) for pair in ((x, (8,)), ((8,), x))]
+    return calls
+
+
+def _as_torch(words):
+    raw = torch.tensor(list(words.buffer), dtype=torch.uint8)
+    dtype = getattr(torch, words.dtype.name)
+    return raw.view(dtype) if words.size else torch.zeros(0, dtype=dtype)
+
+
+def by_assert_close(fault):
+    source, dtype = FixedSource(fault.op), getattr(gl, fault.dtype)
+    faulty, twin = EngineAdapter(fault.engine()), EngineAdapter(Engine())
+    calls = _calls(fault.op, source, [gl.bfloat16]) + long_calls(fault.op, 1000, [gl.bfloat16])
+    for valid in calls:
+        for palette in (palettes.ordinary, palettes.specials):
+            program = one_call(valid, dtype, source, [palette], palettes.ordinary)
+            given, expected = faulty.answer(program), twin.answer(program)
+            if not isinstance(given, Outputs):
+                return True
+            try:
+                for name, words in expected.values.items():
+                    assert given.values[name].shape == words.shape
+                    actual = _as_torch(given.values[name])
+                    torch.testing.assert_close(actual, _as_torch(words), equal_nan=True)
+            except AssertionError:
+                return True
+    return False
+
+
+def _lifted(function, engine):
+    """A function of Vars to a list of Vars, as a torch function with the engine's own gradients."""
+
+    class Lifted(torch.autograd.Function):
+        @staticmethod
+        def forward(context, *tensors):
+            context.save_for_backward(*tensors)
+            results = function(*(Var(x.detach().numpy().copy()) for x in tensors))
+            return tuple(torch.tensor(y.value.copy()) for y in results)
+
+        @staticmethod
+        def backward(context, *cotangents):
+            count = len(context.saved_tensors)
+
+            def gradients(*values):
+                operands = values[:count]
+                pairs = list(zip(function(*operands), values[count:], strict=True))
+                return [
+                    Engine.accumulate(engine, [engine.grad(y, g, x) for y, g in pairs])
+                    for x in operands
+                ]
+
+            return _lifted(gradients, engine)(*context.saved_tensors, *cotangents)
+
+    return Lifted.apply
+
+
+def _passes_gradcheck(engine, valid, program):
+    parameters = {n: "float64" if n == "dtype" else x for n, x in valid.op.parameters.items()}
+
+    def function(*tensors):
+        rest = iter(tensors)
+        operands = [next(rest) if isinstance(x, tuple) else x for x in valid.operands]
+        return [getattr(engine, valid.op.name)(*operands, **parameters)]
+
+    inputs = [_as_torch(x).reshape(x.shape).requires_grad_() for x in program.inputs.values()]
+    checks = (torch.autograd.gradcheck, torch.autograd.gradgradcheck)
+    try:
+        return all(check(_lifted(function, engine), inputs, fast_mode=True) for check in checks)
+    except Exception:
+        return False
+
+
+def by_gradcheck(fault):
+    source = FixedSource(fault.op)
+    torch.manual_seed(0)
+    for valid in _calls(fault.op, source, [gl.float64]):
+        palette = palettes.positive if fault.op in ("pow", "sqrt", "log") else palettes.ordinary
+        program = one_call(valid, gl.float64, source, [palette], None)
+        fails = not _passes_gradcheck(fault.engine(), valid, program)
+        if fails and _passes_gradcheck(Engine(), valid, program):
+            return True
+    return False
