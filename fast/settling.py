@@ -1,5 +1,6 @@
 """The exact fallback for the few results that lie too near a midpoint. It rests on mpmath."""
 
+import threading
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -18,16 +19,25 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
 }
 # The formulas lose up to 11 bits to the size of an exponent, and mpmath a few more.
 _UNTRUSTED_BITS = 32
-_context = mpmath.MPContext()
+
+
+class _PerThread(threading.local):
+    """A context's precision is state, so no two threads may share one."""
+
+    def __init__(self) -> None:
+        self.context = mpmath.MPContext()
+
+
+_per_thread = _PerThread()
 
 
 def settle(name: str, dtype: Format, *arguments: float) -> int:
     """The correctly rounded word. The result must be finite, and pow's base positive."""
-    precision = 160
+    context, precision = _per_thread.context, 160
     while True:
-        _context.prec = precision
+        context.prec = precision
         negative, significand, exponent, length = _FORMULAS[name](
-            _context, *map(_context.mpf, arguments)
+            context, *map(context.mpf, arguments)
         )._mpf_
         if not significand:
             return 0

@@ -186,7 +186,7 @@ def declare(cls: type[Op]) -> OpFunction:
     plain_op = None if names else cls()
 
     def function(*operands: Any, **parameters: Any) -> Any:
-        if plain_op and not parameters:
+        if plain_op and not parameters and len(operands) == cls.arity:
             return plain_op(*operands)
         if cls.arity is None and operands and isinstance(operands[0], list | tuple):
             operands, given = tuple(operands[0]), operands[1:]

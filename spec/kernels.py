@@ -22,6 +22,8 @@ class Kernels(ABC, Generic[Data]):
     name: str
     precedence = 0
     """Where operands live on different kernels, the op runs on those with the higher number."""
+    is_recording = False
+    """Whether a tensor that left these kernels would drop out of a program being recorded."""
 
     @abstractmethod
     def load(self, words: Words) -> Data: ...

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
@@ -36,14 +37,22 @@ def integers(values: Any) -> Integers:
 def real(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise BadCase(f"{brief(value)} is not a number")
-    return float_of(float64, word_of(float64, value)) if isinstance(value, int) else float(value)
+    if isinstance(value, int | Fraction):  # `float` raises where these overflow
+        return float_of(float64, word_of(float64, value))
+    return float(value)
+
+
+def as_format(dtype: object) -> Format:
+    """A format, from itself, its name, or numpy's, torch's or JAX's type for it."""
+    is_a_type = isinstance(dtype, type) or hasattr(dtype, "itemsize")
+    return format_named(getattr(dtype, "__name__", str(dtype)) if is_a_type else dtype)
 
 
 READERS: dict[object, Callable[[Any], object]] = {
     int: integer,
     Integers: integers,
     float: real,
-    Format: format_named,
+    Format: as_format,
 }
 
 

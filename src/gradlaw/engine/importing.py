@@ -10,17 +10,14 @@ import numpy as np
 from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, to_words
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, brief
-from gradlaw.spec.formats import FORMATS, Format, format_named
+from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.parameters import as_format
 from gradlaw.spec.rounding import Number, float_of
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
 
-
-def as_format(dtype: Any) -> Format:
-    """A format, from itself, its name, or numpy's, torch's or JAX's type for it."""
-    if isinstance(dtype, Format | str):
-        return format_named(dtype)
-    return format_named(getattr(dtype, "__name__", None) or str(dtype))
+__all__ = ["array_words", "as_format", "as_number", "is_array", "nested_words"]
 
 
 def as_number(value: object) -> Number | None:
@@ -33,7 +30,8 @@ def as_number(value: object) -> Number | None:
 
 
 def is_array(value: object) -> bool:
-    return hasattr(value, "__array__") and hasattr(value, "dtype")
+    """Whether it is another library's array or scalar."""
+    return hasattr(value, "__array__") and hasattr(value, "dtype") and not isinstance(value, Value)
 
 
 def array_words(value: Any, dtype: Format | None = None) -> Words:
@@ -78,7 +76,7 @@ def nested_words(values: object, dtype: Format) -> Words:
         if any(row is None or len(row) != extent for row in rows):
             raise BadCase(f"the nested lists are ragged: the first ones have shape {list(shape)}")
         level = [element for row in rows for element in row]
-    return Words.of_numbers(dtype, shape, map(_element, level))
+    return Words.of_numbers(dtype, shape, (_element(value, dtype) for value in level))
 
 
 def _as_row(value: Any) -> Any:
@@ -90,18 +88,22 @@ def _as_row(value: Any) -> Any:
 def _leading_shape(values: object) -> Shape:
     shape: Shape = ()
     while (row := _as_row(values)) is not None and len(shape) <= limits.HIGHEST_RANK:
+        if is_array(row):
+            return (*shape, *row.shape)
         shape += (len(row),)
         values = row[0] if len(row) else None
     return shape
 
 
-def _element(value: object) -> Number:
+def _element(value: object, dtype: Format) -> Number:
     number = as_number(value)
     if number is not None:
         return number
     if _as_row(value) is not None:
         raise BadCase("the nested lists are ragged: a list stands among numbers")
     if is_array(value):
-        words = array_words(value, FORMATS["float64"])
+        words = array_words(value, dtype)
         return float_of(words.dtype, words.unpack()[0])
+    if isinstance(value, Value):
+        raise BadCase("a list of tensors would lose their gradients; join them with concat")
     raise BadCase(f"{brief(value)} is not a number")

@@ -1,6 +1,7 @@
 """`record`: kernels that write down each primitive as they pass it on."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from gradlaw.engine.tensor import Tensor, data_of, kernels_of, moved, stored, tensor
@@ -11,6 +12,10 @@ from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.words import Words
 
+# Above every implementation and every earlier recorder, so that a captured tensor, wherever it
+# comes from, becomes a leaf of the newest program.
+_PRECEDENCES = count(2)
+
 
 class Named(NamedTuple):
     name: str
@@ -19,9 +24,8 @@ class Named(NamedTuple):
 
 class Recorder(Kernels[Named]):
     def __init__(self, inner: Kernels[Any]) -> None:
-        self.inner, self.name = inner, inner.name
-        # Above every implementation, so that a captured constant becomes a leaf of the program.
-        self.precedence = inner.precedence + 2
+        self.inner: Kernels[Any] = inner.inner if isinstance(inner, Recorder) else inner
+        self.name, self.precedence, self.is_recording = inner.name, next(_PRECEDENCES), True
         self.inputs: dict[str, Words] = {}
         self.steps: list[Step] = []
 
@@ -51,7 +55,10 @@ def record(function: Callable[..., Any], *arguments: object) -> Program:
     tensors = [tensor(argument) for argument in arguments]
     recorder = Recorder(max(map(kernels_of, tensors), key=lambda k: k.precedence, default=FAST))
     leaves = [Tensor(recorder, recorder.leaf("x", stored(x)), x.dtype, x.shape) for x in tensors]
-    returned = function(*leaves)
+    try:
+        returned = function(*leaves)
+    finally:
+        recorder.is_recording = False
     results = returned if isinstance(returned, list | tuple) else [returned]
     if not all(isinstance(result, Tensor) for result in results):
         raise BadCase(f"the function must return tensors, not {brief(returned)}")

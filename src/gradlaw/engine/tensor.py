@@ -60,6 +60,14 @@ class Tensor(Value):
         """A new array with the same words."""
         return to_array(stored(self)).copy()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor is immutable, so numpy can only have a copy of it")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
+    def __bool__(self) -> bool:
+        return bool(float(self))
+
     def __float__(self) -> float:
         if len(words := self.words) != 1:
             raise BadRank(f"a tensor of shape {list(self.shape)} is not one number")
@@ -147,7 +155,9 @@ def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Te
         raise BadCase(unknown("implementation", on, IMPLEMENTATIONS))
     target = None if dtype is None else importing.as_format(dtype)
     if isinstance(values, Tensor):
-        result = values if on is None else moved(values, IMPLEMENTATIONS[on])
+        result = values
+        if on is not None and not values._kernels.is_recording:
+            result = moved(values, IMPLEMENTATIONS[on])
     elif importing.is_array(values):
         result = loaded(importing.array_words(values, target), IMPLEMENTATIONS[on or "fast"])
     else:
