@@ -1,0 +1,104 @@
+"""No piece of an op is missing, and no clause is cited that does not exist."""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import gradlaw as gl
+from gradlaw.fast import kernels
+from gradlaw.laws.catalogue import LAWS
+from gradlaw.reference import loops
+from gradlaw.spec import conventions, errors
+from gradlaw.spec.clauses import clauses
+from gradlaw.spec.declaration import Composite, Op, Primitive, Reads
+from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.ops import OPS, PUBLIC_OPS
+
+ROOT = Path(__file__).parents[2]
+TEXT = "\n".join(page.read_text() for page in sorted((ROOT / "spec").glob("*.md")))
+PRIMITIVES = [name for name, op in OPS.items() if issubclass(op, Primitive)]
+COMPOSITES = [name for name, op in OPS.items() if issubclass(op, Composite)]
+
+
+def test_ops_and_their_clauses_match():
+    assert {name for name in clauses() if name.startswith("op.")} == {f"op.{op}" for op in OPS}
+
+
+def test_each_heading_gives_one_clause():
+    assert sorted(re.findall(r"^### `(.+)`$", TEXT, re.MULTILINE)) == sorted(clauses())
+
+
+@pytest.mark.parametrize("name", FORWARD_OPS)
+def test_a_public_op_has_an_example(name):
+    assert "```pycon" in TEXT.split(f"### `op.{name}`")[1].split("\n#")[0]
+
+
+def test_an_op_is_a_primitive_or_a_composite():
+    assert sorted([*PRIMITIVES, *COMPOSITES, "grad"]) == sorted(OPS)
+
+
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_a_primitive_is_fully_declared(name):
+    op = OPS[name]
+    assert op.arity is None or op.arity >= 1
+    assert isinstance(op.reads, Reads)
+    assert op.arity != 1 or Reads.SECOND not in op.reads
+    assert op.result_shape is not Op.result_shape
+    assert op.backward is not Primitive.backward
+
+
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_a_primitive_has_both_kernels(name):
+    assert hasattr(loops.REFERENCE, name) or name in loops.SCALAR_OPS
+    assert hasattr(kernels.FAST, name) or name in {*kernels._UFUNCS, *kernels._FUNCTIONS}
+
+
+@pytest.mark.parametrize("name", COMPOSITES)
+def test_a_composite_has_a_composition_and_no_kernel(name):
+    assert OPS[name].result_shape is not Op.result_shape
+    assert OPS[name].compose is not Composite.compose
+    assert not hasattr(loops.REFERENCE, name)
+
+
+def test_the_public_ops_are_those_of_the_families():
+    assert sorted([*FORWARD_OPS, "grad"]) == list(PUBLIC_OPS)
+
+
+@pytest.mark.parametrize("name", sorted(set(OPS) - {"grad"}))
+def test_an_op_is_exported_unless_it_is_internal(name):
+    assert (name in gl.__all__) == hasattr(gl, name) == (not OPS[name].internal)
+    if name in gl.__all__:
+        function = getattr(gl, name)
+        assert function.__name__ == name and function.__doc__
+        assert inspect.signature(function).parameters
+
+
+def test_every_clause_that_a_law_cites_exists():
+    cited = {clause for law in LAWS.values() for clause in law.clauses}
+    assert cited and not cited - set(clauses())
+
+
+def test_conventions_and_their_clauses_match():
+    declared = {convention.clause for convention in conventions.CONVENTIONS.values()}
+    assert declared and not declared - set(clauses())
+
+
+def test_every_clause_that_the_text_cites_exists():
+    areas = "|".join({name.split(".")[0] for name in clauses()})
+    cited = set(re.findall(rf"`((?:{areas})\.(?!md`|py`)\w+)`", TEXT))
+    assert cited and not cited - set(clauses())
+
+
+def test_the_named_errors_are_those_of_the_text():
+    table = TEXT.split("### `error.names`")[1].split("\n#")[0]
+    named = set(re.findall(r"^\| `(\w+)`", table, re.MULTILINE))
+    assert named == {error.__name__ for error in errors.Refusal.__subclasses__()}
+    assert all(issubclass(getattr(gl, name), gl.GradlawError) for name in named)
+
+
+def test_the_table_of_ops_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "write_ops.py"))["page"]()
+    assert (ROOT / "docs" / "ops.md").read_text() == page, "run python docs/write_ops.py"
