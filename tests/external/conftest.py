@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["reference", "fast"])
+def on(request):
+    return request.param
