@@ -41,9 +41,8 @@ def limited(limits: Limits) -> Iterator[None]:
 
 def check_shape(shape: Shape) -> None:
     limits = current()
-    highest = min(limits.rank, HIGHEST_RANK)
-    if len(shape) > highest:
-        raise TooLarge(f"rank {len(shape)} is past the limit of {highest} (--max-rank)")
+    if len(shape) > min(limits.rank, HIGHEST_RANK):
+        raise TooLarge(too_many_axes(len(shape)))
     # An extent of 0 counts as 1: loops and strides still run over the other axes.
     elements = 1
     for extent in shape:
@@ -57,4 +56,14 @@ def check_shape(shape: Shape) -> None:
 
 def check_steps(count: int) -> None:
     if count > current().steps:
-        raise TooLarge(f"{count:,} steps are past the limit of {current().steps:,} (--max-steps)")
+        raise TooLarge(too_many_steps(count))
+
+
+def too_many_axes(rank: int) -> str:
+    if current().rank >= HIGHEST_RANK:
+        return f"rank {rank} is past the limit of {HIGHEST_RANK}, which --max-rank cannot raise"
+    return f"rank {rank} is past the limit of {current().rank} (--max-rank)"
+
+
+def too_many_steps(count: int) -> str:
+    return f"{count:,} steps are past the limit of {current().steps:,} (--max-steps)"

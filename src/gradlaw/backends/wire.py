@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gradlaw.files.cases import TensorReader
 from gradlaw.files.fields import member, typed
 from gradlaw.files.tensors import read_signature, read_tensor
+from gradlaw.spec.errors import BadCase
 from gradlaw.spec.program import TensorWriter, tensor_json
 from gradlaw.spec.words import Words
 
@@ -21,8 +22,14 @@ class Wire(NamedTuple):
 
 def _read_packed(document: object) -> tuple[Words, frozenset[int]]:
     fields = typed(document, dict)
-    buffer = base64.b64decode(member(fields, "packed", str))
-    return Words(*read_signature(fields), buffer), frozenset()
+    try:
+        buffer = base64.b64decode(member(fields, "packed", str))
+    except ValueError:
+        raise BadCase("the packed words are not base64") from None
+    words = Words(*read_signature(fields), buffer)
+    if 8 * len(buffer) != words.size * words.dtype.bits:
+        raise BadCase(f"{len(buffer)} bytes do not fill shape {list(words.shape)}")
+    return words, frozenset()
 
 
 def _write_packed(words: Words) -> dict[str, Any]:

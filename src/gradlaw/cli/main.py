@@ -90,9 +90,12 @@ def run(
     profile: options.Profile = None,
 ) -> None:
     """Run case files, and compare the replies with their `expect`."""
+    from gradlaw.files.cases import load_all
+
+    cases = load_all(files)  # before the slow imports, so that a bad file is refused at once
     from gradlaw.cli.running import run_command
 
-    raise typer.Exit(run_command(files, backend, timeout, profile, exact=exact))
+    raise typer.Exit(run_command(cases, backend, timeout, profile, exact=exact))
 
 
 @app.command()
@@ -128,6 +131,31 @@ def probe(
     from gradlaw.cli.checking import probe_command
 
     probe_command(backend, output, options.job_count(jobs), timeout)
+
+
+@app.command()
+def vectors(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+    ],
+    op: options.Ops = None,
+    dtype: options.Dtypes = None,
+) -> None:
+    """Write cases with expected words, for test suites that have no Python."""
+    from gradlaw.cli.writing import vectors_command
+
+    vectors_command(output, split(op), split(dtype))
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write to.")],
+    lang: Annotated[str, typer.Option(metavar="python|c|rust", help="The language.")],
+) -> None:
+    """Write a small working backend, to add your own ops to."""
+    from gradlaw.cli.writing import init_command
+
+    init_command(lang, folder)
 
 
 def main() -> None:

@@ -3,11 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from gradlaw.backends.loading import load
 from gradlaw.cli.output import progress_bar, show
-from gradlaw.files.cases import Located, load_cases
+from gradlaw.files.cases import Located
 from gradlaw.laws.checking.examiner import Examiner, Hearing
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.reports.faults import case_lines, fault_lines
@@ -17,16 +16,6 @@ from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import BadRequest
 
 INTERRUPTED = 130
-
-
-def _case_files(paths: Sequence[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        inside = sorted([*path.glob("*.json"), *path.glob("*.jsonl")]) if path.is_dir() else [path]
-        if not inside:
-            raise BadRequest(f"{path}: the folder holds no .json or .jsonl file")
-        files += inside
-    return files
 
 
 def _describe(located: Located, hearing: Hearing) -> str:
@@ -41,10 +30,9 @@ def _describe(located: Located, hearing: Hearing) -> str:
 
 
 def run_command(
-    paths: Sequence[Path], backend: str, timeout: float, profile_name: str | None, *, exact: bool
+    cases: Sequence[Located], backend: str, timeout: float, profile_name: str | None, *, exact: bool
 ) -> int:
     profile = chosen_profile(profile_name, exact=exact)
-    cases = [located for path in _case_files(paths) for located in load_cases(path)]
     verdicts: Counter[Verdict] = Counter()
     statuses = set()
     with load(backend, timeout) as loaded:
@@ -74,4 +62,6 @@ def _tell(located: Located, hearing: Hearing, verdicts: Counter[Verdict]) -> int
     verdicts[verdict] += 1
     if verdict is not Verdict.EXACT:
         show(_describe(located, hearing))
+    if verdict is Verdict.UNSUPPORTED and isinstance(reply, Refused):
+        return 2  # past a limit: the request could not be carried out
     return 1 if verdict.fails else 0 if verdict.passes else None

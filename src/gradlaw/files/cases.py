@@ -1,11 +1,12 @@
 """Cases and replies, from JSON and from files."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from os.path import isdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gradlaw.files.fields import member, only_known, require_version, typed, within
+from gradlaw.files.fields import member, only_known, require_version, typed, whole, within
 from gradlaw.files.json_text import Misplaced, documents
 from gradlaw.files.tensors import read_element, read_tensor
 from gradlaw.files.text import read_text, write_text
@@ -31,10 +32,25 @@ class Located(NamedTuple):
     case: Case
 
 
+def load_all(paths: Iterable[Path]) -> list[Located]:
+    """The cases of files, and of the .json and .jsonl files in folders."""
+    files = []
+    for path in paths:
+        inside = sorted([*path.glob("*.json"), *path.glob("*.jsonl")]) if isdir(path) else [path]
+        if not inside:
+            raise BadRequest(f"{path}: the folder holds no .json or .jsonl file")
+        files += inside
+    return [located for path in files for located in load_cases(path)]
+
+
 def load_cases(path: Path) -> list[Located]:
+    return parse_cases(read_text(path), str(path))
+
+
+def parse_cases(text: str, path: str) -> list[Located]:
     cases = []
     try:
-        for line, document in documents(read_text(path)):
+        for line, document in documents(text):
             try:
                 cases.append(Located(f"{path}:{line}", read_case(document)))
             except Refusal as refusal:
@@ -104,7 +120,7 @@ def _read_step(document: object, defined: Collection[str]) -> Step:
             raise BadCase(unknown("op", name, OPS))
     parameters, listed = member(fields, "params", dict, {}), member(fields, "args", list)
     with within("params"):
-        op = OPS[name].build(parameters)
+        op = OPS[name].build({key: whole(value) for key, value in parameters.items()})
     with within("args"):
         step = Step.of(out, op, tuple(_read_argument(arg, defined) for arg in listed))
         step.check_arguments()

@@ -41,6 +41,15 @@ def member(document: dict[str, Any], name: str, kind: type[T], default: T | None
         return typed(document[name], kind)
 
 
+def whole(value: object) -> object:
+    """2.0 as 2, in a list too: some writers know only one kind of number."""
+    if isinstance(value, list):
+        return [each if isinstance(each, list) else whole(each) for each in value]
+    if isinstance(value, float) and value.is_integer() and str(value) != "-0.0":
+        return int(value)
+    return value
+
+
 def only_known(document: dict[str, Any], known: Collection[str]) -> None:
     """A misspelt field would otherwise be passed over in silence."""
     for name in document:

@@ -3,17 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
-from gradlaw.spec import limits
-from gradlaw.spec.errors import BadCase, Refusal, TooLarge, brief
+from gradlaw.files.oversize import oversize, too_deep
+from gradlaw.spec.errors import BadCase, Refusal, brief
 
-_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
-_NOT_A_BRACKET = re.compile(r"[^\[\]{}]++")
 # A BOM counts as a blank because joining files leaves one in the middle.
 _BLANKS = re.compile("[\\s\ufeff]*")
-_CHUNK = 2**16
 
 
 class NegativeZero(int):
@@ -45,25 +41,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)
 
 
-def _check_nesting(text: str) -> None:
-    limit = limits.current().nesting
-    if text.count("[") + text.count("{") <= limit:
-        return
-    depth, line, start = 0, 1, 0
-    while start < len(text):  # line by line: a string cannot span lines, and a line can be named
-        end = text.find("\n", start) + 1 or len(text)
-        brackets = _NOT_A_BRACKET.sub("", _STRING.sub("", text[start:end]))
-        for at in range(0, len(brackets), _CHUNK):
-            changes = (1 if bracket in "[{" else -1 for bracket in brackets[at : at + _CHUNK])
-            depths = list(accumulate(changes, initial=depth))
-            depth = depths[-1]
-            if max(depths) > limit:
-                raise Misplaced(line, _too_deep())
-        line, start = line + 1, end
-
-
-def _too_deep() -> TooLarge:
-    return TooLarge(f"the nesting is past the limit of {limits.current().nesting} (--max-nesting)")
+def _check_size(text: str) -> None:
+    if found := oversize(text):
+        raise Misplaced(*found)
 
 
 class _Scanner:
@@ -92,7 +72,7 @@ class _Scanner:
         except json.JSONDecodeError as error:
             raise self.syntax_error(error.msg, error.pos) from None
         except RecursionError:
-            raise Misplaced(line, _too_deep()) from None
+            raise Misplaced(line, too_deep()) from None
         except Refusal as refusal:
             raise Misplaced(line, refusal) from None
         self.move_to(end)
@@ -111,7 +91,7 @@ class _Scanner:
 
 def documents(text: str) -> Iterator[tuple[int, Any]]:
     """Each value of a file with its first line: one value, a list of them, or one after another."""
-    _check_nesting(text)
+    _check_size(text)
     scanner = _Scanner(text)
     while scanner.peek():
         if not scanner.take("["):
@@ -128,7 +108,7 @@ def parse_line(line: bytes) -> Any:
     """The one value on a line of the process protocol."""
     try:
         text = line.decode()
-        _check_nesting(text)
+        _check_size(text)
         scanner = _Scanner(text)
         _, value = scanner.value()
         if scanner.peek():

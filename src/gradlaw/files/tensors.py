@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from gradlaw.files.fields import member, only_known, typed, within
+from gradlaw.files.fields import member, only_known, typed, whole, within
 from gradlaw.files.json_text import NegativeZero
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, brief
@@ -46,7 +46,7 @@ def read_signature(document: dict[str, Any]) -> tuple[Format, Shape]:
     with within("dtype"):
         dtype = format_named(name)
     with within("shape"):
-        shape = integers(extents)
+        shape = integers(whole(extents))
         if any(extent < 0 for extent in shape):
             raise BadCase("an extent cannot be negative")
         limits.check_shape(shape)

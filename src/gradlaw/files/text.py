@@ -39,9 +39,9 @@ def line_too_long() -> str:
 
 def require_writable(path: Path) -> None:
     """Finds a bad destination before the work is done, and not after."""
-    if path.is_dir():
+    if os.path.isdir(path):
         raise BadRequest(f"{path}: cannot be written: it is a folder")
-    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+    existing = next(filter(os.path.exists, (path, *path.absolute().parents)))
     if not os.access(existing, os.W_OK) or not (existing == path or existing.is_dir()):
         raise BadRequest(f"{path}: cannot be written: {existing} is not a writable folder")
 

@@ -32,9 +32,10 @@ def chosen_profile(profile: str | PathLike[str] | None, *, exact: bool) -> Profi
 
 def load_profile(name: str) -> Profile:
     """`spec`, or the profile in the file of this name."""
-    if name == "spec":
-        return SPEC
-    text = read_text(Path(name))
+    return SPEC if name == "spec" else parse_profile(read_text(Path(name)), name)
+
+
+def parse_profile(text: str, name: str) -> Profile:
     try:
         if not text.strip():
             raise BadCase("the file is empty")

@@ -14,6 +14,7 @@ from gradlaw.laws.judge.verdicts import Aspect, Fault, Judgement, Verdict
 from gradlaw.runs.probing import Progress, probe
 from gradlaw.runs.workers import Workers
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.formats import FORMATS
 
 
@@ -33,6 +34,10 @@ def default_profile(backend: Backend, cases: Sequence[Case], progress: Progress)
 def run_case(examiner: Examiner, case: Case) -> Hearing:
     """A case with no `expect` is only answered: its judgement is that of a reply that came."""
     program, backend = case.program, examiner.backend
+    if isinstance(refusal := program.refusal(), TooLarge):  # no backend is asked to allocate it
+        refused = Refused("TooLarge", str(refusal))
+        judgement = compared(case.expect or refused, refused, by_name=True)
+        return Hearing(program, refused, case.expect, judgement)
     if not (case.expect and not backend.is_ours and _is_the_specs(examiner, case)):
         try:
             reply = ask(backend, program)
@@ -65,6 +70,8 @@ def compared(expect: Reply, reply: Reply, *, by_name: bool) -> Judgement:
     if isinstance(reply, Refused):
         if isinstance(expect, Refused) and (expect.error == reply.error or not by_name):
             return Judgement(Verdict.EXACT)
+        if reply.error == "TooLarge" and isinstance(expect, Outputs):
+            return Judgement(Verdict.UNSUPPORTED, reply.message or "too large for the backend")
         wanted = expect.error if isinstance(expect, Refused) else "a result"
         message = f"The case expects {wanted}, but got {reply.error}: {reply.message}"
         return violation(Fault(Aspect.REFUSED, message))

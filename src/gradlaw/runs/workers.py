@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -67,10 +68,11 @@ class WorkerProcesses(Workers):
                 process = context.Process(
                     target=_work, args=(theirs, name, timeout, limits.current())
                 )
-                process.start()
+                with _deaf_to_ctrl_c():
+                    process.start()
+                    self._processes.append(process)
                 theirs.close()
                 self._pipes.append(ours)
-                self._processes.append(process)
             for pipe in self._pipes:
                 self.greeting, self.is_ours = _received(pipe)
         except BaseException:
@@ -114,6 +116,19 @@ def start_workers(backend: str | Backend, timeout: float, count: int) -> Workers
     return (
         WorkerProcesses(backend, timeout, count) if count > 1 else Workers(load(backend, timeout))
     )
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process started inside inherits this, so Ctrl-C during its imports prints no traceback."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _received(pipe: Connection) -> Any:

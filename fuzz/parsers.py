@@ -1,0 +1,100 @@
+"""Fuzzes every parser of text that gradlaw does not control. Only a GradlawError may come out.
+
+    pip install atheris
+    python fuzz/parsers.py CORPUS_FOLDER -max_total_time=3600
+
+The first byte of an input picks the parser. An empty corpus folder is filled with valid inputs.
+"""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["gradlaw"]):
+    from gradlaw.backends.base import Greeting
+    from gradlaw.backends.wire import PACKED
+    from gradlaw.engine.costs import require_affordable
+    from gradlaw.files.cases import parse_cases, read_case, read_reply
+    from gradlaw.files.json_text import parse_line
+    from gradlaw.runs.profile_files import parse_profile
+    from gradlaw.spec.errors import GradlawError
+
+SAMPLES = Path(__file__).parent.parent / "tests" / "cases"
+GREETING = (
+    '{"gradlaw": 1, "name": "b", "dtypes": ["float32", "bf16"], "ops": ["add", "grad"],'
+    ' "version": "1", "device": "cpu", "compiles": true}'
+)
+PROFILE = """gradlaw = 1
+backend = "b"
+[conventions.subnormals]
+add = "flushed"
+mul = { float32 = "flushed" }
+[ulps]
+exp = { float32 = 2, bf16 = 1 }
+log = 1
+"""
+
+
+def case_text(data):
+    for _, case in parse_cases(data.decode(errors="replace"), "fuzz.json"):
+        json.dumps(case.to_json())
+        case.program.refusal()
+
+
+def protocol_line(data):
+    require_affordable(read_case(parse_line(data)).program, on_reference=True)
+
+
+def greeting(data):
+    Greeting.read(parse_line(data)).to_json()
+
+
+def reply(data):
+    read_reply(parse_line(data)).to_json()
+
+
+def packed_reply(data):
+    read_reply(parse_line(data), PACKED.read).to_json()
+
+
+def profile(data):
+    parse_profile(data.decode(errors="replace"), "fuzz.toml")
+
+
+PARSERS = (case_text, protocol_line, greeting, reply, packed_reply, profile)
+
+
+def one_input(data):
+    if data:
+        with contextlib.suppress(GradlawError):
+            PARSERS[data[0] % len(PARSERS)](data[1:])
+
+
+def valid_inputs():
+    yield greeting, GREETING
+    yield profile, PROFILE
+    yield packed_reply, '{"outputs": {"y": {"dtype": "f32", "shape": [1], "packed": "AACAPw=="}}}'
+    for path in sorted(SAMPLES.glob("*.jsonl")):
+        for line in path.read_text().splitlines():
+            case = json.loads(line)
+            yield case_text, f"[{json.dumps(case, indent=1)}]"
+            yield reply, json.dumps(case.pop("expect"))
+            yield protocol_line, json.dumps(case)
+
+
+def main():
+    folders = [Path(argument) for argument in sys.argv[1:] if not argument.startswith("-")]
+    if folders and not folders[0].is_file() and not any(folders[0].glob("*")):
+        folders[0].mkdir(parents=True, exist_ok=True)
+        for index, (parser, text) in enumerate(valid_inputs()):
+            content = bytes([PARSERS.index(parser)]) + text.encode()
+            (folders[0] / f"valid-{index}").write_bytes(content)
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
