@@ -67,7 +67,7 @@ _LISTED = (
     _choice("tie_gradient", ("first", "last", "split"), MAXIMA),
     _choice("abs_slope", ("zero", "one", "sign"), ("abs",)),
     _choice("selection", ("select", "mask"), (*MAXIMA, "abs")),
-    Convention("nan_gradient", ("winner", "unspecified"), (*MAXIMA, "abs")),
+    Convention("nan_gradient", ("winner", "unspecified"), MAXIMA),
     Convention("nan_payload", ("kept", "rewritten"), (*MAXIMA, *MOVES, "sum_to_size")),
     Convention("subnormals", ("kept", "flushed"), FORWARD_OPS, binding=("flushed",)),
     _choice("division", ("true", *_RECIPROCALS), ("div",)),

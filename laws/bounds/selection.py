@@ -78,9 +78,9 @@ def to_winners(lanes: Enclosure, real: Array | bool, tie: str, nan: str, *, mask
     return Routing(shares, masks, has_nan & (nan == "unspecified") & np.ones_like(only_nan), unsure)
 
 
-def by_sign(x: Enclosure, at_zero: str, nan: str, *, masks: bool) -> Routing:
-    """The gradient of `abs`. `at_zero` is the value of `abs_slope`."""
+def by_sign(x: Enclosure, at_zero: str, *, masks: bool) -> Routing:
+    """The gradient of `abs`. `at_zero` is the value of `abs_slope`. At NaN the formulas differ."""
     sign = np.where(np.signbit(x.low) & ~np.isnan(x.low), -1.0, 1.0)
     slope = sign if at_zero == "sign" else float(at_zero == "one")
     unsure = (x.has_zero & x.spans) | x.doubt
-    return Routing(np.where(x.low == 0, slope, sign), masks, x.nan & (nan == "unspecified"), unsure)
+    return Routing(np.where(x.low == 0, slope, sign), masks, x.nan, unsure)

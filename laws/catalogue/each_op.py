@@ -44,12 +44,17 @@ def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     trial.conforms()
 
 
+def _for_gradients(setting: Setting) -> Iterable[Pin]:
+    is_brief = setting.examiner.backend.is_ours and setting.budget.examples < 1
+    return each_palette(setting) if is_brief else on_the_standard_call(setting)
+
+
 @law(
     "op.gradient",
     ops=FORWARD_OPS,
     uses=["grad"],
     clauses=["grad.rules", "tensor.immutable"],
-    pins=on_the_standard_call,
+    pins=_for_gradients,
 )
 def a_gradient_follows_its_rule(trial: Trial) -> None:
     """Each operand's gradient follows the op's rule, and the backward pass changes no value."""

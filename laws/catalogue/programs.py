@@ -73,7 +73,7 @@ def a_fused_program_conforms(trial: Trial) -> None:
     trial.conforms(_grow(trial, _ORDER_PROOF, palettes.integers))
 
 
-@law("program.repeats", ops=[PROGRAM], clauses=["tensor.immutable"], pins=_no_pins, effort=1)
+@law("program.repeats", ops=[PROGRAM], clauses=["tensor.immutable"], pins=_no_pins, effort=2)
 def a_case_sent_twice(trial: Trial) -> None:
     """A backend keeps nothing from one case to the next: the same case is right again."""
     _grow(trial, _ANY, palettes.ordinary)

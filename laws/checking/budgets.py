@@ -10,7 +10,7 @@ from gradlaw.spec.formats import Format, float32
 @dataclass(frozen=True)
 class Budget:
     name: str
-    examples: int
+    examples: float
     """Drawn by Hypothesis, for each law, op and format."""
     pinned: int
     """Examples that do not depend on the seed: one for each of this many palettes."""
@@ -27,7 +27,8 @@ class Budget:
 
     def fitted(self, backend: Backend, dtype: Format) -> "Budget":
         if backend.is_ours:  # `reference` takes part in every case, at microseconds an element
-            return replace(self, **_OURS[self.name])
+            ours = replace(self, **_OURS[self.name])
+            return ours if leads(dtype, backend) else replace(ours, **_OURS_ELSEWHERE[self.name])
         if backend.greeting.compiles:
             fewer = replace(self, **_COMPILING[self.name])
             every_shape = leads(dtype, backend) or self.name == "deep"
@@ -54,6 +55,11 @@ _OURS: dict[str, dict[str, Any]] = {
     "quick": {"examples": 3, "pinned": 2, "top": 4, "bulky": (), "shrinks": 30},
     "standard": {"examples": 20, "top": 7, "every_length": False, "bulky": (5,)},
     "deep": {"top": 12, "bulky": (17,)},
+}
+_OURS_ELSEWHERE: dict[str, dict[str, Any]] = {
+    "quick": {"examples": 0.4, "top": 3},
+    "standard": {"examples": 8, "top": 5},
+    "deep": {},
 }
 _COMPILING: dict[str, dict[str, Any]] = {
     "quick": {"examples": 3, "shapes": 0, "bulky": (), "shrinks": 60},

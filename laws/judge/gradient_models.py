@@ -179,7 +179,6 @@ class GradientModel:
         routing = selection.by_sign(
             value,
             self.convention("abs_slope"),
-            self.convention("nan_gradient"),
             masks=self.convention("selection") == "mask",
         )
         return Given(value, lambda cotangent, x, y: self.routed(routing)(cotangent))(x)
