@@ -8,7 +8,9 @@ The first byte of an input picks the parser. An empty corpus folder is filled wi
 
 import contextlib
 import json
+import random
 import sys
+from itertools import islice
 from pathlib import Path
 
 import atheris
@@ -20,7 +22,11 @@ with atheris.instrument_imports(include=["gradlaw"]):
     from gradlaw.files.cases import parse_cases, read_case, read_reply
     from gradlaw.files.json_text import parse_line
     from gradlaw.runs.profile_files import parse_profile
+    from gradlaw.runs.vectors import vectors
     from gradlaw.spec.errors import GradlawError
+    from gradlaw.spec.families import FORWARD_OPS
+    from gradlaw.spec.formats import float16
+    from gradlaw.spec.ops import OPS
 
 SAMPLES = Path(__file__).parent.parent / "tests" / "cases"
 GREETING = (
@@ -73,10 +79,39 @@ def one_input(data):
             PARSERS[data[0] % len(PARSERS)](data[1:])
 
 
+ODD_VALUES = (None, True, -1, 0, 1, 2, 3, 0.5, 2**31, 2**62, 1e308, float("nan"), "", "x", [], {})
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+def mutate(data, max_size, seed):
+    """Half the time it changes one value and keeps the JSON whole, to get past the syntax."""
+    dice = random.Random(seed)
+    with contextlib.suppress(ValueError, TypeError, IndexError, RecursionError):
+        if dice.random() < 0.5:
+            document = json.loads(data[1:])
+            found = list(places(document))
+            (holder, key), (other, other_key) = dice.choice(found), dice.choice(found)
+            odd = dice.choices(ODD_VALUES, k=dice.randrange(5))
+            options = [odd, [dice.randrange(-1, 4) for _ in odd], *odd, other[other_key]]
+            holder[key] = dice.choice(list(OPS) if key == "op" else options)
+            return (data[:1] + json.dumps(document).encode())[:max_size]
+    return atheris.Mutate(data, max_size)
+
+
 def valid_inputs():
     yield greeting, GREETING
     yield profile, PROFILE
     yield packed_reply, '{"outputs": {"y": {"dtype": "f32", "shape": [1], "packed": "AACAPw=="}}}'
+    for op in FORWARD_OPS:
+        for vector in islice(vectors(op, float16), 5, 8):
+            if len(text := json.dumps(vector.program.to_json())) < 2000:
+                yield protocol_line, text
     for path in sorted(SAMPLES.glob("*.jsonl")):
         for line in path.read_text().splitlines():
             case = json.loads(line)
@@ -92,7 +127,7 @@ def main():
         for index, (parser, text) in enumerate(valid_inputs()):
             content = bytes([PARSERS.index(parser)]) + text.encode()
             (folders[0] / f"valid-{index}").write_bytes(content)
-    atheris.Setup(sys.argv, one_input)
+    atheris.Setup(sys.argv, one_input, custom_mutator=mutate)
     atheris.Fuzz()
 
 

@@ -1,12 +1,14 @@
 """A child process that is spoken to line by line, and that can hang, flood or die at any time."""
 
 import contextlib
+import math
 import os
 import queue
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import IO
 
@@ -15,6 +17,7 @@ from gradlaw.backends.base import BackendFailure
 _STDERR_KEPT = 4096
 _STDERR_LINES = 12
 _PARTING_SECONDS = 1.0
+_WAKING_SECONDS = 0.1
 
 
 class Child:
@@ -51,14 +54,23 @@ class Child:
         self._outgoing.put(line + b"\n")
 
     def receive(self, timeout: float | None) -> bytes:
-        try:
-            line = self._incoming.get(timeout=timeout)
-        except queue.Empty:
+        line = self._next_within(math.inf if timeout is None else timeout)
+        if line is None:
             cause = f"it hung: no line within {timeout:g} s (--timeout); does it flush its output?"
-            raise self.failure(cause, hung=True) from None
+            raise self.failure(cause, hung=True)
         if isinstance(line, str):
             raise self.failure(self._how_it_ended() or line)
         return line
+
+    def _next_within(self, seconds: float) -> bytes | str | None:
+        # In short waits: a signal that reaches another thread does not wake this one.
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                return self._incoming.get(timeout=min(seconds, _WAKING_SECONDS))
+            except queue.Empty:
+                if time.monotonic() >= deadline:
+                    return None
 
     def has_spoken(self) -> bool:
         """Whether a line, or the end of the output, is waiting."""

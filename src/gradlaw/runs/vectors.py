@@ -23,7 +23,7 @@ from gradlaw.runs.probing import Progress
 from gradlaw.spec.cases import Case, Outputs, Refused
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.errors import BadRequest, unknown
-from gradlaw.spec.families import BINARY, FORWARD_OPS
+from gradlaw.spec.families import BINARY, FORWARD_OPS, UNARY
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.program import FORMAT_VERSION, Program
 
@@ -33,6 +33,10 @@ SUITE_VERSION = 1
 INDEX = "index.txt"
 _HEADING = "# gradlaw vectors"
 _MOST_REFUSALS = 6
+_FOR_THE_STANDARD_CALL = (
+    *(palettes.integers, palettes.ordinary, palettes.cancelling),
+    *(palettes.negative_zeros, palettes.one_nan, palettes.ties),
+)
 
 
 def vectors(op: str, dtype: Format) -> Iterator[Case]:
@@ -53,6 +57,8 @@ def _calls(op: str, dtype: Format) -> Iterator[tuple[Call, Palette]]:
     formats = list(FORMATS.values())
     for standard in standard_calls(op, formats):
         yield standard, palettes.edges
+        if op not in (*BINARY, *UNARY):  # a drawn call may be too small to tell orders apart
+            yield from ((standard, palette) for palette in _FOR_THE_STANDARD_CALL)
     for index, palette in enumerate((palettes.integers, *palettes.PALETTES)):
         yield draw_call(op, FixedSource("vector calls", op, dtype.name, index), formats), palette
     if op in BINARY:

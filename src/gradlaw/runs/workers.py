@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing
 import signal
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -141,12 +140,21 @@ def _received(pipe: Connection) -> Any:
     return message
 
 
+def _leave(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the leaving short
+    # Not SystemExit: Hypothesis would take that for a failure, and start the backend again.
+    raise KeyboardInterrupt
+
+
 def _work(pipe: Connection, name: str, timeout: float, in_force: limits.Limits) -> None:
     # The parent handles Ctrl-C, and then asks us to end. Leaving by an exception ends the backend.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _leave)
     keep_hypothesis_out_of_the_working_folder()
-    with contextlib.suppress(EOFError, ConnectionError), limits.limited(in_force):
+    with (
+        contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt),
+        limits.limited(in_force),
+    ):
         try:
             with load(name, timeout) as backend:
                 bench = Bench(backend)
@@ -159,3 +167,4 @@ def _work(pipe: Connection, name: str, timeout: float, in_force: limits.Limits) 
             pipe.send(error)
         except Exception:
             pipe.send(RuntimeError(f"a worker failed:\n{traceback.format_exc()}"))
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,0 +1,92 @@
+"""The shipped schemas hold for what gradlaw writes, and refuse what is wrong."""
+
+import json
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from gradlaw.backends.loading import load
+from gradlaw.files.cases import load_all
+from gradlaw.runs.vectors import vectors
+from gradlaw.spec.cases import NotOffered
+from gradlaw.spec.formats import FORMATS
+from protocol.commands import CASE_FILES, QUICK, case, gradlaw, python_backend, tensor
+
+NAMES = ("case", "reply", "greeting", "profile", "report")
+SCHEMAS = {
+    name: json.loads((files("gradlaw") / "schemas" / f"{name}.schema.json").read_text())
+    for name in NAMES
+}
+VALIDATORS = {name: Draft202012Validator(schema) for name, schema in SCHEMAS.items()}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_is_a_schema_and_its_copies_of_others_agree(name):
+    Draft202012Validator.check_schema(SCHEMAS[name])
+    own = {
+        k: v for k, v in SCHEMAS[name].items() if k[0] != "$" and k not in ("title", "description")
+    }
+    for part, definition in {name: own, **SCHEMAS[name].get("$defs", {})}.items():
+        assert SCHEMAS["report"]["$defs"].get(part, definition) == definition
+
+
+def test_cases_replies_and_greetings():
+    cases = [stored for _, stored in load_all(CASE_FILES)]
+    cases += [list(vectors("sub", dtype))[-8] for dtype in FORMATS.values()]
+    with load("fast") as backend:
+        VALIDATORS["greeting"].validate(backend.greeting.to_json())
+        for each in cases:
+            VALIDATORS["case"].validate(each.to_json())
+            VALIDATORS["reply"].validate(backend.answer(each.program).to_json())
+    VALIDATORS["reply"].validate(NotOffered("no").to_json())
+
+
+@pytest.mark.parametrize(
+    ("backend", "options", "field"),
+    [
+        ("fast", ["--op", "add", "--dtype", "f32"], "refutation"),
+        ("numpy", ["--op", "exp,sum", "--law", "op.value", "--dtype", "f32"], "reasons"),
+        ("numpy", ["--op", "exp", "--law", "op.value", "--dtype", "f32", "--exact"], "failure"),
+        ("exit", ["--op", "neg", "--law", "op.value"], "failure"),
+    ],
+)
+def test_reports(backend, options, field):
+    if backend == "exit":
+        backend = python_backend(Path(__file__).parents[1] / "protocol" / "unruly.py", backend)
+    gradlaw("check", backend, *QUICK, *options, "--json", "report.json")
+    report = json.loads(Path("report.json").read_text())
+    VALIDATORS["report"].validate(report)
+    assert any(result.get(field) for result in report["results"])
+
+
+def test_a_probed_profile():
+    Path("mine.py").write_text(
+        "import gradlaw, numpy\n"
+        "ops = {'exp': numpy.exp, 'sum': numpy.sum, 'div': lambda a, b: a * (1 / b)}\n"
+        "backend = gradlaw.Adapter('mine', dtypes=['float32'], ops=ops)\n"
+    )
+    assert gradlaw("probe", "py:mine:backend", "--jobs", 1, "-o", "profile.toml").returncode == 0
+    profile = tomllib.loads(Path("profile.toml").read_text())
+    VALIDATORS["profile"].validate(profile)
+    assert {"conventions", "ulps", "measured"} <= profile.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "document"),
+    [
+        ("case", case() | {"gradlaw": 2}),
+        ("case", case() | {"expected": {}}),
+        ("case", case(x=tensor(["0x3f80"]))),
+        ("case", case("add", args=["x", 2])),
+        ("reply", {}),
+        ("reply", {"error": "E", "unsupported": "both"}),
+        ("greeting", {"gradlaw": 1, "name": "b"}),
+        ("profile", {"gradlaw": 1, "ulps": {"exp": 99}}),
+        ("report", {"gradlaw": 1, "results": []}),
+    ],
+)
+def test_what_is_wrong_is_refused(name, document):
+    assert not VALIDATORS[name].is_valid(document)
