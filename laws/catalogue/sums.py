@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Trial
+from gradlaw.laws.checking.law import each_palette, law
+from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import draw_expansion, draw_reduction, draw_shape
 from gradlaw.laws.generators.sketch import Term
@@ -29,7 +29,16 @@ def _widened(words: Words) -> list[int]:
     return [convert(words.dtype, words.dtype.accumulator, word) for word in words.unpack()]
 
 
-@law("sum_to_size.identity", ops=["sum_to_size"], clauses=["op.sum_to_size", "number.nan"])
+def _at_low_ranks_too(setting: Setting) -> list[Pin]:
+    return [*(Pin(palettes.negative_zeros, shape=x) for x in ((), (1,))), *each_palette(setting)]
+
+
+@law(
+    "sum_to_size.identity",
+    ops=["sum_to_size"],
+    clauses=["op.sum_to_size", "number.nan"],
+    pins=_at_low_ranks_too,
+)
 def equal_shapes_keep_every_word(trial: Trial) -> None:
     """Summing to the tensor's own shape returns its exact words: -0.0 stays -0.0."""
     x = trial.tensor()

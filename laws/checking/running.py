@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from gradlaw.laws.checking.causes import likely_cause
 from gradlaw.laws.checking.examiner import Examiner, Hearing
 from gradlaw.laws.checking.law import Law
+from gradlaw.laws.checking.pacing import TOO_SLOW, Pace
 from gradlaw.laws.checking.results import Failure, Result
 from gradlaw.laws.checking.shrinking import Shrinker, kind, size_of
 from gradlaw.laws.checking.trial import Excused, Failed, Pin, Setting, Tally, Trial
@@ -56,11 +57,18 @@ def _attempt(law: Law, setting: Setting, source: Source, tally: Tally, pin: Pin)
 
 
 def _try_pins(law: Law, setting: Setting, tally: Tally) -> _Found | None:
+    pace = Pace(setting.examiner.backend)
     for index, pin in enumerate(law.pins(setting)):
+        if not pace.allows(pin.call):
+            tally.verdicts[Verdict.INCONCLUSIVE] += 1
+            tally.reasons.setdefault(Verdict.INCONCLUSIVE, set()).add(TOO_SLOW)
+            continue
+        started = time.monotonic()
         try:
             _attempt(law, setting, FixedSource(law.name, setting.op, index), tally, pin)
         except Failed as failed:
             return _Found(failed.hearing, failed.hearing)
+        pace.note(pin.call, time.monotonic() - started)
         if tally.verdicts[Verdict.UNSUPPORTED] == tally.verdicts.total() >= 8:
             break
     return None

@@ -65,6 +65,8 @@ class Pin(NamedTuple):
     palette: Palette | None = None
     call: Call | None = None
     program: Program | None = None
+    shape: Shape | None = None
+    """For a tensor whose shape the law leaves open."""
 
 
 class Failed(Exception):
@@ -105,7 +107,8 @@ class Trial(Sketch):
         letter: str = "x",
     ) -> Term:
         """A fresh input. Its values mostly come from the trial's palette."""
-        shape = draw_shape(self.draw) if shape is None else shape
+        if shape is None:
+            shape = draw_shape(self.draw) if self.pin.shape is None else self.pin.shape
         operand = len(self.inputs)
         if palette is None:
             other = operand and not self.pin.palette and self.values.one_in(3)

@@ -66,7 +66,7 @@ def test_tinygrad_folds_times_zero(monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
 def test_compiled_torch_gives_values_and_gradients():
-    found = results("torch:compile", ops=["neg"], laws=["op.gradient"], profile="spec")
+    found = results(gl.adapter("torch:compile"), ops=["neg"], laws=["op.gradient"], profile="spec")
     assert [result["verdict"] for result in found] == ["exact"]
 
 

@@ -157,6 +157,8 @@ class CompiledTorchAdapter(TorchAdapter):
     def __init__(self) -> None:
         super().__init__("torch:compile", "cpu", compiles=True)
         self._compiled: dict[tuple[object, ...], Callable[[Values], Values]] = {}
+        # The first compilation takes far longer than any other, and should not count as a hang.
+        torch.compile(lambda x: x + x)(torch.ones(2))
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
         gradients = [step for step in program.steps if step.op == "grad"]

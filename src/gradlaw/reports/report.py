@@ -37,7 +37,8 @@ class Report:
     def passed(self) -> bool:
         """Whether something was judged, and nothing was a violation or an error."""
         outcome = self._outcome
-        return outcome.judged_anything and not outcome.failed and not outcome.interrupted
+        hung = bool(outcome.findings and outcome.findings.unanswered)
+        return outcome.judged_anything and not (outcome.failed or outcome.interrupted or hung)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -105,6 +106,9 @@ class Report:
         if len(outcome.results) < outcome.planned:
             why = "Interrupted" if outcome.interrupted else "Stopped at the first failure"
             lines.append(f"{why}: {outcome.planned - len(outcome.results):,} checks were not run.")
+        if outcome.findings and outcome.findings.unanswered:
+            unprobed = ", ".join(sorted(outcome.findings.unanswered))
+            lines += wrapped("The backend hung during the probe, which left out: ", unprobed)
         if outcome.failed:
             count = len(self._groups)
             return [
@@ -113,7 +117,11 @@ class Report:
             ]
         if not outcome.judged_anything:
             return [*lines, "Nothing was judged."]
-        return [*lines, f"PASSED in {outcome.seconds:.0f} s"] if self.passed else lines
+        return (
+            [*lines, f"PASSED in {outcome.seconds:.0f} s"]
+            if self.passed
+            else [*lines, "NOT PASSED"]
+        )
 
     def __str__(self) -> str:
         outcome, greeting = self._outcome, self._outcome.greeting

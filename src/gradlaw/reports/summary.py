@@ -86,4 +86,9 @@ def table_lines(results: Sequence[Result]) -> list[list[str]]:
         lines += wrapped(cells_of(gravest), ", ".join(ops))
     reasons = {reason for r in results if r.verdict is Verdict.ALLOWED for reason in r.reasons}
     freedoms = sorted(reason for reason in reasons if " = " not in reason)
-    return [lines, wrapped("Freedoms that it uses: ", ", ".join(freedoms))]
+    unjudged = {why for r in results for why in r.tally.reasons.get(Verdict.INCONCLUSIVE, ())}
+    return [
+        lines,
+        wrapped("Freedoms that it uses: ", ", ".join(freedoms)),
+        wrapped("Inconclusive: ", "; ".join(sorted(unjudged))),
+    ]

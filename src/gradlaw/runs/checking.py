@@ -81,6 +81,16 @@ def _check_jobs(
         yield result
 
 
+def _if_probed(result: Result, findings: Findings | None) -> Result:
+    """In an op whose conventions are not known, a departure from the spec may be one of them."""
+    if not (findings and result.failure and result.verdict is Verdict.VIOLATION):
+        return result
+    if findings.unanswered.isdisjoint(result.failure.blamed[0]):
+        return result
+    reason = "it departs from the spec, but the backend hung before its conventions were found"
+    return _not_run(Job(result.law, result.op, result.dtype), Verdict.INCONCLUSIVE, reason)
+
+
 def _formats(greeting: Greeting, budget: Budget) -> Sequence[Format]:
     """A quick check of a compiling backend has time for one format."""
     if greeting.compiles and budget.name == "quick":
@@ -111,9 +121,9 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
             for (op, _), group in groups.items()
         ]
         for result in workers.run(tasks):
-            outcome.results.append(result)
+            outcome.results.append(_if_probed(result, outcome.findings))
             progress("checking", len(outcome.results), len(jobs))
-            if request.fail_fast and result.verdict.fails:
+            if request.fail_fast and outcome.results[-1].verdict.fails:
                 break
     except KeyboardInterrupt:
         outcome.interrupted = True

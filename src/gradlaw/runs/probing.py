@@ -102,8 +102,11 @@ def probe(
         findings.include(found)
         progress("probing", done, len(tasks))
     findings.departures |= implied(findings.profile, set(ops) & greeting.ops, formats)
+    # A cast can overflow in a format that was not asked for.
+    targets = [f for f in greeting.dtypes if "cast" in ops and not f.has_infinity]
     between = [
-        partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth) for dtype in formats
+        partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth)
+        for dtype in dict.fromkeys([*formats, *targets])
     ]
     for found in workers.run([Task(run, home) for home, run in enumerate(between)]):
         findings.include(found)
