@@ -104,6 +104,7 @@ def refusals():
     padded = [step("y", "conv2d", "x", "x", padding=2**20, stride=2**22)]
     square = [step("m", "broadcast_to", "x", shape=[2000, 2000]), ",", step("y", "matmul", *"mm")]
     for label, flag, pieces in [
+        ("nothing: one tiny valid case", None, elements(1)),
         ("rank 20,000,000", "rank", case([], repeated("1", 20_000_000))),
         ("a result of 2^40 elements", "elements", case(huge)),
         ("an intermediate of 2^42 elements", "elements", case(padded, ["1,1,1,1"])),
@@ -113,7 +114,7 @@ def refusals():
         ("a 2000 x 2000 matmul on `reference`", "reference-work", case(square)),
     ]:
         spent = cost(pieces, "--backend", "reference")
-        assert f"--max-{flag}" in spent.output, spent.output
+        assert (f"--max-{flag}" if flag else "outputs") in spent.output, spent.output
         print(
             f"| {label} | {spent.cpu:.2f} | {spent.wall:.2f} | {spent.megabytes:.0f} |", flush=True
         )

@@ -62,6 +62,19 @@ def test_hours_of_work_for_reference_are_pointed_to_fast():
     assert "--backend fast" in run(document, "--backend", "reference").stdout
 
 
+def test_work_on_an_intermediate_counts_too():
+    document = case("conv2d", tensor([1], [1] * 4), ["x", "x"], padding=4000, stride=9000)
+    assert "--backend fast" in run(document, "--backend", "reference").stdout
+
+
+def test_nested_gradients_cannot_grow_without_bound():
+    document = case("tanh")
+    for order in range(30):
+        last = document["steps"][-1]["out"]
+        document["steps"].append({"out": f"d{order}", "op": "grad", "args": [last, "x", "x"]})
+    assert "primitives (--max-steps)" in run(document, "--max-steps", 100).stdout
+
+
 def test_a_case_past_a_limit_is_no_violation():
     document = case("broadcast_to", shape=[2, 2], expect={"outputs": {"y": tensor([1], [1])}})
     done = run(document, "--max-elements", 3)

@@ -15,16 +15,19 @@ from gradlaw.spec.words import Words
 # A correctly rounded function takes the reference about as long as this many additions.
 _FUNCTION_COST = 16
 _FUNCTIONS = frozenset(["exp", "log", "tanh", "sigmoid", "pow"])
-# Tensors this small, in a program this short, cannot reach a default limit.
-_HARMLESS = 2**9
+# A composite or a gradient is many primitives. Each step may be this many, beyond the limit.
+_PRIMITIVES_PER_STEP = 256
+# A program within all of these cannot reach a default limit.
+_HARMLESS_NAMES, _HARMLESS_GRADS, _HARMLESS_SIZE, _HARMLESS_PARAMETER = 16, 4, 2**9, 16
 
 
 class _DryRun(Kernels[Signature]):
     name = "dry run"
 
-    def __init__(self, *, on_reference: bool) -> None:
+    def __init__(self, steps: int, *, on_reference: bool) -> None:
         self.on_reference = on_reference
-        self.work = 0
+        self.work = self.primitives = 0
+        self.most_primitives = limits.current().steps + _PRIMITIVES_PER_STEP * steps
 
     def load(self, words: Words) -> Signature:
         return Signature(words.dtype, words.shape)
@@ -33,6 +36,11 @@ class _DryRun(Kernels[Signature]):
         raise AssertionError("a dry run has no words")
 
     def run(self, op: Primitive, operands: Sequence[Signature]) -> Signature:
+        self.primitives += 1
+        if self.primitives > self.most_primitives:  # each nested `grad` can multiply them
+            raise TooLarge(
+                f"the steps expand to more than {self.most_primitives:,} primitives (--max-steps)"
+            )
         result = op.check(operands)[1]
         work = max(prod(x.shape) for x in (*operands, result))
         if op.name == "matmul":
@@ -50,11 +58,20 @@ class _DryRun(Kernels[Signature]):
             )
 
 
+def _is_harmless(program: Program, sizes: Sequence[int]) -> bool:
+    if len(sizes) > _HARMLESS_NAMES or max(sizes, default=0) > _HARMLESS_SIZE:
+        return False
+    if sum(step.op == "grad" for step in program.steps) > _HARMLESS_GRADS:
+        return False
+    # A large padding makes a large intermediate between a small operand and a small result.
+    parameters = (value for step in program.steps for value in step.params.values())
+    return all(value <= _HARMLESS_PARAMETER for value in parameters if isinstance(value, int))
+
+
 def require_affordable(program: Program, *, on_reference: bool) -> None:
     """Raises the error that running the program would, that of an intermediate included."""
     sizes = [prod(signature.shape) for signature in program.signatures.values()]
-    small = len(sizes) <= 16 and max(sizes, default=0) <= _HARMLESS
-    if small and limits.current() == limits.Limits():
+    if _is_harmless(program, sizes) and limits.current() == limits.Limits():
         return
-    _DryRun(on_reference=on_reference).spend(sum(sizes))
-    evaluate(program, _DryRun(on_reference=on_reference))
+    _DryRun(len(program.steps), on_reference=on_reference).spend(sum(sizes))
+    evaluate(program, _DryRun(len(program.steps), on_reference=on_reference))
