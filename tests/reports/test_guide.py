@@ -1,5 +1,6 @@
-"""The examples in the guide to checking run as they stand."""
+"""The examples in the README and in the guide to checking run as they stand."""
 
+import doctest
 import re
 from pathlib import Path
 
@@ -28,3 +29,10 @@ def test_the_example_profile_loads(tmp_path):
     profile = load_profile(str(tmp_path / "profile.toml"))
     assert profile.value("accumulator", "scatter", gl.bfloat16) == "narrow"
     assert profile.budgets["exp", gl.float32] == 2
+
+
+def test_the_readmes_example_gives_what_it_shows():
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    (text,) = re.findall(r"^```pycon\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    example = doctest.DocTestParser().get_doctest(text, {}, "README", None, 0)
+    assert doctest.DocTestRunner().run(example) == (0, 4)

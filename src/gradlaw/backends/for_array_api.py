@@ -9,7 +9,7 @@ from gradlaw.backends.adapter import Adapter, Kernel
 from gradlaw.backends.spelling import (
     OPERATORS,
     at_axis,
-    merged,
+    fold_by,
     pad_widths,
     stretched_axes,
     window_indices,
@@ -101,12 +101,7 @@ def numpy_adapter() -> Adapter:
     own: dict[str, Kernel] = {
         "cast": lambda x, dtype: x.astype(dtype),
         "scatter": _scatter,
-        "fold": lambda x, axis, size, stride, extent, dilation: _scatter(
-            x.reshape(merged(x.shape, axis)),
-            axis,
-            window_indices(extent, size, stride, dilation),
-            extent,
-        ),
+        "fold": fold_by(_scatter),
     }
     # bfloat16 and float8 belong to ml_dtypes, not to numpy, so they are not listed.
     dtypes = ["float64", "float32", "float16"]

@@ -10,7 +10,7 @@ from jax import numpy as jnp
 
 from gradlaw.backends.adapter import Adapter, Kernel, Values, structure
 from gradlaw.backends.for_array_api import standard_ops
-from gradlaw.backends.spelling import at_axis, merged, pad_widths, window_indices
+from gradlaw.backends.spelling import at_axis, fold_by, pad_widths
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import replace_axis
@@ -45,12 +45,7 @@ OPS: dict[str, Kernel] = standard_ops(jnp) | {
     "narrow": lambda x, axis, start, length: lax.slice_in_dim(x, start, start + length, axis=axis),
     "pad": lambda x, axis, start, extent: jnp.pad(x, pad_widths(x.shape, axis, start, extent)),
     "scatter": _scatter,
-    "fold": lambda x, axis, size, stride, extent, dilation: _scatter(
-        x.reshape(merged(x.shape, axis)),
-        axis,
-        window_indices(extent, size, stride, dilation),
-        extent,
-    ),
+    "fold": fold_by(_scatter),
     "max_pool": _max_pool,
     "avg_pool": _avg_pool,
     "conv2d": lambda x, weight, stride, padding, dilation: lax.conv_general_dilated(

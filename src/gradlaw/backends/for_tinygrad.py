@@ -1,12 +1,13 @@
 """The `tinygrad` adapter: tinygrad's own ops and `Tensor.gradient`, on its default device."""
 
 from importlib.metadata import version
+from subprocess import CalledProcessError
 from typing import Any
 
 from tinygrad import Device, Tensor, dtypes
 
 from gradlaw.backends.adapter import Adapter, Kernel
-from gradlaw.backends.spelling import OPERATORS, pad_widths, stretched_axes, with_ones
+from gradlaw.backends.spelling import METHODS, OPERATORS, pad_widths, stretched_axes
 from gradlaw.fast.arrays import NUMPY_TYPES, Array
 from gradlaw.spec.formats import bfloat16
 from gradlaw.spec.shapes import Shape, insert_axis, window_span
@@ -47,21 +48,12 @@ def _grad(y: Any, cotangent: Any, x: Any) -> Any:
 _BY_NAME = ("abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu", "sum", "mean")
 OPS: dict[str, Kernel] = {
     **OPERATORS,
+    **METHODS,
     **{name: getattr(Tensor, name) for name in (*_BY_NAME, "maximum", "minimum")},
     "cast": lambda x, dtype: x.cast(getattr(dtypes, dtype.name)),
-    "sum_along": lambda x, axis: x.sum(axis),
-    "mean_along": lambda x, axis: x.mean(axis),
     "max_along": lambda x, axis: x.max(axis),
     "sum_to_size": _sum_to_size,
     "broadcast_to": lambda x, shape: x.expand(shape),
-    "broadcast_along": lambda x, axis, extent: x.unsqueeze(axis).expand(
-        insert_axis(x.shape, axis, extent)
-    ),
-    "broadcast_axes": lambda x, axes, shape: x.reshape(with_ones(x.shape, axes)).expand(shape),
-    "reshape": lambda x, shape: x.reshape(shape),
-    "permute": lambda x, axes: x.permute(axes),
-    "squeeze": lambda x, axis: x.squeeze(axis),
-    "unsqueeze": lambda x, axis: x.unsqueeze(axis),
     "concat": lambda *parts, axis: Tensor.cat(*parts, dim=axis),
     "pad": lambda x, axis, start, extent: x.pad(tuple(pad_widths(x.shape, axis, start, extent))),
     "narrow": lambda x, axis, start, length: x.shrink(
@@ -71,19 +63,25 @@ OPS: dict[str, Kernel] = {
     "max_pool": lambda x, size, **rest: x.max_pool2d((size, size), **rest),
     "avg_pool": lambda x, size, stride: x.avg_pool2d((size, size), stride),
     "conv2d": lambda x, weight, **rest: x.conv2d(weight, **rest),
-    "softmax": lambda x, axis: x.softmax(axis),
-    "log_softmax": lambda x, axis: x.log_softmax(axis),
-    "logsumexp": lambda x, axis: x.logsumexp(axis),
     "layer_norm": lambda x, eps: x.layernorm(eps=eps),
     "cross_entropy": lambda x, targets: x.cross_entropy(Tensor(list(targets), dtype=dtypes.int32)),
     "grad": _grad,
 }
 
 
+def _compiles_bfloat16() -> bool:
+    """Older versions of clang have no such type."""
+    try:
+        Tensor([1.0, 2.0]).realize().cast(dtypes.bfloat16).realize()
+    except CalledProcessError:
+        return False
+    return True
+
+
 def tinygrad_adapter() -> Adapter:
     return Adapter(
         "tinygrad",
-        dtypes=["float64", "float32", "bfloat16", "float16"],
+        dtypes=["float64", "float32", *(["bfloat16"] if _compiles_bfloat16() else []), "float16"],
         ops=OPS,
         from_numpy=_from_numpy,
         to_numpy=_to_numpy,

@@ -9,13 +9,18 @@ import torch
 from torch.nn import functional
 
 from gradlaw.backends.adapter import Adapter, Kernel, Values, structure
-from gradlaw.backends.spelling import OPERATORS, pad_widths, window_indices, with_ones
+from gradlaw.backends.spelling import (
+    METHODS,
+    OPERATORS,
+    fold_by,
+    pad_widths,
+)
 from gradlaw.engine.importing import array_words
 from gradlaw.fast.arrays import Array, to_array
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.program import Program, Step
-from gradlaw.spec.shapes import insert_axis, replace_axis, window_span
+from gradlaw.spec.shapes import replace_axis, window_span
 
 # How torch words its refusal of a format, or of a case that it documents as outside its range.
 _NOT_OFFERED = re.compile(
@@ -59,41 +64,27 @@ def _on_images(kernel: Kernel) -> Kernel:
 _BY_NAME = ("abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu", "sum", "mean")
 OPS: dict[str, Kernel] = {
     **OPERATORS,
+    **METHODS,
     **{name: getattr(torch, name) for name in _BY_NAME},
     "maximum": _on_tensors(torch.maximum),
     "minimum": _on_tensors(torch.minimum),
     "cast": lambda x, dtype: x.to(getattr(torch, dtype.name)),
-    "sum_along": lambda x, axis: x.sum(axis),
-    "mean_along": lambda x, axis: x.mean(axis),
     "max_along": lambda x, axis: x.max(axis).values,
     "sum_to_size": lambda x, shape: x.sum_to_size(shape),
     "reduce_to": lambda x, shape: x.sum_to_size(shape).unsqueeze(0).sum(0),
     "broadcast_to": lambda x, shape: x.broadcast_to(shape),
-    "broadcast_along": lambda x, axis, extent: x.unsqueeze(axis).expand(
-        insert_axis(x.shape, axis, extent)
-    ),
-    "broadcast_axes": lambda x, axes, shape: x.reshape(with_ones(x.shape, axes)).expand(shape),
-    "reshape": lambda x, shape: x.reshape(shape),
-    "permute": lambda x, axes: x.permute(axes),
-    "squeeze": lambda x, axis: x.squeeze(axis),
-    "unsqueeze": lambda x, axis: x.unsqueeze(axis),
     "concat": lambda *parts, axis: torch.cat(parts, axis),
     "narrow": lambda x, axis, start, length: x.narrow(axis, start, length),
     "pad": _pad,
     "unfold": lambda x, axis, size, stride, dilation: x.unfold(
         axis, window_span(size, dilation), stride
     )[..., ::dilation].movedim(-1, axis + 1),
-    "fold": lambda x, axis, size, stride, extent, dilation: _scatter(
-        x.flatten(axis, axis + 1), axis, window_indices(extent, size, stride, dilation), extent
-    ),
+    "fold": fold_by(_scatter),
     "gather": lambda x, axis, indices: x.index_select(axis, _index(x, indices)),
     "scatter": _scatter,
     "max_pool": _on_images(lambda x, size, **rest: functional.max_pool2d(x, size, **rest)),
     "avg_pool": _on_images(lambda x, size, stride: functional.avg_pool2d(x, size, stride)),
     "conv2d": _on_images(functional.conv2d),
-    "softmax": lambda x, axis: x.softmax(axis),
-    "log_softmax": lambda x, axis: x.log_softmax(axis),
-    "logsumexp": lambda x, axis: x.logsumexp(axis),
     "layer_norm": lambda x, eps: functional.layer_norm(x, x.shape[-1:], eps=eps),
     "rms_norm": lambda x, eps: functional.rms_norm(x, x.shape[-1:], eps=eps),
     "cross_entropy": lambda x, targets: functional.cross_entropy(x, _index(x, targets)),

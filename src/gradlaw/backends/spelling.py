@@ -1,4 +1,4 @@
-"""Index arithmetic for ops that a library lacks, and that its adapter spells with shape ops."""
+"""What adapters share: usual spellings of ops, and index arithmetic for the missing ones."""
 
 import operator
 from collections.abc import Callable
@@ -15,6 +15,23 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "matmul": operator.matmul,
 }
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "sum_along": lambda x, axis: x.sum(axis),
+    "mean_along": lambda x, axis: x.mean(axis),
+    "broadcast_along": lambda x, axis, extent: x.unsqueeze(axis).expand(
+        insert_axis(x.shape, axis, extent)
+    ),
+    "broadcast_axes": lambda x, axes, shape: x.reshape(with_ones(x.shape, axes)).expand(shape),
+    "reshape": lambda x, shape: x.reshape(shape),
+    "permute": lambda x, axes: x.permute(axes),
+    "squeeze": lambda x, axis: x.squeeze(axis),
+    "unsqueeze": lambda x, axis: x.unsqueeze(axis),
+    "softmax": lambda x, axis: x.softmax(axis),
+    "log_softmax": lambda x, axis: x.log_softmax(axis),
+    "logsumexp": lambda x, axis: x.logsumexp(axis),
+}
+"""For the libraries whose tensors have torch's methods."""
 
 
 def with_ones(shape: Shape, axes: Shape) -> Shape:
@@ -38,6 +55,16 @@ def window_indices(extent: int, size: int, stride: int, dilation: int) -> list[i
     """Where each lane of each window stands, window after window."""
     windows = range(window_count(extent, size, stride, dilation))
     return [window * stride + lane * dilation for window in windows for lane in range(size)]
+
+
+def fold_by(scatter: Callable[..., Any]) -> Callable[..., Any]:
+    """`fold`, as a library's `scatter` of the lanes."""
+
+    def fold(x: Any, axis: int, size: int, stride: int, extent: int, dilation: int) -> Any:
+        lanes = window_indices(extent, size, stride, dilation)
+        return scatter(x.reshape(merged(x.shape, axis)), axis, lanes, extent)
+
+    return fold
 
 
 def merged(shape: Shape, axis: int) -> Shape:
