@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from gradlaw.laws.checking import budgets
 from gradlaw.laws.checking.law import each_palette, law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
+from gradlaw.laws.checking.trial import LAYOUTS, Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import Call
 from gradlaw.laws.generators.fixed_calls import bulky_calls, ladder, long_calls, standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs
 from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
@@ -14,7 +15,7 @@ _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.
 
 
 def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
-    """Every pair of edge values, and then each palette."""
+    """Every pair of edge values, then each palette, and then each layout."""
     calls = standard_calls(setting.op, setting.formats)
     pins = each_palette(setting)
     if setting.examiner.backend.is_ours and setting.op in (*BINARY, *UNARY):
@@ -22,6 +23,16 @@ def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
         pins = []
     for call in calls:
         yield from (pin._replace(call=call) for pin in (Pin(palettes.edges), *pins))
+    yield from _in_each_layout(setting)
+
+
+def _in_each_layout(setting: Setting) -> Iterator[Pin]:
+    if setting.budget.shapes == 0 or setting.budget.examples < 1:
+        return
+    op, shapes = standard_calls(setting.op, setting.formats)[0]
+    if setting.op in (*BINARY, *UNARY):  # a single axis cannot be transposed
+        shapes = ((3, 5),) * len(shapes)
+    yield from (Pin(palettes.ordinary, Call(op, shapes), layout=layout) for layout in LAYOUTS)
 
 
 def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:

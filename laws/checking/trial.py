@@ -30,6 +30,9 @@ from gradlaw.spec.words import Words
 # Finding out which conventions a reply needs means judging it again, which large cases repay badly.
 _LARGEST_EXPLAINED = 2048
 
+LAYOUTS = ("permute", "narrow", "broadcast_to")
+"""The ops that make transposed, sliced and zero-stride views."""
+
 
 @dataclass
 class Tally:
@@ -67,6 +70,7 @@ class Pin(NamedTuple):
     program: Program | None = None
     shape: Shape | None = None
     """For a tensor whose shape the law leaves open."""
+    layout: str | None = None
 
 
 class Failed(Exception):
@@ -129,8 +133,9 @@ class Trial(Sketch):
         def base(extents: Shape) -> Term:
             return self.tensor(extents, palette, dtype=dtype, letter=letter)
 
-        layout = self.draw.choice((None, None, None, "permute", "narrow", "broadcast_to"))
-        if self.is_plain or not shape or layout not in self.setting.examiner.backend.greeting.ops:
+        drawn = self.draw.choice((None, None, None, *LAYOUTS))
+        layout = self.pin.layout or (None if self.is_plain else drawn)
+        if not shape or layout not in self.setting.examiner.backend.greeting.ops:
             return base(shape)
         if layout == "permute":
             return ops.permute(base(shape[::-1]), axes=range(len(shape))[::-1])

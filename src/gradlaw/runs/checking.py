@@ -13,15 +13,13 @@ from gradlaw.laws.checking.examiner import Examiner
 from gradlaw.laws.checking.planning import Job, Selection, plan, unlisted
 from gradlaw.laws.checking.results import Result
 from gradlaw.laws.checking.running import check_law
-from gradlaw.laws.checking.trial import Setting, Tally
+from gradlaw.laws.checking.trial import LAYOUTS, Setting, Tally
 from gradlaw.laws.judge.profile import EXACT, SPEC, Profile
 from gradlaw.laws.judge.verdicts import Aspect, Verdict
 from gradlaw.runs.probing import MOST_HANGS, Findings, Progress, home_of, probe
 from gradlaw.runs.workers import Bench, Task, Workers
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.formats import Format, float32
-
-_VIEW_OPS = ("permute", "narrow", "broadcast_to")
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
 
 
 def _probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
-    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *_VIEW_OPS)}
+    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUTS)}
     if PROGRAM in ops:
         ops |= request.selection.program_ops(workers.greeting)
     formats = list(dict.fromkeys(job.dtype for job in jobs))
