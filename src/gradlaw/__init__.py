@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from gradlaw.engine.autodiff import grad, vjp
     from gradlaw.engine.recording import record
     from gradlaw.engine.tensor import Tensor, tensor
+    from gradlaw.explaining.explanation import explain
 
 __version__ = "0.1.0"
 
@@ -60,6 +61,7 @@ _ON_FIRST_USE = {
     "Adapter": "backends.adapter",
     "adapter": "backends.loading",
     "check": "api",
+    "explain": "explaining.explanation",
 }
 
 __all__ = [
@@ -96,6 +98,7 @@ __all__ = [
     "cross_entropy",
     "div",
     "exp",
+    "explain",
     "float8_e4m3fn",
     "float8_e5m2",
     "float16",

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from gradlaw.backends.loading import DEFAULT_TIMEOUT
-from gradlaw.cli.output import progress_bar, show, warn
+from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
 from gradlaw.files.text import require_writable, write_text
 from gradlaw.reports.report import Report, save_failures
 from gradlaw.reports.summary import profile_lines
@@ -15,8 +15,6 @@ from gradlaw.runs.profile_files import profile_text
 from gradlaw.runs.workers import start_workers
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FORWARD_OPS
-
-INTERRUPTED = 130
 
 
 def check_command(

@@ -11,6 +11,7 @@ import typer
 
 from gradlaw import __version__
 from gradlaw.cli import options
+from gradlaw.cli.commands import explain, laws, prove, sweep
 from gradlaw.cli.options import split, with_limit_options
 from gradlaw.spec.errors import GradlawError
 
@@ -21,11 +22,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-Laws = Annotated[
-    list[str] | None,
-    typer.Option("--law", help="Only this law, or those that match a pattern. Repeatable."),
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -53,7 +49,7 @@ def check(
     backend: Annotated[str | None, typer.Argument(help=options.BACKENDS)] = None,
     op: options.Ops = None,
     dtype: options.Dtypes = None,
-    law: Laws = None,
+    law: options.Laws = None,
     budget: Annotated[
         str, typer.Option(metavar="quick|standard|deep", help="Effort.")
     ] = "standard",
@@ -111,14 +107,6 @@ def serve(backend: options.Backend, timeout: options.Timeout = 30) -> None:
 
 
 @app.command()
-def laws(op: options.Ops = None, law: Laws = None) -> None:
-    """List the laws, with their statements and clauses."""
-    from gradlaw.cli.listing import laws_command
-
-    laws_command(split(op), split(law))
-
-
-@app.command()
 def probe(
     backend: options.Backend,
     output: Annotated[
@@ -156,6 +144,10 @@ def init(
     from gradlaw.cli.writing import init_command
 
     init_command(lang, folder)
+
+
+for command in (laws.laws, sweep.sweep, prove.prove, explain.explain):
+    app.command()(command)
 
 
 def main() -> None:

@@ -27,6 +27,10 @@ def _seconds(value: float) -> float:
 Backend = Annotated[str, typer.Argument(help=BACKENDS)]
 Ops = Annotated[list[str] | None, typer.Option("--op", help="Only this op. Repeatable.")]
 Dtypes = Annotated[list[str] | None, typer.Option("--dtype", help="Only this format. Repeatable.")]
+Laws = Annotated[
+    list[str] | None,
+    typer.Option("--law", help="Only this law, or those that match a pattern. Repeatable."),
+]
 Exact = Annotated[bool, typer.Option("--exact", help="Pass only the reference's words.")]
 Profile = Annotated[
     str | None,
@@ -37,6 +41,9 @@ Timeout = Annotated[
 ]
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes. The default is one a core, up to 8.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")
 ]
 
 _LIMITS = {

@@ -11,6 +11,9 @@ from rich.text import Text
 
 from gradlaw.files.text import printable
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
+
 _STYLES = {
     r"\b(violation|error|FAILED)\b": "bold red",
     r"\b(exact|PASSED)\b(?!  ?\w*words)": "green",

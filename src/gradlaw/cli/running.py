@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gradlaw.backends.loading import load
-from gradlaw.cli.output import progress_bar, show
+from gradlaw.cli.output import INTERRUPTED, progress_bar, show
 from gradlaw.files.cases import Located
 from gradlaw.laws.checking.examiner import Examiner, Hearing
 from gradlaw.laws.judge.verdicts import Verdict
@@ -14,8 +14,6 @@ from gradlaw.runs.profile_files import chosen_profile
 from gradlaw.runs.replaying import default_profile, run_case
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import BadRequest
-
-INTERRUPTED = 130
 
 
 def _describe(located: Located, hearing: Hearing) -> str:

@@ -1,0 +1,1 @@
+"""Each command's arguments and help. The work is imported when the command runs."""

@@ -1,0 +1,5 @@
+"""The arguments of `explain`."""
+
+
+def explain() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""The arguments of `prove`."""
+
+
+def prove() -> None:
+    raise NotImplementedError

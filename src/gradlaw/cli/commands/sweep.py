@@ -1,0 +1,5 @@
+"""The arguments of `sweep`."""
+
+
+def sweep() -> None:
+    raise NotImplementedError
