@@ -16,8 +16,9 @@ from gradlaw.laws.checking.running import check_law
 from gradlaw.laws.checking.trial import LAYOUTS, Setting, Tally
 from gradlaw.laws.judge.profile import EXACT, SPEC, Profile
 from gradlaw.laws.judge.verdicts import Aspect, Verdict
-from gradlaw.runs.probing import MOST_HANGS, Findings, Progress, home_of, probe
-from gradlaw.runs.workers import Bench, Task, Workers
+from gradlaw.runs.probing import Findings, Progress, home_of, probe
+from gradlaw.runs.turns import Trouble, Turn, Turns
+from gradlaw.runs.workers import Bench, Workers
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.formats import Format, float32
 
@@ -58,32 +59,47 @@ def _not_run(job: Job, verdict: Verdict, reason: str) -> Result:
 
 
 def _check_jobs(
-    jobs: Sequence[Job], request: Request, profile: Profile, bench: Bench
-) -> Iterator[Result]:
+    jobs: Sequence[Job],
+    request: Request,
+    profile: Profile,
+    unprobed: frozenset[str],
+    trouble: Trouble,
+    bench: Bench,
+) -> Iterator[tuple[Result, Trouble]]:
     backend = bench.backend
     examiner = Examiner(backend, profile)
     for job in jobs:
         law, budget = LAWS[job.law], request.budget.fitted(backend, job.dtype)
-        if bench.hung & {job.op, *law.uses} or len(bench.hung) >= MOST_HANGS:
-            reason = f"not run, because {', '.join(sorted(bench.hung))} hung"
-            yield _not_run(job, Verdict.INCONCLUSIVE, reason)
+        if trouble.rules_out(job.op, *law.uses):
+            reason = f"not run, because {', '.join(sorted(trouble.hung))} hung"
+            yield _not_run(job, Verdict.INCONCLUSIVE, reason), trouble
             continue
-        ops = request.selection.program_ops(backend.greeting) - bench.hung
+        ops = request.selection.program_ops(backend.greeting) - trouble.hung
         # Each crash costs a restart, and an op's first crash has been shrunk already.
-        effort = replace(budget, shrinks=8) if job.op in bench.crashed else budget
-        result = check_law(law, Setting(examiner, effort, request.seed, job.op, job.dtype, ops))
-        if result.failure and result.verdict is Verdict.ERROR:
-            (bench.hung if result.failure.fault.aspect is Aspect.HANG else bench.crashed).add(
-                job.op
-            )
-        yield result
+        effort = replace(budget, shrinks=8) if job.op in trouble.crashed else budget
+        setting = Setting(examiner, effort, request.seed, job.op, job.dtype, ops)
+        result = _if_probed(check_law(law, setting), unprobed)
+        trouble = _after(result, trouble, request)
+        yield result, trouble
+        if trouble.ends_the_run:
+            return
 
 
-def _if_probed(result: Result, findings: Findings | None) -> Result:
+def _after(result: Result, trouble: Trouble, request: Request) -> Trouble:
+    if request.fail_fast and result.verdict.fails:
+        return replace(trouble, ends_the_run=True)
+    if not result.failure or result.verdict is not Verdict.ERROR:
+        return trouble
+    if result.failure.fault.aspect is Aspect.HANG:
+        return replace(trouble, hung=trouble.hung | {result.op})
+    return replace(trouble, crashed=trouble.crashed | {result.op})
+
+
+def _if_probed(result: Result, unprobed: frozenset[str]) -> Result:
     """In an op whose conventions are not known, a departure from the spec may be one of them."""
-    if not (findings and result.failure and result.verdict is Verdict.VIOLATION):
+    if not (unprobed and result.failure and result.verdict is Verdict.VIOLATION):
         return result
-    if findings.unanswered.isdisjoint(result.failure.blamed[0]):
+    if unprobed.isdisjoint(result.failure.blamed[0]):
         return result
     reason = "it departs from the spec, but the backend hung before its conventions were found"
     return _not_run(Job(result.law, result.op, result.dtype), Verdict.INCONCLUSIVE, reason)
@@ -108,23 +124,23 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
             outcome.results.append(_not_run(job, Verdict.UNSUPPORTED, reason))
         else:
             groups.setdefault((job.op, job.dtype), []).append(job)
+    turns = Turns[Result]([])
     try:
         if request.profile or workers.is_ours:
             outcome.profile = request.profile or EXACT
         else:
             outcome.findings = _probed(workers, request, [*chain(*groups.values())], progress)
             outcome.profile = outcome.findings.profile
-        tasks = [
-            Task(partial(_check_jobs, group, request, outcome.profile), home_of(op))
+        unprobed = frozenset(outcome.findings.unanswered if outcome.findings else ())
+        planned = [
+            Turn(partial(_check_jobs, group, request, outcome.profile, unprobed), op, home_of(op))
             for (op, _), group in groups.items()
         ]
-        for result in workers.run(tasks):
-            outcome.results.append(_if_probed(result, outcome.findings))
-            progress("checking", len(outcome.results), len(jobs))
-            if request.fail_fast and outcome.results[-1].verdict.fails:
-                break
+        turns = Turns(planned)
+        turns.take(workers, lambda n: progress("checking", len(outcome.results) + n, len(jobs)))
     except KeyboardInterrupt:
         outcome.interrupted = True
+    outcome.results += turns.items
     order = {job: index for index, job in enumerate(jobs)}
     outcome.results.sort(key=lambda result: order[Job(result.law, result.op, result.dtype)])
     outcome.seconds = time.monotonic() - started

@@ -1,7 +1,7 @@
 """`probe`: from experiments on each op and format to a profile."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gradlaw.backends.base import BackendFailure
@@ -10,13 +10,11 @@ from gradlaw.laws.judge.profile import SPEC, Profile, Scope
 from gradlaw.laws.probing.conventions import TELLING_OPS, implied, probe_conventions
 from gradlaw.laws.probing.summation import summation_order
 from gradlaw.laws.probing.ulps import budget_for, measure_ulps
-from gradlaw.runs.workers import Bench, Task, Workers
+from gradlaw.runs.turns import Trouble, Turn, Turns
+from gradlaw.runs.workers import Bench, Workers
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, SUMS
 from gradlaw.spec.formats import Format
-
-MOST_HANGS = 3
-"""After this many ops have hung, a worker stops waiting for the rest."""
 
 Progress = Callable[[str, int, int], None]
 """Told the stage, how much of it is done, and of how much."""
@@ -49,11 +47,17 @@ def home_of(op: str) -> int:
 
 
 def _probe_op(
-    op: str, dtype: Format, known: Profile, refusals: bool, breadth: int, bench: Bench
-) -> Iterator[Findings]:
+    op: str,
+    dtype: Format,
+    known: Profile,
+    refusals: bool,
+    breadth: int,
+    trouble: Trouble,
+    bench: Bench,
+) -> Iterator[tuple[Findings, Trouble]]:
     found = Findings()
-    if op in bench.hung_in_probe or len(bench.hung_in_probe) >= MOST_HANGS:
-        yield Findings(unanswered={op})
+    if trouble.rules_out(op):
+        yield Findings(unanswered={op}), trouble
         return
     try:
         if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
@@ -66,13 +70,15 @@ def _probe_op(
             found.departures |= departures
     except BackendFailure:
         found.unanswered.add(op)
-        bench.hung_in_probe.add(op)
-    yield found
+        trouble = replace(trouble, hung=trouble.hung | {op})
+    yield found, trouble
 
 
-def _probe_order(dtype: Format, bench: Bench) -> Iterator[Findings]:
-    order = None if bench.hung_in_probe else summation_order(bench.backend, dtype)
-    yield Findings(summation={dtype: order} if order else {})
+def _probe_order(
+    dtype: Format, trouble: Trouble, bench: Bench
+) -> Iterator[tuple[Findings, Trouble]]:
+    order = None if trouble.hung else summation_order(bench.backend, dtype)
+    yield Findings(summation={dtype: order} if order else {}), trouble
 
 
 def probe(
@@ -88,8 +94,8 @@ def probe(
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     findings = Findings(formats=formats)
     breadth = (0 if quick else 1) if greeting.compiles else 2
-    tasks = [
-        Task(partial(_probe_op, op, dtype, SPEC, dtype is first, breadth), home_of(op))
+    planned = [
+        Turn(partial(_probe_op, op, dtype, SPEC, dtype is first, breadth), op, home_of(op))
         for op in FORWARD_OPS
         if op in greeting.ops and (op in ops or op in TELLING_OPS)
         # A cast's conventions belong to the format that it goes to, which may be any.
@@ -97,17 +103,20 @@ def probe(
         for first in formats[:1]
     ]
     if not set(SUMS).isdisjoint(ops):
-        tasks += [Task(partial(_probe_order, dtype), home_of("sum")) for dtype in formats]
-    for done, found in enumerate(workers.run(tasks), 1):
+        planned += [Turn(partial(_probe_order, dtype), "sum", home_of("sum")) for dtype in formats]
+    within = Turns(planned)
+    within.take(workers, lambda done: progress("probing", done, len(planned)))
+    for found in within.items:
         findings.include(found)
-        progress("probing", done, len(tasks))
     findings.departures |= implied(findings.profile, set(ops) & greeting.ops, formats)
     # A cast can overflow in a format that was not asked for.
     targets = [f for f in greeting.dtypes if "cast" in ops and not f.has_infinity]
-    between = [
-        partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth)
-        for dtype in dict.fromkeys([*formats, *targets])
+    programs = [
+        Turn(partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth), PROGRAM, home)
+        for home, dtype in enumerate(dict.fromkeys([*formats, *targets]))
     ]
-    for found in workers.run([Task(run, home) for home, run in enumerate(between)]):
+    between = Turns(programs, within.trouble)
+    between.take(workers, lambda _: None)
+    for found in between.items:
         findings.include(found)
     return findings

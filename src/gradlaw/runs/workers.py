@@ -1,4 +1,4 @@
-"""Runs tasks beside a backend: in this process, or in several that each start their own."""
+"""Runs tasks beside a backend: in this process, or in others that each start their own."""
 
 import contextlib
 import multiprocessing
@@ -6,7 +6,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -18,21 +18,26 @@ from gradlaw.spec.errors import BadRequest, GradlawError
 
 T = TypeVar("T")
 
+Wanted = Callable[[int], bool]
+"""Asked, just before the task of this index would start, whether it still should."""
+
 
 @dataclass
 class Bench:
-    """A worker's backend, and what the worker has learned of it."""
+    """What a worker gives a task. It remembers nothing, so any worker gives the same result."""
 
     backend: Backend
-    hung_in_probe: set[str] = field(default_factory=set)
-    hung: set[str] = field(default_factory=set)
-    crashed: set[str] = field(default_factory=set)
 
 
 class Task(NamedTuple, Generic[T]):
     run: Callable[[Bench], Iterator[T]]
-    home: int = 0
-    """Tasks with one home prefer one worker, so that a compiling backend compiles a shape once."""
+    home: int | None = 0
+    """Tasks with one home prefer one worker, so that a compiling backend compiles a shape once.
+    Those with none start in their order."""
+
+
+def always(_: int) -> bool:
+    return True
 
 
 class Workers:
@@ -43,8 +48,15 @@ class Workers:
         self.greeting, self.is_ours = backend.greeting, backend.is_ours
 
     def run(self, tasks: Sequence[Task[T]]) -> Iterator[T]:
-        for task in tasks:
-            yield from task.run(self.bench)
+        return (item for _, item in self.run_numbered(tasks))
+
+    def run_numbered(
+        self, tasks: Sequence[Task[T]], wanted: Wanted = always
+    ) -> Iterator[tuple[int, T]]:
+        """Each item as it comes, with the index of its task."""
+        for index in filter(wanted, range(len(tasks))):
+            for item in tasks[index].run(self.bench):
+                yield index, item
 
     def close(self) -> None:
         self.bench.backend.close()
@@ -65,7 +77,7 @@ class WorkerProcesses(Workers):
             for _ in range(count):
                 ours, theirs = context.Pipe()
                 process = context.Process(
-                    target=_work, args=(theirs, name, timeout, limits.current())
+                    target=work, args=(theirs, name, timeout, limits.current())
                 )
                 with _deaf_to_ctrl_c():
                     process.start()
@@ -78,25 +90,32 @@ class WorkerProcesses(Workers):
             self.close()
             raise
 
-    def run(self, tasks: Sequence[Task[T]]) -> Iterator[T]:
-        waiting, busy = list(tasks), []
+    def run_numbered(
+        self, tasks: Sequence[Task[T]], wanted: Wanted = always
+    ) -> Iterator[tuple[int, T]]:
+        waiting = list(range(len(tasks)))
+        busy: dict[Connection, int] = {}
+
+        def is_for(pipe: Connection, home: int | None) -> bool:
+            return home is None or self._pipes[home % len(self._pipes)] is pipe
 
         def assign(pipe: Connection) -> None:
-            index, count = self._pipes.index(pipe), len(self._pipes)
-            at = next((at for at, task in enumerate(waiting) if task.home % count == index), -1)
-            if waiting:
-                pipe.send(waiting.pop(at).run)
-                busy.append(pipe)
+            while waiting and pipe not in busy:
+                at = next((at for at, i in enumerate(waiting) if is_for(pipe, tasks[i].home)), -1)
+                if wanted(index := waiting.pop(at)):
+                    with contextlib.suppress(ConnectionError):  # the next read says that it died
+                        pipe.send(tasks[index].run)
+                    busy[pipe] = index
 
         for pipe in self._pipes:
             assign(pipe)
         while busy:
-            ready = wait(busy)
+            ready = wait(list(busy))
             for pipe in [pipe for pipe in busy if pipe in ready]:
                 if (item := _received(pipe)) is not None:
-                    yield item
+                    yield busy[pipe], item
                 else:
-                    busy.remove(pipe)
+                    del busy[pipe]
                     assign(pipe)
 
     def close(self) -> None:
@@ -109,9 +128,18 @@ class WorkerProcesses(Workers):
             pipe.close()
 
 
-def start_workers(backend: str | Backend, timeout: float, count: int) -> Workers:
+def start_workers(
+    backend: str | Backend, timeout: float, count: int, *, scheduler: str | None = None
+) -> Workers:
+    """`count` processes here, or else all the workers of the Dask scheduler at this address."""
     if not isinstance(backend, str):
+        if scheduler is not None:
+            raise BadRequest("a cluster needs the backend by name, such as py:MODULE:NAME")
         return Workers(backend)
+    if scheduler is not None:
+        from gradlaw.runs.cluster import Cluster
+
+        return Cluster(backend, timeout, scheduler)
     return (
         WorkerProcesses(backend, timeout, count) if count > 1 else Workers(load(backend, timeout))
     )
@@ -146,7 +174,8 @@ def _leave(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _work(pipe: Connection, name: str, timeout: float, in_force: limits.Limits) -> None:
+def work(pipe: Connection, name: str, timeout: float, in_force: limits.Limits) -> None:
+    """A worker process: sends the greeting, and then each task's items with None after them."""
     # The parent handles Ctrl-C, and then asks us to end. Leaving by an exception ends the backend.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _leave)
