@@ -10,7 +10,7 @@ from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 
-_DIRECTIONS = ("forward", "backward", "second derivative")
+DIRECTIONS = ("forward", "backward", "second derivative")
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ def _blame(program: Program, fault: Fault) -> tuple[tuple[str, ...], str]:
     step = steps.get(fault.name, program.steps[-1])
     order = min(derivative_orders(program)[step.out], 2) if step.op == "grad" else 0
     if order == 0 and all(name in program.outputs or name in program.inputs for name in step.names):
-        return (step.op,), _DIRECTIONS[0]
+        return (step.op,), DIRECTIONS[0]
     involved = program.ancestors(step.names[:1] if order else [step.out])
     if order == 1:
         involved = {passed.out for passed in program.between(step.names[2], step.names[0])}
     ops = dict.fromkeys(s.op for s in program.steps if s.out in involved and s.op != "grad")
-    return tuple(ops) or ("grad",), _DIRECTIONS[order]
+    return tuple(ops) or ("grad",), DIRECTIONS[order]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,9 @@ from gradlaw.fast.arrays import Array, bits_of, to_array
 from gradlaw.spec.formats import Format
 from gradlaw.spec.words import Words
 
+ULP_BANDS = {"0": 0, "1": 1, "2": 2, "3-4": 4, "5-16": 16, "17-256": 256, "more": 2**64 - 1}
+"""The bands of a histogram of ULPs, each with the most that it holds."""
+
 
 def flat_words(words: Words) -> Array:
     return bits_of(to_array(words)).reshape(-1)
@@ -36,3 +39,8 @@ def ulps_apart(a: Words, b: Words) -> Array:
     return np.where(
         same_sign, np.maximum(first, second) - np.minimum(first, second), first + second
     )
+
+
+def band_counts(ulps: Array) -> Array:
+    tops = np.array(list(ULP_BANDS.values()), np.uint64)
+    return np.bincount(np.searchsorted(tops, ulps), minlength=len(tops))

@@ -1,17 +1,20 @@
 """The `check` and `probe` commands."""
 
-import json
+from dataclasses import replace
 from pathlib import Path
 
 from gradlaw.backends.loading import DEFAULT_TIMEOUT
+from gradlaw.cli.destinations import Destinations
 from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
 from gradlaw.files.text import require_writable, write_text
-from gradlaw.reports.report import Report, save_failures
+from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.reports.report import Report, save_failures, sheet_of
 from gradlaw.reports.summary import profile_lines
 from gradlaw.runs.checking import Request, run_check
 from gradlaw.runs.hypothesis_home import keep_hypothesis_out_of_the_working_folder
 from gradlaw.runs.probing import probe
 from gradlaw.runs.profile_files import profile_text
+from gradlaw.runs.surveying import surveys
 from gradlaw.runs.workers import start_workers
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FORWARD_OPS
@@ -21,17 +24,25 @@ def check_command(
     backend: str | None,
     request: Request,
     jobs: int,
+    scheduler: str | None,
     timeout: float,
     strictness: list[str],
-    json_file: Path | None,
+    reports: Destinations,
 ) -> int:
-    if json_file:
-        require_writable(json_file)
+    reports.require_usable()
     keep_hypothesis_out_of_the_working_folder()
     # `fast` is judged by `reference`, so one pass shows that each law holds on both.
     name = "fast" if backend is None else backend
-    with progress_bar() as progress, start_workers(name, timeout, jobs) as workers:
+    with (
+        progress_bar() as progress,
+        start_workers(name, timeout, jobs, scheduler=scheduler) as workers,
+    ):
         outcome = run_check(workers, request, progress)
+        # A run that stopped early has left its workers in the middle of their tasks.
+        is_plotted = reports.html and len(outcome.results) == outcome.planned
+        judged = {(r.op, r.dtype) for r in outcome.results if r.cases}
+        judged -= {(r.op, r.dtype) for r in outcome.results if r.verdict is Verdict.ERROR}
+        plotted = surveys(workers, judged) if is_plotted and not workers.is_ours else []
     patience = [] if timeout == DEFAULT_TIMEOUT else ["--timeout", f"{timeout:g}"]
     report = Report(
         outcome, backend or "reference+fast", ["--backend", name, *strictness, *patience]
@@ -41,8 +52,7 @@ def check_command(
     except BadRequest as error:
         warn(f"the failing cases were not saved: {error}")
     try:
-        if json_file:
-            write_text(json_file, json.dumps(report.to_json(), indent=1) + "\n")
+        reports.write(report.to_json(), replace(sheet_of(report), surveys=plotted))
     finally:
         show(str(report))
     if outcome.interrupted:

@@ -5,6 +5,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -42,6 +43,12 @@ Timeout = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes. The default is one a core, up to 8.")
 ]
+Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JSON report.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
+Markdown = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a summary, as for a GitHub job.")
+]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained page.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")
 ]

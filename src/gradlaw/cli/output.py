@@ -15,7 +15,7 @@ INTERRUPTED = 130
 """The exit status after Ctrl-C."""
 
 _STYLES = {
-    r"\b(violation|error|FAILED)\b": "bold red",
+    r"\b(violation|error|FAILED|broken|^changed)\b": "bold red",
     r"\b(exact|PASSED)\b(?!  ?\w*words)": "green",
     r"\ballowed\b": "cyan",
     r"\b(inconclusive|unsupported)\b": "yellow",
@@ -25,7 +25,7 @@ _STYLES = {
 def show(text: str) -> None:
     styled = Text(printable(text))
     for pattern, style in _STYLES.items():
-        styled.highlight_regex(re.compile(pattern), style)
+        styled.highlight_regex(re.compile(pattern, re.MULTILINE), style)
     Console(soft_wrap=True).print(styled)
 
 

@@ -10,6 +10,7 @@ from gradlaw.files.cases import Located
 from gradlaw.laws.checking.examiner import Examiner, Hearing
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.reports.faults import case_lines, fault_lines
+from gradlaw.reports.summary import counted
 from gradlaw.runs.profile_files import chosen_profile
 from gradlaw.runs.replaying import default_profile, run_case
 from gradlaw.spec.cases import Outputs, Refused
@@ -44,8 +45,7 @@ def run_command(
         except KeyboardInterrupt:
             statuses.add(INTERRUPTED)
     if verdicts:
-        counts = ", ".join(f"{verdicts[v]:,} {v}" for v in Verdict if verdicts[v])
-        show(f"{verdicts.total():,} case{'s' * (verdicts.total() > 1)}: {counts}")
+        show(f"{verdicts.total():,} case{'s' * (verdicts.total() > 1)}: {counted(verdicts)}")
     if statuses == {None}:
         raise BadRequest("no case could be judged, and so none has passed")
     return max(status for status in statuses if status is not None)

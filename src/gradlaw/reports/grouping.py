@@ -8,14 +8,14 @@ import numpy as np
 
 from gradlaw.engine.recording import record
 from gradlaw.engine.tensor import tensor
-from gradlaw.laws.checking.results import Failure, Result
+from gradlaw.laws.checking.results import DIRECTIONS, Failure, Result
 from gradlaw.laws.checking.shrinking import size_of
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.judge.verdicts import Aspect
 from gradlaw.spec.families import FORWARD_OPS, MOVES
 from gradlaw.spec.formats import float32
 
-_DIRECTIONS = ("refusal", "forward", "backward", "second derivative")
+_DIRECTIONS = ("refusal", *DIRECTIONS)
 _NUMERIC = (Aspect.VALUE, Aspect.SPECIAL, Aspect.ZERO_SIGN, Aspect.PAYLOAD)
 # Ops that a library builds on one another, although the spec gives each a kernel.
 _ALSO_BUILT_ON = {

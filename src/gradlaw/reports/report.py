@@ -1,29 +1,34 @@
 """The report of a check, as text and as JSON."""
 
 import shlex
-import textwrap
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from gradlaw.files.cases import save_case
 from gradlaw.files.text import printable
-from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.checking.results import Failure, Result
-from gradlaw.laws.judge.verdicts import Aspect, Verdict
-from gradlaw.reports.faults import case_lines, fault_lines, row, ulp_distance
+from gradlaw.laws.checking.results import Result
+from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.reports.faults import ulp_distance
+from gradlaw.reports.findings import finding_of, snippet_of
 from gradlaw.reports.grouping import Group, grouped
-from gradlaw.reports.snippets import snippet
-from gradlaw.reports.summary import WIDTH, profile_lines, table_lines, wrapped
-from gradlaw.reports.tensors import spelled
+from gradlaw.reports.sheet import Cell, Finding, Grade, Sheet
+from gradlaw.reports.summary import counted, profile_lines, table_lines, wrapped
 from gradlaw.runs.checking import Outcome
 from gradlaw.runs.profile_files import measurements, profile_document
-from gradlaw.spec.clauses import statement
 from gradlaw.spec.program import FORMAT_VERSION, tensor_json
 
 SAVED_CASES = Path(".gradlaw")
+_GRADES = {
+    Verdict.VIOLATION: Grade.FAILED,
+    Verdict.ERROR: Grade.ERROR,
+    Verdict.ALLOWED: Grade.ALLOWED,
+    Verdict.EXACT: Grade.PASSED,
+    Verdict.INCONCLUSIVE: Grade.SKIPPED,
+    Verdict.UNSUPPORTED: Grade.SKIPPED,
+}
 
 
 class Report:
@@ -60,48 +65,27 @@ class Report:
             return shlex.join(["gradlaw", "run", path.as_posix(), *self._replay_options])
         return None
 
-    def _snippet(self, failure: Failure) -> str | None:
-        fault, program = failure.fault, failure.case.program
-        if fault.aspect in (Aspect.PAYLOAD, Aspect.CLAIM):  # a printed number shows no payload
-            return None
-        expected = spelled(fault.expected) if fault.expected else ""
-        return snippet(self._name, program, fault.name or program.steps[-1].out, expected)
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        return [finding_of(group, self._name, self._replay(group.lead)) for group in self._groups]
+
+    @cached_property
+    def _group_of(self) -> dict[int, int]:
+        return {
+            id(result): index
+            for index, group in enumerate(self._groups)
+            for result in (group.lead, *group.others)
+        }
 
     # Text
-
-    def _group_lines(self, group: Group) -> list[str]:
-        result, failure = group.lead, group.failure
-        ops, direction = failure.blamed
-        lines = [
-            f"{result.verdict:<10} {result.law}  {', '.join(ops)}, {result.dtype}, {direction}"
-        ]
-        said = [LAWS[result.law].statement]
-        if result.law.startswith(("op.", "program.")) and len(ops) == 1:
-            said = [f"{ops[0]}: {statement(f'op.{ops[0]}')}"]
-        for sentence in said if result.verdict is Verdict.VIOLATION else ():
-            lines += textwrap.wrap(sentence, WIDTH, initial_indent="  ", subsequent_indent="  ")
-        lines += case_lines(failure.case.program) + fault_lines(failure.fault)
-        if failure.threshold:
-            lines.append(
-                f"  The same case passes at {failure.threshold:,} elements along that axis."
-            )
-        if failure.cause:
-            lines.append(row("cause", failure.cause))
-        if group.others:
-            lines += wrapped(row("also in", ""), _listed(group.others))
-        if replay := self._replay(result):
-            lines.append(row("replay", replay))
-        if code := self._snippet(failure):
-            lines += ["  without gradlaw:", *(f"    {line}" for line in code.split("\n"))]
-        return lines
 
     def _closing_lines(self) -> list[str]:
         outcome = self._outcome
         verdicts = Counter(result.verdict for result in outcome.results)
         cases = sum((result.tally.verdicts for result in outcome.results), Counter[Verdict]())
         lines = [
-            f"{len(outcome.results):,} checks: {_counted(verdicts)}",
-            f"{cases.total():,} cases: {_counted(cases)}",
+            f"{len(outcome.results):,} checks: {counted(verdicts)}",
+            f"{cases.total():,} cases: {counted(cases)}",
         ]
         if len(outcome.results) < outcome.planned:
             why = "Interrupted" if outcome.interrupted else "Stopped at the first failure"
@@ -123,20 +107,43 @@ class Report:
             else [*lines, "NOT PASSED"]
         )
 
-    def __str__(self) -> str:
-        outcome, greeting = self._outcome, self._outcome.greeting
+    @property
+    def _title(self) -> str:
+        request, greeting = self._outcome.request, self._outcome.greeting
         title = " ".join(filter(None, [self._name, greeting.version]))
         title += f" on {greeting.device}" if greeting.device else ""
-        request = outcome.request
-        heading = f"{title}: {self._strictness}, {request.budget.name} budget, seed {request.seed}"
+        title += f": {self._strictness}, {request.budget.name} budget, seed {request.seed}"
+        return title.replace("\n", " ")
+
+    def _profile_lines(self) -> list[list[str]]:
+        outcome = self._outcome
+        return profile_lines(outcome.profile, outcome.findings, outcome.greeting.dtypes)
+
+    def __str__(self) -> str:
         sections = [
-            [heading.replace("\n", " ")],
-            *profile_lines(outcome.profile, outcome.findings, greeting.dtypes),
-            *table_lines(outcome.results),
-            *map(self._group_lines, self._groups),
+            [self._title],
+            *self._profile_lines(),
+            *table_lines(self._outcome.results),
+            *(finding.text_lines for finding in self._findings),
             self._closing_lines(),
         ]
         return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+    def _sheet(self) -> Sheet:
+        cells = [
+            Cell(
+                result.op,
+                result.dtype,
+                result.law,
+                result.verdict,
+                _GRADES[result.verdict],
+                "; ".join(result.reasons),
+                self._group_of.get(id(result)),
+            )
+            for result in self._outcome.results
+        ]
+        notes, closing = self._profile_lines(), self._closing_lines()
+        return Sheet(self._title, self.passed, notes, cells, self._findings, closing)
 
     @property
     def _strictness(self) -> str:
@@ -150,11 +157,6 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         """The report as `--json` writes it."""
         outcome = self._outcome
-        group_of = {
-            id(result): index
-            for index, group in enumerate(self._groups)
-            for result in (group.lead, *group.others)
-        }
         return {
             "gradlaw": FORMAT_VERSION,
             "backend": self._name,
@@ -168,10 +170,10 @@ class Report:
             "profile": {"gradlaw": FORMAT_VERSION}
             | profile_document(outcome.profile, outcome.greeting.dtypes)
             | ({"measured": measurements(outcome.findings)} if outcome.findings else {}),
-            "results": [self._result_json(r, group_of.get(id(r))) for r in outcome.results],
+            "results": list(map(self._result_json, outcome.results)),
         }
 
-    def _result_json(self, result: Result, group: int | None) -> dict[str, Any]:
+    def _result_json(self, result: Result) -> dict[str, Any]:
         entry: dict[str, Any] = {
             "law": result.law,
             "op": result.op,
@@ -186,7 +188,7 @@ class Report:
         if failure := result.failure:
             fault, (ops, direction) = failure.fault, failure.blamed
             details = {
-                "group": group,
+                "group": self._group_of.get(id(result)),
                 "ops": list(ops),
                 "direction": direction,
                 "aspect": str(fault.aspect),
@@ -199,7 +201,7 @@ class Report:
                 "cause": failure.cause,
                 "stderr": fault.stderr,
                 "replay": self._replay(result),
-                "snippet": self._snippet(failure),
+                "snippet": snippet_of(failure, self._name),
             }
             entry["counterexample"] = failure.case.to_json()
             entry["failure"] = {name: x for name, x in details.items() if x not in (None, "")}
@@ -211,14 +213,5 @@ def save_failures(report: Report) -> None:
     report._save_cases()
 
 
-def _counted(counts: Mapping[Verdict, int]) -> str:
-    return ", ".join(f"{counts[v]:,} {v}" for v in Verdict if counts.get(v)) or "none"
-
-
-def _listed(results: Iterable[Result]) -> str:
-    laws: dict[str, dict[str, None]] = {}
-    formats: dict[str, None] = {}
-    for result in results:
-        laws.setdefault(result.op, {})[result.law] = formats[result.dtype.name] = None
-    by_op = "; ".join(f"{op} ({', '.join(names)})" for op, names in laws.items())
-    return f"{by_op}; in {', '.join(formats)}"
+def sheet_of(report: Report) -> Sheet:
+    return report._sheet()

@@ -1,7 +1,7 @@
 """The two overviews that open a report: the conventions, and the verdicts by op and format."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gradlaw.laws.checking.results import Result
 from gradlaw.laws.judge.profile import Profile
@@ -17,6 +17,10 @@ WIDTH = 100
 
 def wrapped(label: str, text: str) -> list[str]:
     return textwrap.wrap(text, WIDTH, initial_indent=label, subsequent_indent=" " * len(label))
+
+
+def counted(counts: Mapping[Verdict, int]) -> str:
+    return ", ".join(f"{counts[v]:,} {v}" for v in Verdict if counts.get(v)) or "none"
 
 
 def departures_in_words(profile: Profile, formats: Iterable[Format]) -> dict[str, str]:

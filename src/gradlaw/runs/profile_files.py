@@ -1,17 +1,15 @@
 """Profiles as TOML: commented for people, and versioned."""
 
-import textwrap
 import tomllib
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from gradlaw.backends.base import Greeting
 from gradlaw.files.fields import member, only_known, require_version, typed, within
 from gradlaw.files.text import read_text
+from gradlaw.files.toml_text import line_of, table
 from gradlaw.laws.judge.profile import EXACT, SPEC, Profile, Scope
 from gradlaw.runs.probing import Findings
 from gradlaw.spec.clauses import statement
@@ -43,16 +41,8 @@ def parse_profile(text: str, name: str) -> Profile:
     except (ValueError, RecursionError) as error:
         raise BadRequest(f"{name}: not TOML: {error}") from None
     except Refusal as refusal:
-        line = _line_of(text, vars(refusal).get("place", ("",))[0])
+        line = line_of(text, vars(refusal).get("place", ("",))[0])
         raise BadRequest(f"{name}:{line}: {refusal}") from None
-
-
-def _line_of(text: str, field: str) -> int:
-    """The line on which a dotted field stands, as near as a search for its parts can tell."""
-    lines, at = [line.partition("#")[0] for line in text.split("\n")], 0
-    for part in field.split("."):
-        at = next((index for index in range(at, len(lines)) if part in lines[index]), at)
-    return at + 1
 
 
 def read_profile(document: dict[str, Any]) -> Profile:
@@ -140,16 +130,17 @@ def profile_text(findings: Findings, greeting: Greeting) -> str:
     document, measured = profile_document(findings.profile, greeting.dtypes), measurements(findings)
     identity = {"backend": greeting.name, "version": greeting.version, "device": greeting.device}
     sections = [
-        _comment(
+        table(
+            "",
             "A gradlaw profile, for --profile. It lists where this backend departs from the spec."
-            " A value holds for every format, unless it is a table of formats."
+            " A value holds for every format, unless it is a table of formats.",
+            {"gradlaw": FORMAT_VERSION} | {k: v for k, v in identity.items() if v},
         )
-        + _entries({"gradlaw": FORMAT_VERSION} | {k: v for k, v in identity.items() if v})
     ]
 
     def section(title: str, comment: str, entries: Mapping[str, Any]) -> None:
         if entries:
-            sections.append(f"{_comment(comment)}[{title}]\n{_entries(entries)}")
+            sections.append(table(title, comment, entries))
 
     for name, by_op in document["conventions"].items():
         convention = CONVENTIONS[name]
@@ -162,16 +153,3 @@ def profile_text(findings: Findings, greeting: Greeting) -> str:
         "measured.summation", "How 64 terms are summed. Any order passes.", measured["summation"]
     )
     return "\n".join(sections)
-
-
-def _comment(text: str) -> str:
-    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 98))
-
-
-def _entries(entries: Mapping[str, Any]) -> str:
-    def spelled(value: Any) -> str:
-        if isinstance(value, dict):
-            return f"{{ {', '.join(f'{name} = {spelled(x)}' for name, x in value.items())} }}"
-        return str(tomlkit.item(value).as_string())
-
-    return "".join(f"{name} = {spelled(value)}\n" for name, value in entries.items())

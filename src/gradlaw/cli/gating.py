@@ -1,0 +1,121 @@
+"""The `lock` and `gate` commands."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from gradlaw.cli.destinations import Destinations
+from gradlaw.cli.output import progress_bar, show, warn
+from gradlaw.files.text import require_writable, write_text
+from gradlaw.gate.gating import Level, run_gate
+from gradlaw.gate.lock_files import Lock, checked_reason, covers, load_lock, lock_text
+from gradlaw.gate.locking import Starter, make_lock
+from gradlaw.gate.report import GateReport, listed, unrepeated_lines, violation_lines
+from gradlaw.laws.checking.planning import Selection
+from gradlaw.reports.summary import counted
+from gradlaw.runs.surveying import surveys
+from gradlaw.runs.workers import start_workers
+from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.formats import format_named
+
+
+def starter(backend: str, timeout: float, jobs: int) -> Starter:
+    return partial(start_workers, backend, timeout, jobs)
+
+
+def selection_of(ops: Sequence[str], dtypes: Sequence[str]) -> Selection:
+    if "grad" in ops:
+        raise BadRequest("`grad` is not locked on its own: each op's results hold its gradients")
+    return Selection(tuple(ops), tuple(map(format_named, dtypes)))
+
+
+def acceptances(given: Sequence[str]) -> dict[str, str]:
+    pairs = (each.partition("=") for each in given)
+    return {pattern.strip(): checked_reason(pattern, reason) for pattern, _, reason in pairs}
+
+
+def _with_acceptances(lock: Lock, earlier: Mapping[str, str], given: Mapping[str, str]) -> Lock:
+    """An earlier acceptance stays until every result that it covers is seen to be fixed."""
+    failing = [place for place, record in lock.records.items() if record.verdict.fails]
+    for pattern in given:
+        if not any(covers(pattern, place) for place in failing):
+            known = f"they are {', '.join(map(str, failing[:6]))}" if failing else "there is none"
+            raise BadRequest(f"--accept {pattern} matches no violation: {known}")
+    kept = {
+        pattern: reason
+        for pattern, reason in earlier.items()
+        if any(covers(pattern, place) for place in failing)
+        or not any(covers(pattern, place) for place in lock.records)
+    }
+    return replace(lock, accepted={**kept, **given})
+
+
+def _write(lock: Lock, path: Path, earlier: Mapping[str, str]) -> None:
+    write_text(path, lock_text(lock))
+    verdicts = Counter(record.verdict for record in lock.records.values())
+    sections = [
+        violation_lines(lock, [x for x, record in lock.records.items() if record.verdict.fails]),
+        [f"Fixed, and no longer accepted: {x}" for x in earlier if x not in lock.accepted],
+        unrepeated_lines(lock),
+        [f"Wrote {path}, with {verdicts.total():,} results: {counted(verdicts)}"],
+    ]
+    show("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def lock_command(start: Starter, path: Path, only: Selection, given: Mapping[str, str]) -> None:
+    require_writable(path)
+    earlier: Mapping[str, str] = {}
+    if path.is_file() and path.stat().st_size:
+        try:
+            earlier = load_lock(path).accepted
+        except BadRequest as error:
+            raise BadRequest(f"{error}; it was left alone, so delete it to lock afresh") from None
+    with progress_bar() as progress:
+        lock = make_lock(start, only, progress)
+    _write(_with_acceptances(lock, earlier, given), path, earlier)
+
+
+def gate_command(
+    start: Starter, backend: str, path: Path, level: str, only: Selection, reports: Destinations
+) -> int:
+    if level not in list(Level):
+        raise BadRequest(unknown("level", level, Level))
+    lock = load_lock(path)
+    reports.require_usable(path)
+    with progress_bar() as progress, start() as workers:
+        gating = run_gate(workers, lock, Level(level), only, progress)
+        report = GateReport(gating, backend, path.name)
+        sheet = report.sheet
+        if reports.html and not any(each.hung for each in gating.examined):
+            judged = {each.place[:2] for each in gating.examined}
+            sheet = replace(sheet, surveys=surveys(workers, judged))
+    try:
+        reports.write(report.to_json(), sheet)
+    finally:
+        show(str(report))
+    return 0 if gating.passed else 1
+
+
+def update_command(start: Starter, path: Path, given: Mapping[str, str]) -> int:
+    """A violation that the old lock does not have gets in only with a reason."""
+    old = load_lock(path)
+    require_writable(path)
+    with progress_bar() as progress:
+        lock = make_lock(start, old.selection, progress)
+    lock = _with_acceptances(lock, old.accepted, given)
+    unexplained = [
+        place
+        for place, record in lock.records.items()
+        if record.fails_beyond(old.records.get(place)) and lock.acceptance(place) is None
+    ]
+    if unexplained:
+        warn(
+            f"{path} was not updated, because these are new violations: {listed(unexplained)}."
+            f" Fix them, or give each a reason, as in --accept '{unexplained[0]}=REASON'."
+        )
+        return 1
+    print()
+    _write(lock, path, old.accepted)
+    return 0

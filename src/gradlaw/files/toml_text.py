@@ -1,0 +1,34 @@
+"""TOML as people read it: commented tables, with one line for each entry."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+
+
+def table(title: str, comment: str, entries: Mapping[str, Any]) -> str:
+    """With no title, these are the entries at the top of the file."""
+    lines = [f"# {line}" for line in textwrap.wrap(comment, 98)]
+    lines += [f"[{title}]"] if title else []
+    return "".join(f"{line}\n" for line in [*lines, *_entries(entries)])
+
+
+def _entries(entries: Mapping[str, Any]) -> list[str]:
+    return [f"{tomlkit.key(name).as_string()} = {_spelled(x)}" for name, x in entries.items()]
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_entries(value))} }}"
+    if isinstance(value, str):  # tomlkit writes the escape character in a way that TOML 1.0 lacks
+        value = value.replace("\x1b", "\\x1b")
+    return str(tomlkit.item(value).as_string())
+
+
+def line_of(text: str, field: str) -> int:
+    """The line on which a dotted field stands, as near as a search for its parts can tell."""
+    lines, at = [line.partition("#")[0] for line in text.split("\n")], 0
+    for part in field.split("."):
+        at = next((index for index in range(at, len(lines)) if part in lines[index]), at)
+    return at + 1

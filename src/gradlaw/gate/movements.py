@@ -1,0 +1,142 @@
+"""Which words of a place have moved, which way, and the plainest example of it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from math import prod
+
+import numpy as np
+
+from gradlaw.fast.arrays import NUMPY_TYPES, Array, as_float64
+from gradlaw.gate.answers import Answer
+from gradlaw.gate.exact import at_positions, exact_values, is_elementwise
+from gradlaw.gate.records import Locked
+from gradlaw.laws.judge.comparing import ulps_apart
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program
+from gradlaw.spec.words import Words
+
+
+class Kind(StrEnum):
+    """How a word changed. The most telling comes first."""
+
+    SPECIAL = "a NaN or an infinity"
+    LOST_SIGN = "-0.0 became 0.0"
+    GAINED_SIGN = "0.0 became -0.0"
+    NUMBER = "a number"
+    PAYLOAD = "a NaN's payload"
+
+
+@dataclass(frozen=True)
+class Example:
+    program: Program
+    output: str
+    position: int
+    before: int
+    after: int
+    specs: int
+    exact: tuple[float, float] | None
+    """As the sum of two float64s."""
+    heading: int
+    """1 toward the exact value, -1 away from it, and 0 if it is neither or not known."""
+
+    @property
+    def dtype(self) -> Format:
+        return self.program.signatures[self.output].dtype
+
+
+@dataclass
+class Movement:
+    """The changes among the words that the lock keeps."""
+
+    kinds: Counter[Kind] = field(default_factory=Counter)
+    ulps: int = 0
+    """The longest step of a number."""
+    toward: int = 0
+    away: int = 0
+    examples: dict[Kind, Example] = field(default_factory=dict)
+
+    @property
+    def example(self) -> Example | None:
+        return next((self.examples[kind] for kind in Kind if kind in self.examples), None)
+
+
+def _words(dtype: Format, flat: Array) -> Words:
+    return Words(dtype, flat.shape, flat.astype(f"u{dtype.bits // 8}").tobytes())
+
+
+def _values(dtype: Format, flat: Array) -> Array:
+    return as_float64(flat.astype(f"u{dtype.bits // 8}").view(NUMPY_TYPES[dtype]))
+
+
+def _kinds(before: Array, after: Array) -> dict[Kind, Array]:
+    zeros, nans = (before == 0) & (after == 0), np.isnan(before) & np.isnan(after)
+    finite = np.isfinite(before) & np.isfinite(after)
+    return {
+        Kind.SPECIAL: ~finite & ~nans,
+        Kind.LOST_SIGN: zeros & np.signbit(before),
+        Kind.GAINED_SIGN: zeros & np.signbit(after),
+        Kind.NUMBER: finite & ~zeros,
+        Kind.PAYLOAD: nans,
+    }
+
+
+def _outputs(program: Program) -> Iterator[tuple[str, range]]:
+    """Where each output lies among an answer's words."""
+    start = 0
+    for name in program.outputs:
+        stop = start + prod(program.signatures[name].shape)
+        yield name, range(start, stop)
+        start = stop
+
+
+@np.errstate(all="ignore")
+def movement_of(changed: Sequence[tuple[Locked, Answer]]) -> Movement:
+    """`changed` has the smallest case first."""
+    movement = Movement()
+    for locked, case in changed:
+        before, after, owed = locked.words, case.words, case.specs.words
+        if before is None or after is None or owed is None or locked.known is None:
+            continue
+        moved = locked.known[before[locked.known] != after[locked.known]]
+        for name, span in _outputs(case.program):
+            if len(at := moved[(moved >= span.start) & (moved < span.stop)]):
+                _add(movement, case.program, name, at - span.start, before[at], after[at], owed[at])
+    return movement
+
+
+def _add(
+    movement: Movement,
+    program: Program,
+    name: str,
+    positions: Array,
+    before: Array,
+    after: Array,
+    owed: Array,
+) -> None:
+    dtype = program.signatures[name].dtype
+    old, new = _values(dtype, before), _values(dtype, after)
+    kinds, exact = _kinds(old, new), exact_values(program, name, positions)
+    is_number = kinds[Kind.NUMBER] & np.isfinite(exact.high)
+    # A zero's sign and a NaN have no distance, so there the spec's word is what is exact.
+    by_word = (after == owed).astype(int) - (before == owed)
+    by_distance = np.sign(exact.distance(old) - exact.distance(new))
+    headings = np.where(kinds[Kind.NUMBER], np.where(is_number, by_distance, 0), by_word)
+    movement.toward += int((headings > 0).sum())
+    movement.away += int((headings < 0).sum())
+    steps = ulps_apart(_words(dtype, before), _words(dtype, after))
+    movement.ulps = max(movement.ulps, int(steps[kinds[Kind.NUMBER]].max(initial=0)))
+    for kind, where in kinds.items():
+        if not where.any():
+            continue
+        movement.kinds[kind] += int(where.sum())
+        told = where & (headings != 0)
+        at = int((told if told.any() else where).argmax())
+        shown, position = program, int(positions[at])
+        if is_elementwise(program):
+            shown, position = at_positions(program, positions[at : at + 1]), 0
+        value = (float(exact.high[at]), float(exact.low[at])) if is_number[at] else None
+        was, now, specs = (int(side[at]) for side in (before, after, owed))
+        example = Example(shown, name, position, was, now, specs, value, int(headings[at]))
+        movement.examples.setdefault(kind, example)
