@@ -42,9 +42,8 @@ def exp(x: int, bits: int) -> Fraction:
 
 
 def log(x: Fraction, bits: int) -> int:
-    """ln x in fixed point, for x between 2^-1100 and 2^1100. The error is absolute."""
+    """ln x in fixed point, for the value x of a positive word. The error is absolute."""
     doublings = x.numerator.bit_length() - x.denominator.bit_length()
-    rest = x / Fraction(2) ** doublings  # between 1/2 and 2
+    rest = x / Fraction(2) ** doublings  # from 1 to 2, as x's denominator is a power of two
     z = (rest - 1) / (rest + 1)
-    series = 2 * _atanh(to_fixed(abs(z), bits), bits)
-    return doublings * _ln2(bits) + (-series if z < 0 else series)
+    return doublings * _ln2(bits) + 2 * _atanh(to_fixed(z, bits), bits)

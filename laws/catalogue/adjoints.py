@@ -63,7 +63,7 @@ def _state_pair(forward: str, backward: str, adjoint: Adjoint) -> None:
         f"{forward}.adjoint",
         ops=[forward],
         uses=[backward],
-        clauses=["grad.adjoints", f"op.{forward}", f"op.{backward}"],
+        clauses=["grad.adjoints", *dict.fromkeys([f"op.{forward}", f"op.{backward}"])],
         formats=_EXACT,
         pins=_once,
     )

@@ -6,13 +6,14 @@ from itertools import pairwise
 
 from gradlaw.engine.tensor import data_of
 from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Trial
+from gradlaw.laws.checking.trial import Pin, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import draw_shape
+from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.oracles import fraction_of, is_nearest, precise
 from gradlaw.spec import ops
 from gradlaw.spec.families import ARITHMETIC, FUNCTIONS
-from gradlaw.spec.formats import FORMATS, float64
+from gradlaw.spec.formats import FORMATS, Format, float64
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.words import Words
 
@@ -34,11 +35,8 @@ def the_exact_result_rounded_once(trial: Trial) -> None:
             )
 
 
-@law("function.rounding", ops=FUNCTIONS, clauses=["number.rounding"], of_the_spec=True, effort=0.2)
-def functions_are_correctly_rounded(trial: Trial) -> None:
-    """A function's result is the word nearest to its value in 640-bit arithmetic."""
+def _claim_correct_rounding(trial: Trial, operands: list[Term]) -> None:
     function = getattr(ops, trial.op)
-    operands = [trial.tensor((4,), palettes.positive) for _ in range(1 + (trial.op == "pow"))]
     results = trial.words(function(*operands)).unpack()
     values = data_of(function(*(precise(trial.words(x)) for x in operands))).elements
     for word, value in zip(results, values, strict=True):
@@ -46,6 +44,49 @@ def functions_are_correctly_rounded(trial: Trial) -> None:
             trial.dtype, word, fraction_of(value)
         )
         trial.holds(nearest, f"{trial.dtype.hex(word)} is not nearest.")
+
+
+@law(
+    "function.rounding",
+    ops=FUNCTIONS,
+    clauses=["number.rounding", *(f"op.{op}" for op in FUNCTIONS)],
+    of_the_spec=True,
+    effort=0.2,
+)
+def functions_are_correctly_rounded(trial: Trial) -> None:
+    """A function's result is the word nearest to its value in 640-bit arithmetic."""
+    count = 1 + (trial.op == "pow")
+    _claim_correct_rounding(trial, [trial.tensor((4,), palettes.positive) for _ in range(count)])
+
+
+def _near_ties(op: str, dtype: Format) -> list[tuple[float, ...]]:
+    """Operands at which the first terms of a function's series add up to a midpoint."""
+    roundoff, half = 2.0**-dtype.precision, dtype.precision // 2
+    near_one = [1 + k * roundoff for k in (-6, -4, -3, -2, -1, 2, 4, 6, 12)]
+    if op in ("sqrt", "log"):
+        return [(x * scale,) for x in near_one for scale in (1, 2)]
+    if op == "pow":
+        # These powers are midpoints exactly: of one bit too many, or half the smallest number.
+        square, cube = (int(2 ** ((dtype.precision + 0.9) / n) - 1) | 1 for n in (2, 3))
+        exact = [(square, 2.0), (cube, 3.0), (cube**2 / 16, 1.5), (2, dtype.quantum_exponent - 1)]
+        return [*exact, *((x, y) for x in near_one for y in (0.5, -1, 1.5, 1 / roundoff))]
+    scales = (roundoff, roundoff / 2, 2.0**-half, 2.0 ** max(dtype.min_exponent, -200))
+    return [(k * scale,) for k in (-3, -2, -1, 1, 2, 3, 6) for scale in scales]
+
+
+@law(
+    "function.near_ties",
+    ops=FUNCTIONS,
+    clauses=["number.rounding"],
+    pins=lambda setting: [Pin(palettes.ordinary)],
+    of_the_spec=True,
+    effort=0,
+)
+def near_ties_are_decided(trial: Trial) -> None:
+    """A function is correctly rounded where its value lies on a midpoint, or within a hair."""
+    columns = zip(*_near_ties(trial.op, trial.dtype), strict=True)
+    operands = [trial.given(Words.of_numbers(trial.dtype, (len(x),), x)) for x in columns]
+    _claim_correct_rounding(trial, operands)
 
 
 @law("arithmetic.commutes", ops=["add", "mul"], clauses=["op.add", "op.mul"], effort=0.3)

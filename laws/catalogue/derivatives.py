@@ -123,7 +123,7 @@ def contributions_add_in_reverse_order(trial: Trial) -> None:
     trial.same(trial.grad(y, cotangent, x), owed)
 
 
-@law("grad.twice", ops=["add"], uses=["grad"], clauses=["grad.order"], effort=0.3)
+@law("grad.twice", ops=["add"], uses=["grad"], clauses=["grad.order", "op.grad"], effort=0.3)
 def an_operand_used_twice(trial: Trial) -> None:
     """The gradient of x + x is the cotangent added to itself, each time that it is asked for."""
     x = trial.tensor()
@@ -133,7 +133,7 @@ def an_operand_used_twice(trial: Trial) -> None:
     trial.same(again, first)
 
 
-@law("grad.unused", ops=["add"], uses=["grad"], clauses=["grad.order"], effort=0.2)
+@law("grad.unused", ops=["add"], uses=["grad"], clauses=["grad.order", "op.grad"], effort=0.2)
 def no_dependence_gives_positive_zero(trial: Trial) -> None:
     """A value that the result does not depend on gets +0.0."""
     x, unused = trial.tensor(), trial.tensor()

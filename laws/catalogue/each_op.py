@@ -144,7 +144,7 @@ def _invalid(setting: Setting) -> list[Pin]:
 @law(
     "op.refusals",
     ops=[op for op in FORWARD_OPS if op not in (*UNARY, "sum", "mean", "layer_norm", "rms_norm")],
-    clauses=["error.names"],
+    clauses=["error.names", "number.promotion"],
     one_format=True,
     pins=_invalid,
     effort=0,

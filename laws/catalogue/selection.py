@@ -20,7 +20,7 @@ def _zeros_like(x: Term) -> Words:
     "maximum.ties",
     ops=["maximum", "minimum"],
     uses=["grad"],
-    clauses=["selection.ties"],
+    clauses=["selection.ties", "op.maximum", "op.minimum"],
     effort=0.3,
 )
 def a_tie_goes_left(trial: Trial) -> None:

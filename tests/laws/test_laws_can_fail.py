@@ -5,13 +5,16 @@ oracle, wherever a law has a claim of its own: then only that claim can catch it
 """
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import gradlaw as gl
 from gradlaw.backends.builtin import Implementation
-from gradlaw.fast.kernels import FastKernels
+from gradlaw.fast import pooling, products
+from gradlaw.fast.blocks import blocks
+from gradlaw.fast.kernels import FAST, FastKernels
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.checking.budgets import BUDGETS
 from gradlaw.laws.checking.examiner import Examiner, Hearing
@@ -19,9 +22,14 @@ from gradlaw.laws.checking.running import check_law
 from gradlaw.laws.checking.trial import Setting
 from gradlaw.laws.judge.profile import EXACT
 from gradlaw.laws.judge.verdicts import Aspect, Judgement, Verdict
+from gradlaw.reference import functions
+from gradlaw.reference.loops import REFERENCE
+from gradlaw.spec import declaration
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import IncompatibleBroadcast
-from gradlaw.spec.ops import OPS, broadcasting
+from gradlaw.spec.ops import OPS, broadcasting, images, indexing, narrow, unfold
+from gradlaw.spec.rounding import word_of
+from gradlaw.spec.shapes import resolve_axis
 from gradlaw.spec.words import Words
 from zoo.engine import EngineAdapter
 from zoo.faults import FAULTS
@@ -72,10 +80,15 @@ def checked(name, examiner, op=None):
     )
 
 
-JUDGED_ALONE = [name for name in LAWS if name.startswith(("op.", "program."))]
+JUDGED_ALONE = [
+    name
+    for name, law in LAWS.items()
+    if name.startswith(("op.", "program.")) and not law.of_the_spec
+]
 MYTHS = [name for name, law in LAWS.items() if law.is_myth]
 OF_THE_RULES = [name for name in LAWS if name.startswith("derivative.")]
-SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, "sum_to_size.retains", "reduce_to.errors"]
+OF_ERRORS = ["reduce_to.errors", "op.errors"]
+SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, *OF_ERRORS, "sum_to_size.retains"]
 
 
 @pytest.mark.parametrize("name", [name for name in LAWS if name not in SET_APART])
@@ -99,6 +112,70 @@ def test_the_wrong_error_is_rejected(monkeypatch):
     monkeypatch.setattr(broadcasting, "NotReducible", IncompatibleBroadcast)
     result = checked("reduce_to.errors", Examiner(Implementation(FastKernels()), EXACT))
     assert "not NotReducible" in result.failure.fault.message
+
+
+def any_extent(self, shape):
+    return shape[: self.axis] + shape[self.axis + 1 :]
+
+
+def rank_as_an_axis(axis, rank):
+    return resolve_axis(min(axis, rank - 1), rank)
+
+
+def one_short_of_the_end(axis, rank):
+    return max(axis + rank - 1, 0) if axis < 0 else axis
+
+
+def undilated(x, **window):
+    """As many windows as there should be, of neighbouring lanes."""
+    count = unfold(x, **window).shape[window["axis"]]
+    return narrow(unfold(x, **window | {"dilation": 1}), window["axis"], 0, count)
+
+
+def rounded_by_way_of_32_bits(dtype, approximate):
+    return word_of(dtype, Fraction(round(approximate(64) * 2**32), 2**32))
+
+
+def without_the_last_block(shape, limit):
+    every = list(blocks(shape, limit))
+    return every[:-1] or every
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "owner", "attribute", "fault"),
+    [
+        ("op.errors", "squeeze", OPS["squeeze"], "result_shape", any_extent),
+        ("op.errors", "softmax", declaration, "resolve_axis", rank_as_an_axis),
+        ("op.errors", "gather", indexing, "BadIndex", gl.BadExtent),
+        ("op.errors", "max_pool", OPS["max_pool"], "every_window_has_a_lane", lambda *_: True),
+        ("axis.negative", "softmax", declaration, "resolve_axis", one_short_of_the_end),
+        ("max_pool.lanes", "max_pool", images, "unfold", undilated),
+        ("conv2d.products", "conv2d", images, "unfold", undilated),
+        ("op.methods", "matmul", products, "blocks", without_the_last_block),
+    ],
+)
+def test_a_law_rejects_a_fault_on_which_both_implementations_agree(
+    name, op, owner, attribute, fault, monkeypatch
+):
+    monkeypatch.setattr(owner, attribute, fault)
+    result = checked(name, Examiner(Implementation(FastKernels()), EXACT), op)
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+def test_rounding_twice_is_rejected_near_a_tie(monkeypatch):
+    monkeypatch.setattr(functions, "_decide", rounded_by_way_of_32_bits)
+    result = checked("function.near_ties", OwnOracle(Implementation(REFERENCE), EXACT), "exp")
+    assert "not nearest" in result.failure.fault.message
+
+
+def test_a_fusion_whose_ties_go_to_the_last_lane_is_rejected(monkeypatch):
+    def last_maximal(lanes, maximal=pooling._maximal):
+        marks = maximal(lanes)
+        return marks & (marks[:, ::-1].cumsum(axis=1)[:, ::-1] == 1)
+
+    monkeypatch.setattr(pooling, "_maximal", last_maximal)
+    result = checked("composite.fusion", OwnOracle(Implementation(FAST), EXACT), "max_pool")
+    assert result.failure.fault.aspect is Aspect.CLAIM
 
 
 @pytest.mark.parametrize("name", MYTHS)

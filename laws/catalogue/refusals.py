@@ -1,0 +1,229 @@
+"""Which calls have a meaning. The clauses' conditions are stated here a second time.
+
+`reference` and `fast` share the shape rules, so their agreement says nothing about those.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from math import inf, nan, prod
+from typing import Any
+
+from gradlaw.laws.checking.law import law
+from gradlaw.laws.checking.trial import Pin, Setting, Trial
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import Call, call
+from gradlaw.laws.generators.fixed_calls import long_calls, near_misses, standard_calls
+from gradlaw.spec.cases import Outputs
+from gradlaw.spec.declaration import AlongAxis
+from gradlaw.spec.errors import Refusal
+from gradlaw.spec.families import BINARY, FORWARD_OPS
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.shapes import Shape, Signature
+
+Conditions = Iterator[tuple[bool, str]]
+"""Each condition of a clause, in order, and the error that is owed where it is false."""
+
+
+def _stretches(small: Shape, large: Shape) -> bool:
+    pairs = zip(small[::-1], large[::-1], strict=False)
+    return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
+
+
+def _broadcast(left: Shape, right: Shape) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(left[::-1], right[::-1], strict=False))
+
+
+def _inside(indices: Sequence[int], extent: int) -> bool:
+    return all(index in range(extent) for index in indices)
+
+
+def _windows(extent: int, size: int, op: Any) -> list[range]:
+    """The lanes of each window that fits the padded axis."""
+    padding, dilation = getattr(op, "padding", 0), getattr(op, "dilation", 1)
+    starts = range(-padding, extent + padding, op.stride)
+    every = (range(start, start + size * dilation, dilation) for start in starts)
+    return [lanes for lanes in every if lanes[-1] < extent + padding]
+
+
+def _of_windows(op: Any, extents: Shape, sizes: Shape) -> Conditions:
+    yield min(*sizes, op.stride, getattr(op, "dilation", 1)) > 0, "BadExtent"
+    yield min(*extents, getattr(op, "padding", 0)) >= 0, "BadExtent"
+    for extent, size in zip(extents, sizes, strict=True):
+        yield bool(_windows(extent, size, op)), "WindowDoesNotFit"
+
+
+def _counted_axes(op: Any, x: Shape) -> int:
+    """Clause `shape.axis`."""
+    if op.name == "broadcast_axes":
+        return len(op.shape)
+    return len(x) + {"unsqueeze": 1, "broadcast_along": 1, "fold": -1}.get(op.name, 0)
+
+
+def _conditions(op: Any, x: Shape, *others: Shape) -> Conditions:
+    yield (
+        op.name == "concat" or len(others) == (op.name in (*BINARY, "matmul", "conv2d")),
+        "BadCase",
+    )
+    yield op.name != "fold" or len(x) >= 2, "BadRank"
+    axes = [op.axis] if hasattr(op, "axis") else getattr(op, "axes", ())
+    rank = _counted_axes(op, x)
+    if op.name == "broadcast_axes" and (axes, rank) == ((-1,), 0):
+        axes = ()
+    yield all(-rank <= axis < rank for axis in axes), "BadAxis"
+    axes = [axis % rank for axis in axes]
+    yield len(set(axes)) == len(axes) and (op.name != "permute" or len(axes) == rank), "BadAxis"
+    yield op.name != "broadcast_axes" or len(x) + len(axes) == rank, "BadRank"
+    yield min(getattr(op, "shape", ()), default=0) >= 0, "BadExtent"
+    if isinstance(op, AlongAxis):
+        yield from _along_an_axis(op, axes[0], x, *others)
+    else:
+        yield from _of_whole_shapes(op, axes, x, *others)
+
+
+def _along_an_axis(op: Any, axis: int, x: Shape, *others: Shape) -> Conditions:
+    match op.name:
+        case "squeeze":
+            yield x[axis] == 1, "BadExtent"
+        case "max_along":
+            yield x[axis] > 0, "BadExtent"
+        case "broadcast_along":
+            yield op.extent > 0, "BadExtent"
+        case "narrow":
+            yield 0 <= op.start <= op.start + op.length <= x[axis], "BadExtent"
+        case "pad":
+            yield 0 <= op.start <= op.extent - x[axis], "BadExtent"
+        case "concat":
+            yield all(len(other) == len(x) for other in others), "BadRank"
+            yield all(o[a] == x[a] for o in others for a in range(len(x)) if a != axis), "BadExtent"
+        case "unfold":
+            yield from _of_windows(op, (x[axis],), (op.size,))
+        case "fold":
+            yield from _of_windows(op, (op.extent,), (op.size,))
+            yield (
+                x[axis : axis + 2] == (len(_windows(op.extent, op.size, op)), op.size),
+                "BadExtent",
+            )
+        case "gather":
+            yield _inside(op.indices, x[axis]), "BadIndex"
+        case "scatter":
+            yield op.extent >= 0 and len(op.indices) == x[axis], "BadExtent"
+            yield _inside(op.indices, op.extent), "BadIndex"
+
+
+def _of_whole_shapes(op: Any, axes: Sequence[int], x: Shape, y: Shape = ()) -> Conditions:
+    match op.name:
+        case "reshape":
+            yield prod(op.shape) == prod(x), "BadExtent"
+        case "broadcast_to" | "broadcast_axes":
+            old_axes = tuple(n for axis, n in enumerate(op.shape) if axis not in axes)
+            yield _stretches(x, old_axes), "IncompatibleBroadcast"
+        case "reduce_to" | "sum_to_size":
+            yield _broadcast(x, op.shape), "IncompatibleBroadcast"
+            yield _stretches(op.shape, x), "NotReducible"
+        case "matmul":
+            yield min(len(x), len(y)) >= 2, "BadRank"
+            yield x[-1] == y[-2], "BadExtent"
+            yield _broadcast(x[:-2], y[:-2]), "IncompatibleBroadcast"
+        case "max_pool" | "avg_pool":
+            yield len(x) == 4, "BadRank"
+            yield from _of_windows(op, x[2:], (op.size, op.size))
+            windows = ((lanes, n) for n in x[2:] for lanes in _windows(n, op.size, op))
+            yield all(any(0 <= at < n for at in lanes) for lanes, n in windows), "WindowDoesNotFit"
+        case "conv2d":
+            yield len(x) == len(y) == 4, "BadRank"
+            yield x[1] == y[1], "BadExtent"
+            yield from _of_windows(op, x[2:], y[2:])
+        case "cross_entropy":
+            yield len(x) == 2, "BadRank"
+            yield len(op.targets) == x[0], "BadExtent"
+            yield _inside(op.targets, x[1]), "BadIndex"
+        case "layer_norm" | "rms_norm":
+            yield len(x) > 0, "BadRank"
+            yield 0 <= op.eps < inf, "BadExtent"
+        case _:
+            yield _broadcast(x, y), "IncompatibleBroadcast"
+
+
+def _neighbours(valid: Call) -> Iterator[Call]:
+    """Near misses, and those that no foreign backend gets: negative numbers, missing operands."""
+    op, operands = valid
+    yield from near_misses(valid)
+    yield from (Call(op, other) for other in (((),) * len(operands), operands[:1], operands * 2))
+    for name, value in op.parameters.items():
+        changes: Sequence[object] = ()
+        if isinstance(value, float):
+            changes = (0.0, -1e-9, inf, nan)
+        elif isinstance(value, int):
+            changes = (*range(-5, 6), value - 1)
+        elif isinstance(value, tuple):
+            changes = [tuple(-n for n in value), *((*value[:-1], n) for n in range(-5, 8))]
+        yield from (Call(replace(op, **{name: change}), operands) for change in changes)
+
+
+def _small_poolings() -> Iterator[Call]:
+    """Among these, lanes step over the whole input."""
+    for n, size, stride, padding, dilation in product((1, 2), (2, 3), (1, 2), (1, 2, 3), (2, 3, 4)):
+        window = {"size": size, "stride": stride, "padding": padding, "dilation": dilation}
+        yield from (call("max_pool", (1, 1, *image), **window) for image in ((n, 9), (9, n)))
+
+
+def _valid_calls(setting: Setting) -> list[Pin]:
+    op, formats = setting.op, setting.formats[:1]
+    calls = (*standard_calls(op, formats), *long_calls(op, 3, formats)[:1])
+    return [Pin(palettes.integers, valid) for valid in calls]
+
+
+@law(
+    "op.errors",
+    ops=FORWARD_OPS,
+    clauses=["error.names", "shape.rule"],
+    one_format=True,
+    pins=_valid_calls,
+    effort=0.15,
+    of_the_spec=True,
+)
+def each_refusal_has_its_name(trial: Trial) -> None:
+    """A call is refused just where a condition of its clause fails, with the error named there."""
+    trial.tensor(())
+    trial.conforms()
+    pools = _small_poolings() if trial.op == "max_pool" and trial.pin.call else ()
+    for op, operands in (*_neighbours(trial.call()), *pools):
+        shapes = [x for x in operands if isinstance(x, tuple)]
+        owed = next((error for holds, error in _conditions(op, *shapes) if not holds), "a result")
+        try:
+            op.check([Signature(trial.dtype, shape) for shape in shapes])
+            given = "a result"
+        except Refusal as refusal:
+            given = type(refusal).__name__
+        if given != owed:
+            trial.holds(
+                False, f"{op.spell([str([*x]) for x in shapes])} gives {given}, not {owed}."
+            )
+
+
+@law(
+    "axis.negative",
+    ops=[
+        "permute",
+        "broadcast_axes",
+        *(op for op in FORWARD_OPS if issubclass(OPS[op], AlongAxis)),
+    ],
+    clauses=["shape.axis"],
+    one_format=True,
+    pins=_valid_calls,
+    effort=0.15,
+    of_the_spec=True,
+)
+def a_negative_axis_counts_from_the_end(trial: Trial) -> None:
+    """Counting each axis from the end changes no word."""
+    operands, y = trial.applied()
+    op: Any = trial.steps[-1].declaration
+    rank = _counted_axes(op, operands[0].shape)
+    if isinstance(op, AlongAxis):
+        op = replace(op, axis=op.axis - rank)
+    else:
+        op = replace(op, axes=tuple(axis - rank for axis in op.axes))
+    reply = trial.hear(trial.attempt(op, operands)).expected
+    same = isinstance(reply, Outputs) and reply.values["result"] == reply.values[y.name]
+    trial.holds(same, f"{op.spell(['...'])} gives something else.")
