@@ -23,7 +23,12 @@ _WAKING_SECONDS = 0.1
 class Child:
     """Threads do all the reading and writing, so no full or silent pipe can block the caller."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str] | None,
+        descriptors: Sequence[int] = (),
+    ) -> None:
         pipe = subprocess.PIPE
         # In a session of its own, so that whatever it starts can be ended with it.
         self._process = subprocess.Popen(
@@ -33,6 +38,7 @@ class Child:
             stdout=pipe,
             stderr=pipe,
             env=environment,
+            pass_fds=descriptors,
             start_new_session=True,
         )
         self.longest_line = 2**20

@@ -13,6 +13,7 @@ from gradlaw.backends.adapter import Adapter
 from gradlaw.backends.base import Backend
 from gradlaw.backends.builtin import Implementation
 from gradlaw.backends.process import ProcessBackend
+from gradlaw.backends.spooling import Spooled, new_spool
 from gradlaw.backends.wire import PACKED
 from gradlaw.engine.tensor import IMPLEMENTATIONS
 from gradlaw.spec import limits
@@ -52,13 +53,14 @@ def load(name: str, timeout: float = DEFAULT_TIMEOUT) -> Backend:
         except ValueError as error:
             raise BadRequest(f"the command {brief(rest)} cannot be split: {error}") from None
         return ProcessBackend(name, command, timeout=timeout, start_timeout=timeout)
-    settings = json.dumps(vars(limits.current()))
+    wire = Spooled(spool) if (spool := new_spool()) else PACKED
+    arguments = [name, json.dumps(vars(limits.current())), *map(str, wire.descriptors)]
     return ProcessBackend(
         name,
-        [sys.executable, "-P", "-m", "gradlaw.backends.isolated", name, settings],
+        [sys.executable, "-P", "-m", "gradlaw.backends.isolated", *arguments],
         timeout=timeout,
         start_timeout=max(timeout, _IMPORT_SECONDS),
-        wire=PACKED,
+        wire=wire,
         # Threads that spin while they wait would starve the other jobs.
         environment={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
     )

@@ -45,7 +45,7 @@ class ProcessBackend(Backend):
 
     def _start(self) -> Child:
         try:
-            child = self._child = Child(self._command, self._environment)
+            child = self._child = Child(self._command, self._environment, self._wire.descriptors)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise BackendFailure(f"{brief(self._command[0])} cannot be run: {reason}") from None
@@ -76,7 +76,7 @@ class ProcessBackend(Backend):
         child.longest_line = limits.current().line_bytes + _BYTES_PER_ELEMENT * sum(
             map(prod, shapes)
         )
-        child.send(json.dumps(program.to_json(self._wire.write)).encode())
+        child.send(json.dumps(self._wire.case(program)).encode())
         line = child.receive(self.timeout)
         try:
             document = parse_line(line)

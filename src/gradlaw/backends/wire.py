@@ -1,44 +1,78 @@
 """How a tensor is spelled on a pipe."""
 
 import base64
+import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any
 
-from gradlaw.files.cases import TensorReader
+import numpy as np
+
 from gradlaw.files.fields import member, typed
 from gradlaw.files.tensors import read_signature, read_tensor
 from gradlaw.spec.errors import BadCase
-from gradlaw.spec.program import TensorWriter, tensor_json
+from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 
 
-class Wire(NamedTuple):
-    read: TensorReader
-    write: TensorWriter
+class Wire:
+    """The process protocol: one hex word for each element."""
+
+    descriptors: tuple[int, ...] = ()
+    """The open files that the other side needs."""
+
+    def case(self, program: Program) -> dict[str, Any]:
+        return program.to_json(self.write)
 
     def outputs(self, values: Mapping[str, Words]) -> dict[str, Any]:
         return {"outputs": {name: self.write(words) for name, words in values.items()}}
 
+    def write(self, words: Words) -> dict[str, Any]:
+        size = words.dtype.bits // 8
+        digits = (
+            np.frombuffer(words.buffer, f"u{size}").astype(f">u{size}").tobytes().hex(" ", size)
+        )
+        data = f"0x{digits.replace(' ', ' 0x')}".split() if digits else []
+        return {"dtype": words.dtype.name, "shape": list(words.shape), "data": data}
 
-def _read_packed(document: object) -> tuple[Words, frozenset[int]]:
-    fields = typed(document, dict)
-    try:
-        buffer = base64.b64decode(member(fields, "packed", str))
-    except ValueError:
-        raise BadCase("the packed words are not base64") from None
-    words = Words(*read_signature(fields), buffer)
-    if 8 * len(buffer) != words.size * words.dtype.bits:
-        raise BadCase(f"{len(buffer)} bytes do not fill shape {list(words.shape)}")
-    return words, frozenset()
-
-
-def _write_packed(words: Words) -> dict[str, Any]:
-    packed = base64.b64encode(words.buffer).decode()
-    return {"dtype": words.dtype.name, "shape": list(words.shape), "packed": packed}
+    def read(self, document: object) -> tuple[Words, frozenset[int]]:
+        words = _read_hex_at_once(typed(document, dict))
+        return (words, frozenset()) if words else read_tensor(document)
 
 
-PROTOCOL = Wire(read_tensor, tensor_json)
-"""The process protocol: one hex word for each element."""
+def _read_hex_at_once(fields: dict[str, Any]) -> Words | None:
+    """None unless it is a flat list of well-formed words. `read_tensor` reads all else."""
+    if fields.keys() != {"dtype", "shape", "data"} or not isinstance(fields["data"], list):
+        return None
+    (dtype, shape), data = read_signature(fields), fields["data"]
+    size = dtype.bits // 8
+    if len(data) != prod(shape) or set(map(type, data)) != {str}:
+        return None
+    text = " ".join(data) + " "
+    word = f"0x[0-9a-fA-F]{{{2 * size}}} "
+    if text.count(" ") != len(data) or not re.fullmatch(f"(?:{word})*+", text):
+        return None
+    words = np.frombuffer(bytes.fromhex(text.replace("0x", "")), f">u{size}")
+    return Words(dtype, shape, words.astype(f"u{size}").tobytes())
 
-PACKED = Wire(_read_packed, _write_packed)
-"""Raw bytes, which are far quicker. Only between gradlaw and its own child, on one machine."""
+
+class Packed(Wire):
+    """Raw bytes, which are far quicker. Only between gradlaw and its own child, on one machine."""
+
+    def write(self, words: Words) -> dict[str, Any]:
+        packed = base64.b64encode(words.buffer).decode()
+        return {"dtype": words.dtype.name, "shape": list(words.shape), "packed": packed}
+
+    def read(self, document: object) -> tuple[Words, frozenset[int]]:
+        fields = typed(document, dict)
+        try:
+            buffer = base64.b64decode(member(fields, "packed", str))
+        except ValueError:
+            raise BadCase("the packed words are not base64") from None
+        words = Words(*read_signature(fields), buffer)
+        if 8 * len(buffer) != words.size * words.dtype.bits:
+            raise BadCase(f"{len(buffer)} bytes do not fill shape {list(words.shape)}")
+        return words, frozenset()
+
+
+PROTOCOL, PACKED = Wire(), Packed()
