@@ -1,5 +1,52 @@
 """The arguments of `sweep`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def sweep() -> None:
-    raise NotImplementedError
+import typer
+
+from gradlaw.cli import options
+
+_BOUND = "NUMBER|WORD"
+
+
+def sweep(
+    op: Annotated[str, typer.Argument(help="An elementwise op, such as exp or add.")],
+    dtype: Annotated[
+        str,
+        typer.Option(
+            metavar="FORMAT", help="Up to 32 bits for one operand, and up to 16 bits for two."
+        ),
+    ],
+    backend: Annotated[str, typer.Option(help=options.BACKENDS)] = "fast",
+    into: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="For cast: the result's format.")
+    ] = None,
+    low: Annotated[
+        str | None, typer.Option("--from", metavar=_BOUND, help="The lowest first operand.")
+    ] = None,
+    high: Annotated[
+        str | None, typer.Option("--to", metavar=_BOUND, help="The highest first operand.")
+    ] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    timeout: options.Timeout = 30,
+    exact: options.Exact = False,
+    profile: options.Profile = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the progress here, and not under .gradlaw."),
+    ] = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JSON report.")] = None,
+) -> None:
+    """Try every input of an elementwise op, and report the errors in ULPs.
+
+    If it is interrupted or killed, the same command goes on from where it was.
+    """
+    from gradlaw.sweeps.inputs import chosen_inputs
+
+    inputs = chosen_inputs(op, dtype, into, low, high)  # a bad request needs no slow import
+    from gradlaw.cli.sweeping import Options, sweep_command
+
+    chosen = Options(options.job_count(jobs), scheduler, timeout, exact, profile, state, json)
+    raise typer.Exit(sweep_command(inputs, backend, chosen))

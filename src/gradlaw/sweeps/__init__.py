@@ -1,0 +1,1 @@
+"""`sweep`: every input of an elementwise op, in arrays."""

@@ -1,0 +1,138 @@
+"""The inputs of a sweep, numbered along the number line: -NaN, -inf, ..., -0.0, 0.0, ..., NaN."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array
+from gradlaw.files.tensors import read_element
+from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
+from gradlaw.spec.families import BINARY, UNARY
+from gradlaw.spec.formats import Format, format_named
+from gradlaw.spec.ops import PUBLIC_OPS
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.rounding import decimal
+from gradlaw.spec.words import Words
+
+MOST_BITS = 32
+"""All the operands of one input have no more than this together."""
+OUTPUT = "y"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs from `start` up to `stop`. Of a pair, the second operand changes faster."""
+
+    op: str
+    dtype: Format
+    result: Format
+    start: int
+    stop: int
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("a", "b") if self.op in BINARY else ("x",)
+
+    @property
+    def bits(self) -> int:
+        return self.dtype.bits * len(self.names)
+
+    @property
+    def count(self) -> int:
+        return self.stop - self.start
+
+    def between(self, start: int, stop: int) -> "Inputs":
+        return replace(self, start=max(start, self.start), stop=min(stop, self.stop))
+
+    def cut(self, size: int) -> list["Inputs"]:
+        """Cut at the multiples of `size`, wherever the sweep began."""
+        starts = range(self.start - self.start % size, self.stop, size) if self.count else ()
+        return [self.between(start, start + size) for start in starts]
+
+    def numbers(self, size: int) -> Array:
+        """The numbers in the whole batch of this size in which these inputs lie.
+
+        Each stands where it would in a whole sweep, since a kernel may treat positions
+        differently. The positions before and after repeat the first input and the last.
+        """
+        numbers = np.arange(size, dtype=np.uint32)
+        numbers += self.start - self.start % size
+        return numbers if self.count == size else numbers.clip(self.start, self.stop - 1)
+
+    def operands(self, numbers: Array) -> list[Array]:
+        """The words of each operand."""
+        bits, unsigned = self.dtype.bits, f"u{self.dtype.bits // 8}"
+        places = [numbers] if len(self.names) == 1 else [numbers >> bits, numbers]
+        return [_words_at(place.astype(unsigned, copy=False), self.dtype) for place in places]
+
+    def words(self, number: int) -> list[int]:
+        return [int(words[0]) for words in self.operands(np.array([number], np.uint32))]
+
+    def program(self, operands: Sequence[Array]) -> Program:
+        tensors = [Words(self.dtype, words.shape, words.tobytes()) for words in operands]
+        step = Step(
+            OUTPUT, self.op, self.names, {"dtype": self.result} if self.op == "cast" else {}
+        )
+        return Program(dict(zip(self.names, tensors, strict=True)), (step,), (OUTPUT,))
+
+    @property
+    def smallest_program(self) -> Program:
+        return self.program(self.operands(np.array([self.start], np.uint32)))
+
+
+def _words_at(places: Array, dtype: Format) -> Array:
+    """The upper half has its sign cleared, and the lower half every bit flipped."""
+    below_zero = (places >> (dtype.bits - 1)) - 1
+    return np.asarray(places ^ (below_zero | dtype.sign_bit))
+
+
+def _place_of(word: int, dtype: Format) -> int:
+    return word ^ dtype.sign_bit ^ (dtype.magnitude_mask if dtype.is_negative(word) else 0)
+
+
+def chosen_inputs(
+    op: str, dtype: str, into: str | None = None, low: str | None = None, high: str | None = None
+) -> Inputs:
+    """`low` and `high` bound the first operand, and are both included."""
+    if op not in (*UNARY, *BINARY):
+        if op not in PUBLIC_OPS:
+            raise BadRequest(unknown("op", op, (*UNARY, *BINARY)))
+        raise BadRequest(f"{op} is not elementwise; a sweep takes {', '.join([*UNARY, *BINARY])}")
+    if (op == "cast") != (into is not None):
+        raise BadRequest("cast needs --into FORMAT" if into is None else "only cast takes --into")
+    source = format_named(dtype)
+    inputs = Inputs(op, source, source if into is None else format_named(into), 0, 0)
+    if inputs.bits > MOST_BITS:
+        raise BadRequest(
+            f"{op} has 2^{inputs.bits} inputs in {source}, and the limit of a sweep is"
+            f" 2^{MOST_BITS}; `gradlaw check BACKEND --op {op} --dtype {source}` samples them"
+        )
+    first = 0 if low is None else _place_of(_bound("--from", low, source), source)
+    last = 2**source.bits - 1 if high is None else _place_of(_bound("--to", high, source), source)
+    for_each = 2 ** (inputs.bits - source.bits)
+    if first > last:
+        lower, upper = (inputs.words(place * for_each)[0] for place in (first, last))
+        raise BadRequest(
+            f"--from {decimal(source, lower)} lies above --to {decimal(source, upper)}. Words go"
+            " in the order of their values, and a NaN lies beyond the infinity of its sign"
+        )
+    return replace(inputs, start=first * for_each, stop=(last + 1) * for_each)
+
+
+def _bound(option: str, text: str, dtype: Format) -> int:
+    text = text.strip()
+    try:
+        if text.lower().startswith("0x"):
+            return read_element(text, dtype)
+        if math.isnan(number := float(text)):
+            raise BadCase(f"name a NaN by its word, such as {dtype.hex(dtype.nan)}")
+    except ValueError:
+        cause = f"{brief(text)} is not a number, or a word such as {dtype.hex(dtype.one)}"
+        raise BadRequest(f"{option}: {cause}") from None
+    except BadCase as error:
+        raise BadRequest(f"{option}: {error}") from None
+    word = read_element(number, dtype)
+    # In a format with no infinity, too large a number rounds to NaN.
+    return dtype.largest | dtype.sign_bit * (number < 0) if dtype.is_nan(word) else word

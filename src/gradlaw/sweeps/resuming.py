@@ -1,0 +1,92 @@
+"""Keeps a sweep's state in a file, and goes on from it only if it is the same sweep."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from gradlaw.files.text import require_writable
+from gradlaw.laws.judge.verdicts import Judgement
+from gradlaw.runs.profile_files import profile_document
+from gradlaw.runs.workers import Bench, Task, Workers
+from gradlaw.spec.errors import brief
+from gradlaw.sweeps.batches import asked
+from gradlaw.sweeps.inputs import Inputs
+from gradlaw.sweeps.running import Sweep
+from gradlaw.sweeps.state import Identity, State, cannot_resume, digest, load_state, save_state
+from gradlaw.sweeps.tally import Example, Tally
+
+_FOLDER = Path(".gradlaw")
+
+
+class Bookmark:
+    def __init__(self, request: Identity, path: Path | None) -> None:
+        """Refuses the file of another request at once, before any backend is started."""
+        if path:
+            require_writable(path)
+        # Not `.json`, which `gradlaw run .gradlaw` would take for a case.
+        name = f"sweep.{request['op']}.{request['dtype']}.{digest(request)[:8]}.state"
+        self.path, self._identity = path or _FOLDER / name, request
+        self._saved = load_state(self.path)
+        self._require_same()
+
+    def open(self, workers: Workers, sweep: Sweep) -> None:
+        """Puts the saved tally, if there is one, in the sweep."""
+        greeting, inputs, size = sweep.greeting, sweep.inputs, sweep.method.batch
+        profile = sweep.method.profile
+        self._identity = self._identity | {
+            "backend's name": greeting.name,
+            "backend's version": greeting.version,
+            "device": greeting.device,
+            "batch size": size,
+            "profile": "exact" if profile.exact else profile_document(profile, []),
+        }
+        self._require_same()
+        (sample,) = workers.run([Task(partial(_sample, inputs, size))])
+        self._identity["sample"] = sample
+        if self._saved:
+            # A backend keeps its name and its version while its author changes it.
+            examples = _examples(self._saved.tally)
+            repeated = list(
+                workers.run([Task(partial(_repeats, inputs, size, x)) for x in examples])
+            )
+            if not all(repeated) or sample != self._saved.identity.get("sample"):
+                raise cannot_resume(self.path, "the backend now gives other words than it did")
+            sweep.tally = self._saved.tally
+
+    def save(self, sweep: Sweep) -> None:
+        save_state(self.path, State(self._identity, sweep.tally))
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self.path.resolve().unlink()
+
+    def _require_same(self) -> None:
+        for name, value in self._identity.items():
+            if self._saved and (saved := self._saved.identity.get(name)) != value:
+                cause = (
+                    f"it is of a sweep whose {name} is {brief(saved, 99)}, not {brief(value, 99)}"
+                )
+                raise cannot_resume(self.path, cause)
+
+
+def _sample(inputs: Inputs, size: int, bench: Bench) -> Iterator[str]:
+    """A digest of the backend's words for one batch that is spread over all the inputs."""
+    step = inputs.count // size | 1  # odd, so that the low bits vary too
+    numbers = inputs.start + np.arange(size, dtype=np.uint64) * step % inputs.count
+    words = asked(bench.backend, inputs, inputs.operands(numbers.astype(np.uint32)))
+    yield "" if isinstance(words, Judgement) else hashlib.sha256(words.tobytes()).hexdigest()[:16]
+
+
+def _examples(tally: Tally) -> set[Example]:
+    return {*tally.firsts.values(), *filter(None, [tally.worst])}
+
+
+def _repeats(inputs: Inputs, size: int, example: Example, bench: Bench) -> Iterator[bool]:
+    position = example.number % size
+    batch = inputs.between(example.number - position, example.number - position + size)
+    words = asked(bench.backend, batch, batch.operands(batch.numbers(size)))
+    yield not isinstance(words, Judgement) and int(words[position]) == example.actual
