@@ -1,12 +1,15 @@
 """How each format is held in numpy, and the conversions between formats."""
 
+from functools import cache
+from math import isnan
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from gradlaw.spec.formats import FORMATS, Format, float32, float64
+from gradlaw.fast import tuning
+from gradlaw.spec.formats import FORMATS, Format, bfloat16, float32, float64
 from gradlaw.spec.words import Words
 
 Array = NDArray[Any]
@@ -16,6 +19,7 @@ NUMPY_TYPES: dict[Format, np.dtype[Any]] = {
     for name, dtype in FORMATS.items()
 }
 FORMAT_OF = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
+_FLOAT32, _FLOAT64 = NUMPY_TYPES[float32], NUMPY_TYPES[float64]
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
@@ -36,18 +40,39 @@ def to_words(x: Array) -> Words:
 
 def widen(x: Array) -> Array:
     """The same values in the accumulator's format."""
-    return x if x.itemsize >= 4 else x.astype(np.float32)
+    if x.itemsize >= 4:
+        return x
+    if x.size <= tuning.FEW or FORMAT_OF[x.dtype] is bfloat16:
+        return x.astype(_FLOAT32)
+    return looked_up(_values(FORMAT_OF[x.dtype]), x)
+
+
+def every_word(dtype: Format) -> Array:
+    """For a format of 16 bits or fewer."""
+    return np.arange(1 << dtype.bits, dtype=f"u{dtype.bits // 8}").view(NUMPY_TYPES[dtype])
+
+
+@cache
+def _values(dtype: Format) -> Array:
+    with np.errstate(invalid="ignore"):
+        return every_word(dtype).astype(np.float32)
+
+
+def looked_up(table: Array, x: Array) -> Array:
+    """Each word's entry in a table of `every_word`."""
+    return np.asarray(table.take(bits_of(x), mode="wrap"))  # no index wraps, but it checks less
 
 
 def as_float64(x: Array) -> Array:
-    return widen(x).astype(np.float64, copy=False)
+    return x if x.itemsize == 8 else (x if x.itemsize == 4 else widen(x)).astype(_FLOAT64)
 
 
 def rounded(x: Array, dtype: Format) -> Array:
     """A float32 or float64 array, rounded once to a format. NaNs keep no particular word."""
     if dtype.bits < 32 and x.itemsize == 8:
         x = _round_to_odd(x)
-    return x.astype(NUMPY_TYPES[dtype], copy=False)
+    target = NUMPY_TYPES[dtype]
+    return x if x.dtype is target else x.astype(target)
 
 
 def _round_to_odd(x: Array) -> Array:
@@ -61,23 +86,44 @@ def _round_to_odd(x: Array) -> Array:
     return np.asarray(toward_zero | (nearest != x)).view(np.float32)
 
 
+def _round_to_bfloat16(x: Array) -> Array:
+    """float32 to bfloat16, which is its upper half. A NaN can become any word.
+
+    Adding just under half of the last kept bit, and that bit itself, carries into the upper half
+    exactly when rounding to nearest goes up, with a tie going to the even word.
+    """
+    words = bits_of(x)
+    upper: Array = words >> 16
+    upper &= 1
+    upper += 0x7FFF
+    upper += words
+    upper >>= 16
+    return upper.astype(np.uint16).view(NUMPY_TYPES[bfloat16])
+
+
 def finish(x: Array, dtype: Format) -> Array:
     """Rounds a fresh float32 or float64 result to its format, with one word for every NaN."""
     x = np.asarray(x)
-    result = rounded(x, dtype)
+    if x.dtype is NUMPY_TYPES[dtype]:
+        result = x
+    elif dtype is bfloat16 and x.itemsize == 4 and x.size > tuning.FEW:
+        result = _round_to_bfloat16(x)
+    else:
+        result = rounded(x, dtype)
     if not dtype.has_infinity:  # overflow makes NaNs too, of either sign
-        words = bits_of(result)
-        words[words > dtype.sign_bit + dtype.largest] = dtype.nan
-    elif _has_nan(x):
+        if x.size > tuning.FEW or dtype.sign_bit | dtype.nan in result.tobytes():
+            words = bits_of(result)
+            words[words > dtype.sign_bit + dtype.largest] = dtype.nan
+    elif has_nan(x):
         bits_of(result)[np.isnan(x)] = dtype.nan
     return result
 
 
-def _has_nan(x: Array) -> bool:
-    if x.size <= 4096:  # a sum of squares is NaN only if an element is, and it starts up faster
-        squares = np.vdot(x, x)
-        return bool(squares != squares)
-    return bool(np.isnan(x.min()))
+def has_nan(x: Array) -> bool:
+    """For float32 or float64."""
+    if x.size <= tuning.FEW:  # argmax finds a NaN if there is one, and it starts up faster
+        return x.size > 0 and isnan(x.item(x.argmax()))
+    return isnan(x.min())
 
 
 def converted(x: Array, dtype: Format) -> Array:

@@ -4,22 +4,36 @@ libm never decides a word. For float32 and narrower it gives an estimate in floa
 trusted to 2^-44, or 256 ULPs; any result that this leaves open is settled exactly.
 """
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from gradlaw.fast import wide_functions
-from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, as_float64, bits_of, finish
+from gradlaw.fast import tuning, wide_functions
+from gradlaw.fast.arrays import (
+    FORMAT_OF,
+    Array,
+    as_float64,
+    bits_of,
+    every_word,
+    finish,
+    looked_up,
+    rounded,
+    widen,
+)
+from gradlaw.fast.blocks import blocks, in_chunks
+from gradlaw.fast.self_tests import self_test
 from gradlaw.fast.settling import settle
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import Format, float32, float64
 
 _TRUST = 2.0**-44
-_CHUNK = 2**13
+# Arrays, because numpy converts a Python float anew at each use.
+_LESS, _ONE, _MORE = np.array(1 - _TRUST), np.array(1.0), np.array(1 + _TRUST)
 
 
 def _sigmoid(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
+    result: Array = np.reciprocal(_ONE + np.exp(-x))
+    return result
 
 
 _ESTIMATES: dict[str, Callable[..., Array]] = {
@@ -39,36 +53,71 @@ _WIDE_ESTIMATES: dict[str, Callable[..., wide_functions.Estimate]] = {
 
 
 def evaluate(name: str, *operands: Array) -> Array:
-    dtype, shape = FORMAT_OF[operands[0].dtype], operands[0].shape
-    if dtype.bits <= 16 and len(operands) == 1:
-        return np.asarray(_table(name, dtype).take(bits_of(operands[0])))
-    return _in_chunks(name, dtype, *(x.reshape(-1) for x in operands)).reshape(shape)
+    x = operands[0]
+    dtype = FORMAT_OF[x.dtype]
+    if not (x.ndim or operands[-1].ndim):  # numpy would turn each intermediate into a scalar
+        return evaluate(name, *(operand.reshape(1) for operand in operands)).reshape(())
+    if name == "pow":
+        return in_chunks(partial(_power, dtype), dtype, *operands)
+    if dtype.bits <= 16:
+        return in_chunks(partial(looked_up, _table(name, dtype)), dtype, x)
+    if dtype is float32:
+        if x.size <= tuning.CHUNK:
+            return _narrow(name, dtype, x)
+        return in_chunks(partial(_narrow, name, dtype), dtype, x)
+    if name == "exp":
+        return _wide_exp(x)
+    return in_chunks(partial(_wide_unary, name), dtype, x)
 
 
 @cache
 def _table(name: str, dtype: Format) -> Array:
-    every_word = np.arange(1 << dtype.bits, dtype=f"u{dtype.bits // 8}")
-    return _in_chunks(name, dtype, every_word.view(NUMPY_TYPES[dtype]))
+    return in_chunks(partial(_narrow, name, dtype), dtype, every_word(dtype))
 
 
-def _in_chunks(name: str, dtype: Format, *operands: Array) -> Array:
-    result = np.empty_like(operands[0], order="C")
-    for start in range(0, result.size, _CHUNK):
-        chunk = slice(start, start + _CHUNK)
-        arguments = [as_float64(operand[chunk]) for operand in operands]
-        if name == "pow":
-            result[chunk] = finish(_power(dtype, *arguments), dtype)
-        elif dtype is float64:
-            result[chunk] = finish(_wide_unary(name, *arguments), dtype)
-        else:
-            result[chunk] = _narrow(name, dtype, *arguments)
+@self_test
+def libm_is_close() -> bool:
+    """Whether numpy's float64 functions keep to our trust in them, over float32's range."""
+    x = np.ldexp(np.linspace(1, 2, 61), np.arange(61) % 31 - 25)
+    signed = np.concatenate([x, -x])
+    calls = {"log": [np.concatenate([1 + x, x**5])], "pow": [x, np.linspace(-5, 5, 61)]}
+    for name, estimate in _ESTIMATES.items():
+        arguments = calls.get(name, [signed])
+        exact = _own_estimate(name, *arguments)
+        if not np.all(np.abs(estimate(*arguments) - exact) <= np.abs(exact) * (_TRUST / 2)):
+            return False
+    return True
+
+
+def _own_estimate(name: str, *arguments: Array) -> Array:
+    return _wide(name, *arguments) if name == "pow" else _wide_unary(name, *arguments)
+
+
+def _narrow(name: str, dtype: Format, *operands: Array) -> Array:
+    """Rounding keeps order: where both ends of the doubt give one word, so does the truth."""
+    arguments = tuple(map(as_float64, operands))
+    estimate = _ESTIMATES[name](*arguments) if libm_is_close() else _own_estimate(name, *arguments)
+    result = rounded(estimate * _LESS, dtype)
+    estimate *= _MORE
+    open_calls = result != rounded(estimate, dtype)  # and every NaN
+    if not np.count_nonzero(open_calls):
+        return result
+    undefined = np.isnan(result)
+    bits_of(result)[undefined] = dtype.nan
+    return _settled(name, result, open_calls & ~undefined, arguments)
+
+
+def _wide_exp(x: Array) -> Array:
+    """Double-double costs much to start, so the doubtful elements of many chunks go together."""
+    result = np.empty(x.shape)
+    for block in blocks(x.shape, tuning.PANEL):
+        arguments, values = x[block], result[block]
+        doubtful = np.empty(values.shape, bool)
+        for chunk in blocks(values.shape, tuning.CHUNK):
+            values[chunk], doubtful[chunk] = wide_functions.quick_exp(arguments[chunk])
+        if doubtful.any():
+            values[doubtful] = in_chunks(partial(_wide_unary, "exp"), float64, arguments[doubtful])
     return result
-
-
-def _narrow(name: str, dtype: Format, *arguments: Array) -> Array:
-    estimate = _ESTIMATES[name](*arguments)
-    inner, outer = (finish(estimate * (1 + error), dtype) for error in (-_TRUST, _TRUST))
-    return _settled(name, inner, bits_of(inner) != bits_of(outer), arguments)
 
 
 def _wide(name: str, *arguments: Array) -> Array:
@@ -82,7 +131,7 @@ def _wide(name: str, *arguments: Array) -> Array:
     return _settled(name, result, open_calls, arguments)
 
 
-def _settled(name: str, result: Array, open_calls: Array, arguments: tuple[Array, ...]) -> Array:
+def _settled(name: str, result: Array, open_calls: Array, arguments: Sequence[Array]) -> Array:
     if open_calls.any():
         dtype = FORMAT_OF[result.dtype]
         calls = list(zip(*(x[open_calls].tolist() for x in arguments), strict=True))
@@ -92,6 +141,10 @@ def _settled(name: str, result: Array, open_calls: Array, arguments: tuple[Array
 
 
 def _wide_unary(name: str, x: Array) -> Array:
+    return finish(_with_edges(name, x), float64)
+
+
+def _with_edges(name: str, x: Array) -> Array:
     if name == "tanh":  # below 2^-30, x³/3 is less than a quarter of an ULP of x
         smooth = np.abs(x) >= 2.0**-30
         return np.where(smooth, np.copysign(_wide(name, np.where(smooth, np.abs(x), 1)), x), x)
@@ -103,7 +156,18 @@ def _wide_unary(name: str, x: Array) -> Array:
 
 
 def _power(dtype: Format, a: Array, b: Array) -> Array:
-    """pow in float64 words, already rounded to the format."""
+    a, b = as_float64(a), as_float64(b)
+    if dtype is not float64 and libm_is_close():
+        # Most chunks hold no close call, and no zero, infinity or NaN among their results.
+        estimate = _ESTIMATES["pow"](a, b)
+        result = rounded(estimate * _LESS, dtype)
+        doubt = widen(result) - widen(rounded(estimate * _MORE, dtype))
+        if not np.count_nonzero(doubt) and np.count_nonzero(estimate) == estimate.size:
+            return result
+    return _power_with_edges(dtype, *np.broadcast_arrays(a, b))
+
+
+def _power_with_edges(dtype: Format, a: Array, b: Array) -> Array:
     base = np.abs(a)
     smooth = (base > 0) & np.isfinite(base) & np.isfinite(b)
     arguments = np.where(smooth, base, 1), np.where(smooth, b, 1)
@@ -114,4 +178,4 @@ def _power(dtype: Format, a: Array, b: Array) -> Array:
     odd = whole & (np.floor(b / 2) != b / 2)
     result = np.where(np.signbit(a) & odd, -result, result)
     undefined = np.isnan(a) | np.isnan(b) | ((a < 0) & np.isfinite(a) & ~whole)
-    return np.where((b == 0) | (a == 1), 1, np.where(undefined, np.nan, result))
+    return finish(np.where((b == 0) | (a == 1), 1, np.where(undefined, np.nan, result)), dtype)

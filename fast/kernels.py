@@ -1,10 +1,14 @@
-"""One numpy kernel for each primitive."""
+"""One numpy kernel for each primitive, and the composites that are fused."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import Context
+from functools import lru_cache, partial
+from math import copysign
+from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import functions, sums
+from gradlaw.fast import convolution, functions, pooling, products, sums, tuning
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -15,13 +19,18 @@ from gradlaw.fast.arrays import (
     to_words,
     widen,
 )
+from gradlaw.fast.blocks import Block, blocks, in_chunks
 from gradlaw.fast.float_mode import require_ieee_mode
 from gradlaw.fast.movement import Movement
-from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.declaration import Composite, Primitive
+from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.formats import Format
-from gradlaw.spec.kernels import Kernels
-from gradlaw.spec.shapes import Shape, replace_axis
+from gradlaw.spec.kernels import Fused, Kernels
+from gradlaw.spec.rounding import Number
+from gradlaw.spec.shapes import replace_axis
 from gradlaw.spec.words import Words
+
+Result = TypeVar("Result")
 
 # IEEE 754 fixes these in float32 and float64. A narrower format goes by way of float32, which has
 # more than twice its precision, and so the second rounding never changes the result.
@@ -34,11 +43,24 @@ _UFUNCS: dict[str, np.ufunc] = {
     "neg": np.negative,
     "abs": np.absolute,
 }
-_FUNCTIONS = frozenset(["exp", "log", "tanh", "sigmoid", "pow"])
+_FUNCTIONS = frozenset(TRANSCENDENTAL)
+
+# numpy keeps its error state in a context variable. Running in a context that has it set takes a
+# sixth of the time of `np.errstate`, which matters on small tensors.
+_QUIET = Context()
+_QUIET.run(np.seterr, all="ignore")
+
+FUSIONS: dict[str, Callable[..., Fused[Array] | None]] = {
+    "max_pool": pooling.max_pool,
+    "conv2d": convolution.conv2d,
+}
 
 
 class FastKernels(Movement, Kernels[Array]):
+    """The primitives alone."""
+
     name = "fast"
+    stretches_scalars = True
 
     def load(self, words: Words) -> Array:
         return to_array(words)
@@ -46,60 +68,99 @@ class FastKernels(Movement, Kernels[Array]):
     def store(self, data: Array) -> Words:
         return to_words(data)
 
-    @np.errstate(all="ignore")
+    def constant(self, dtype: Format, number: Number) -> Array:
+        return _constant(dtype, number, number == 0 and copysign(1, number))
+
     def run(self, op: Primitive, operands: Sequence[Array]) -> Array:
         require_ieee_mode()
-        if op.name in _UFUNCS:
-            return finish(_UFUNCS[op.name](*map(widen, operands)), FORMAT_OF[operands[0].dtype])
+        return _QUIET.copy().run(self._run_quietly, op, operands)
+
+    def _run_quietly(self, op: Primitive, operands: Sequence[Array]) -> Array:
+        if ufunc := _UFUNCS.get(op.name):
+            dtype = FORMAT_OF[operands[0].dtype]
+            if dtype.bits >= 32:
+                return finish(ufunc(*operands), dtype)
+            return in_chunks(partial(_by_way_of_float32, ufunc, dtype), dtype, *operands)
         if op.name in _FUNCTIONS:
             return functions.evaluate(op.name, *operands)
-        return super().run(op, operands)
+        result: Array = getattr(self, op.name)(*operands, **vars(op))
+        return result
 
     def cast(self, x: Array, dtype: Format) -> Array:
-        return converted(x, dtype)
+        return in_chunks(lambda chunk: converted(chunk, dtype), dtype, x)
 
     def select(self, a: Array, b: Array, then: Array, otherwise: Array) -> Array:
-        return _choose(_beats(widen(a), widen(b)), then, otherwise)
+        return in_chunks(_select, FORMAT_OF[a.dtype], a, b, then, otherwise)
 
     def maximum(self, a: Array, b: Array) -> Array:
-        return _choose(_beats(widen(a), widen(b)), b, a)
+        return in_chunks(_select, FORMAT_OF[a.dtype], a, b, b, a)
 
     def minimum(self, a: Array, b: Array) -> Array:
-        return _choose(_beats(-widen(a), -widen(b)), b, a)
+        return in_chunks(_minimum, FORMAT_OF[a.dtype], a, b)
 
     def max_along(self, x: Array, axis: int) -> Array:
-        chosen = np.take_along_axis(x, _first_maximum(x, axis), axis)
-        return chosen.reshape(replace_axis(x.shape, axis))
+        result = np.empty(replace_axis(x.shape, axis, 1), x.dtype)
+        for rows in _whole_rows(x, axis):
+            result[rows] = np.take_along_axis(x[rows], _first_maximum(x[rows], axis), axis)
+        return result.reshape(replace_axis(x.shape, axis))
 
     def winners(self, x: Array, axis: int) -> Array:
-        marks = np.zeros(x.shape, x.dtype)
-        np.put_along_axis(bits_of(marks), _first_maximum(x, axis), FORMAT_OF[x.dtype].one, axis)
+        marks, one = np.zeros(x.shape, x.dtype), FORMAT_OF[x.dtype].one
+        for rows in _whole_rows(x, axis):
+            np.put_along_axis(bits_of(marks)[rows], _first_maximum(x[rows], axis), one, axis)
         return marks
 
-    def reduce_to(self, x: Array, shape: Shape) -> Array:
-        return finish(sums.down_to(widen(x), shape), FORMAT_OF[x.dtype])
-
-    def sum_along(self, x: Array, axis: int) -> Array:
-        return finish(sums.along(widen(x), axis), FORMAT_OF[x.dtype])
-
-    def scatter(self, x: Array, axis: int, indices: tuple[int, ...], extent: int) -> Array:
-        return finish(sums.scatter(widen(x), axis, indices, extent), FORMAT_OF[x.dtype])
-
-    def fold(
-        self, x: Array, axis: int, size: int, stride: int, extent: int, dilation: int
-    ) -> Array:
-        return finish(sums.fold(widen(x), axis, size, stride, extent, dilation), FORMAT_OF[x.dtype])
-
-    def matmul(self, a: Array, b: Array) -> Array:
-        return finish(sums.matmul(widen(a), widen(b)), FORMAT_OF[a.dtype])
+    reduce_to = staticmethod(sums.down_to)
+    sum_along = staticmethod(sums.along)
+    scatter = staticmethod(sums.scatter)
+    fold = staticmethod(sums.fold)
+    matmul = staticmethod(products.matmul)
 
 
-def _beats(a: Array, b: Array) -> Array:
-    return np.asarray(~(b <= a) & (a == a))
+class FusingKernels(FastKernels):
+    def fuse(self, op: Composite, operands: Sequence[Array]) -> Fused[Array] | None:
+        fusion = FUSIONS.get(op.name)
+        fused = _guarded(fusion, op, *operands) if fusion else None
+        return fused and Fused(fused.result, partial(_guarded, fused.gradient))
+
+
+@np.errstate(all="ignore")
+def _guarded(function: Callable[..., Result], *arguments: object) -> Result:
+    require_ieee_mode()
+    return function(*arguments)
+
+
+@lru_cache(maxsize=256)
+def _constant(dtype: Format, number: Number, sign_of_zero: float) -> Array:
+    """The sign is for the cache, to which the two zeros are equal."""
+    return to_array(Words.of_numbers(dtype, (), [number]))
+
+
+def _by_way_of_float32(ufunc: np.ufunc, dtype: Format, *operands: Array) -> Array:
+    return finish(ufunc(*map(widen, operands)), dtype)
+
+
+def _select(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
+    a = widen(a)
+    return _choose((a == a) > (widen(b) <= a), then, otherwise)  # b beats a
+
+
+def _minimum(a: Array, b: Array) -> Array:
+    wide = widen(a)
+    return _choose((wide == wide) > (widen(b) >= wide), b, a)
 
 
 def _choose(condition: Array, then: Array, otherwise: Array) -> Array:
-    return np.where(condition, bits_of(then), bits_of(otherwise)).view(then.dtype)
+    if condition.size <= tuning.FEW:
+        return np.where(condition, then, otherwise)  # it copies bytes, so a NaN keeps its word
+    # `where` branches on each element, and the processor cannot guess the way.
+    change = (bits_of(then) ^ bits_of(otherwise)) * condition
+    return np.asarray(change ^ bits_of(otherwise)).view(then.dtype)
+
+
+def _whole_rows(x: Array, axis: int) -> Iterator[Block]:
+    for block in blocks(replace_axis(x.shape, axis, 1), tuning.PANEL // x.shape[axis]):
+        yield (*block[:axis], slice(None), *block[axis + 1 :])
 
 
 def _first_maximum(x: Array, axis: int) -> Array:
@@ -107,4 +168,4 @@ def _first_maximum(x: Array, axis: int) -> Array:
     return np.asarray(widen(x).argmax(axis, keepdims=True))
 
 
-FAST = FastKernels()
+FAST = FusingKernels()

@@ -9,6 +9,7 @@ import numpy as np
 from gradlaw.fast import double_double as dd
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.double_double import Pair
+from gradlaw.spec.formats import float64
 
 _TABLE_BITS = 10
 _TABLE_SIZE = 1 << _TABLE_BITS
@@ -21,6 +22,10 @@ _ERROR = 2.0**-70
 
 # e to this power overflows, and its reciprocal rounds to zero.
 _BEYOND = 800.0
+# e to this power, and its reciprocal, are normal numbers.
+_NORMAL = 708.0
+# `quick_exp` is good to 6·2^-64, absolutely, before its scaling.
+_QUICK_ERROR = 2.0**-60
 
 
 class Estimate(NamedTuple):
@@ -92,6 +97,39 @@ def _exp(high: Array, low: Array | float = 0.0) -> Estimate:
 
 def exp(x: Array) -> Estimate:
     return _exp(np.clip(x, -_BEYOND, _BEYOND))
+
+
+def quick_exp(x: Array) -> tuple[Array, Array]:
+    """e^x in plain float64, and where that may not be the correctly rounded result: 1 in 128.
+
+    It is t·(1 + p)·2^k, with t from the table, in [1, 2), and p = e^r - 1, below 2^-11.5. Rounding
+    r and p costs 2^-65 each, which t at most doubles. Three roundings of the correction to t cost
+    2^-64 each, and so at most does the product of p and t's low part, which is left out. That
+    makes 6·2^-64; the series' tail and the rest of the reduction stay below 2^-72.
+    """
+    constants = _constants()
+    first, second, third = constants.step
+    steps = np.rint(x * (1 / (first + second)))
+    r = x - steps * first
+    r -= steps * (second + third)
+    correction = r * (1 / 120)
+    for coefficient in (1 / 24, 1 / 6, 1 / 2):
+        correction += coefficient
+        correction *= r
+    correction *= r
+    correction += r
+    whole = steps.astype(np.int64)
+    entry = whole & (_TABLE_SIZE - 1)
+    table = constants.powers.high.take(entry)
+    correction *= table
+    correction += constants.powers.low.take(entry)
+    result = table + (correction - _QUICK_ERROR)
+    doubtful = result != table + (correction + _QUICK_ERROR)
+    doubtful |= np.abs(x) > _NORMAL
+    whole >>= _TABLE_BITS
+    whole <<= float64.fraction_bits
+    whole += result.view(np.int64)  # adds k to the exponent
+    return whole.view(np.float64), doubtful
 
 
 def log(x: Array) -> Estimate:

@@ -23,7 +23,7 @@ def add(f: Format, a: int, b: int) -> int:
             return f.nan
         return b if f.is_finite(a) else a
     (left, left_exponent), (right, right_exponent) = scaled(f, a), scaled(f, b)
-    exponent = min(left_exponent, right_exponent)
+    exponent = left_exponent if left_exponent < right_exponent else right_exponent
     left <<= left_exponent - exponent
     right <<= right_exponent - exponent
     total = (-left if a & f.sign_bit else left) + (-right if b & f.sign_bit else right)

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, Field, dataclass, fields, replace
 from enum import Flag, auto
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, dataclass_transform, overload
 
@@ -53,14 +53,18 @@ class Op:
     """An op with its parameters, which are the fields. The class's name gives the op's."""
 
     name: ClassVar[str]
+    declared: ClassVar[dict[str, Field[Any]]]
     arity: ClassVar[int | None] = 1
     """The number of operands, or None for one or more."""
     takes_literal: ClassVar[bool] = False
+    keeps_signature: ClassVar[bool] = False
+    """Whether operands of one format and one shape always give a result of the same."""
     internal: ClassVar[bool] = False
     """Used by rules and composites. A recorded program can hold it, but no backend is sent it."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
+        cls.declared = {field.name: field for field in fields(cls)}
         cls.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -68,7 +72,7 @@ class Op:
         raise NotImplementedError
 
     def result_format(self, *formats: Format) -> Format:
-        if any(other is not formats[0] for other in formats):
+        if formats.count(formats[0]) != len(formats):
             raise FormatMismatch("the operands must share one format; `cast` converts")
         return formats[0]
 
@@ -87,7 +91,7 @@ class Op:
     @classmethod
     def build(cls, parameters: Mapping[str, object]) -> Self:
         """The op with a caller's parameters, whose names and types are checked."""
-        declared = {field.name: field for field in fields(cls)}
+        declared = cls.declared
         values = {}
         for name, value in parameters.items():
             if name not in declared:
@@ -106,8 +110,11 @@ class Op:
         try:
             if not operands or self.arity not in (None, len(operands)):
                 raise BadCase(f"it takes {self.arity or 'one or more'} operands")
-            dtype = self.result_format(*[operand.dtype for operand in operands])
-            shapes = [operand.shape for operand in operands]
+            formats, shapes = [], []
+            for operand in operands:
+                formats.append(operand.dtype)
+                shapes.append(operand.shape)
+            dtype = self.result_format(*formats)
             op = self.resolve(*shapes)
             shape = op.result_shape(*shapes)
             limits.check_shape(shape)
@@ -182,20 +189,22 @@ class OpFunction(Protocol):
 def declare(cls: type[Op]) -> OpFunction:
     """Enters an op in the table, and gives the function that applies it."""
     OPS[cls.name] = cls
-    names = [field.name for field in fields(cls)]
+    names = list(cls.declared)
     plain_op = None if names else cls()
 
     def function(*operands: Any, **parameters: Any) -> Any:
-        if plain_op and not parameters and len(operands) == cls.arity:
-            return plain_op(*operands)
+        if len(operands) == cls.arity:
+            return (plain_op if plain_op and not parameters else cls.build(parameters))(*operands)
         if cls.arity is None and operands and isinstance(operands[0], list | tuple):
             operands, given = tuple(operands[0]), operands[1:]
         else:
             count = cls.arity or len(operands)
             operands, given = operands[:count], operands[count:]
-        if len(given) > len(names) or any(name in parameters for name in names[: len(given)]):
-            raise BadCase(f"{cls.name}: too many arguments")
-        return cls.build(dict(zip(names, given, strict=False)) | parameters)(*operands)
+        for position, value in enumerate(given):
+            if position == len(names) or names[position] in parameters:
+                raise BadCase(f"{cls.name}: too many arguments")
+            parameters[names[position]] = value
+        return cls.build(parameters)(*operands)
 
     _describe(function, cls)
     return function
@@ -213,7 +222,7 @@ def _describe(function: Callable[..., Any], cls: type[Op]) -> None:
             kind.POSITIONAL_OR_KEYWORD if operands else kind.KEYWORD_ONLY,
             default=kind.empty if field.default is MISSING else field.default,
         )
-        for field in fields(cls)
+        for field in cls.declared.values()
     ]
     function.__name__ = function.__qualname__ = cls.name
     function.__module__, function.__doc__ = cls.__module__, cls.__doc__

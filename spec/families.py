@@ -1,7 +1,8 @@
 """The ops, grouped by what they do. Conventions and laws are stated for whole groups."""
 
 ARITHMETIC = ("add", "sub", "mul", "div")
-FUNCTIONS = ("sqrt", "exp", "log", "tanh", "sigmoid", "pow")
+TRANSCENDENTAL = ("exp", "log", "tanh", "sigmoid", "pow")
+FUNCTIONS = ("sqrt", *TRANSCENDENTAL)
 MAXIMA = ("maximum", "minimum", "relu", "max_along", "max_pool")
 SUMS = ("sum", "sum_along", "reduce_to", "sum_to_size", "scatter", "fold")
 PRODUCTS = ("matmul", "conv2d")

@@ -1,7 +1,7 @@
 """The six formats, as data. Every constant is derived from the three declared fields."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import partial
 
 from gradlaw.spec.errors import BadCase, unknown
 
@@ -15,6 +15,41 @@ class Format:
     fraction_bits: int
     has_infinity: bool = True
 
+    bits: int = field(init=False)
+    precision: int = field(init=False)
+    bias: int = field(init=False)
+    min_exponent: int = field(init=False)
+    """The smallest normal number is 2 to this power."""
+    max_exponent: int = field(init=False)
+    """The largest finite number is below 2 to this power plus one."""
+    quantum_exponent: int = field(init=False)
+    """The smallest subnormal number is 2 to this power."""
+    sign_bit: int = field(init=False)
+    magnitude_mask: int = field(init=False)
+    one: int = field(init=False)
+    overflow: int = field(init=False)
+    """The word after the largest finite one: infinity, or NaN where there is no infinity."""
+    largest: int = field(init=False)
+    nan: int = field(init=False)
+    """The NaN that stands for every NaN that arithmetic produces."""
+
+    def __post_init__(self) -> None:
+        # Fields, because the reference reads them for every element, and properties are slower.
+        derive = partial(object.__setattr__, self)
+        derive("bits", 1 + self.exponent_bits + self.fraction_bits)
+        derive("precision", self.fraction_bits + 1)
+        derive("bias", (1 << (self.exponent_bits - 1)) - 1)
+        derive("min_exponent", 1 - self.bias)
+        derive("quantum_exponent", self.min_exponent - self.fraction_bits)
+        derive("sign_bit", 1 << (self.bits - 1))
+        derive("magnitude_mask", self.sign_bit - 1)
+        derive("one", self.bias << self.fraction_bits)
+        top_exponent = ((1 << self.exponent_bits) - 1) << self.fraction_bits
+        derive("overflow", top_exponent if self.has_infinity else self.magnitude_mask)
+        derive("largest", self.overflow - 1)
+        derive("max_exponent", (self.largest >> self.fraction_bits) - self.bias)
+        derive("nan", self.overflow | (1 << (self.fraction_bits - 1)))
+
     def __repr__(self) -> str:
         return self.name
 
@@ -22,62 +57,7 @@ class Format:
         # Pickled by name, so that formats can be compared by identity in every process.
         return self.name
 
-    @cached_property
-    def bits(self) -> int:
-        return 1 + self.exponent_bits + self.fraction_bits
-
-    @cached_property
-    def precision(self) -> int:
-        return self.fraction_bits + 1
-
-    @cached_property
-    def bias(self) -> int:
-        return (1 << (self.exponent_bits - 1)) - 1
-
-    @cached_property
-    def min_exponent(self) -> int:
-        """The smallest normal number is 2 to this power."""
-        return 1 - self.bias
-
-    @cached_property
-    def max_exponent(self) -> int:
-        """The largest finite number is below 2 to this power plus one."""
-        return (self.largest >> self.fraction_bits) - self.bias
-
-    @cached_property
-    def quantum_exponent(self) -> int:
-        """The smallest subnormal number is 2 to this power."""
-        return self.min_exponent - self.fraction_bits
-
-    @cached_property
-    def sign_bit(self) -> int:
-        return 1 << (self.bits - 1)
-
-    @cached_property
-    def magnitude_mask(self) -> int:
-        return self.sign_bit - 1
-
-    @cached_property
-    def one(self) -> int:
-        return self.bias << self.fraction_bits
-
-    @cached_property
-    def overflow(self) -> int:
-        """The word after the largest finite one: infinity, or NaN where there is no infinity."""
-        if self.has_infinity:
-            return ((1 << self.exponent_bits) - 1) << self.fraction_bits
-        return self.magnitude_mask
-
-    @cached_property
-    def largest(self) -> int:
-        return self.overflow - 1
-
-    @cached_property
-    def nan(self) -> int:
-        """The NaN that stands for every NaN that arithmetic produces."""
-        return self.overflow | (1 << (self.fraction_bits - 1))
-
-    @cached_property
+    @property
     def accumulator(self) -> "Format":
         """The format in which sums of this format are taken."""
         return self if self.bits >= float32.bits else float32

@@ -1,15 +1,23 @@
 """What an implementation provides: storage, and one kernel for each primitive."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.declaration import Composite, Op, Primitive
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.words import Words
 
 Data = TypeVar("Data")
+
+
+class Fused(NamedTuple, Generic[Data]):
+    """A composite, computed in one step. Its words are the composition's, in the gradient too."""
+
+    result: Data
+    gradient: Callable[[Data, int], Data]
+    """From a cotangent and an operand's position to that operand's gradient."""
 
 
 class Kernels(ABC, Generic[Data]):
@@ -24,6 +32,8 @@ class Kernels(ABC, Generic[Data]):
     """Where operands live on different kernels, the op runs on those with the higher number."""
     is_recording = False
     """Whether a tensor that left these kernels would drop out of a program being recorded."""
+    stretches_scalars = False
+    """Whether the elementwise kernels also take rank-0 operands beside larger ones."""
 
     @abstractmethod
     def load(self, words: Words) -> Data: ...
@@ -42,3 +52,11 @@ class Kernels(ABC, Generic[Data]):
     def run(self, op: Primitive, operands: Sequence[Data]) -> Data:
         result: Data = getattr(self, op.name)(*operands, **op.parameters)
         return result
+
+    def fuse(self, op: Composite, operands: Sequence[Data]) -> Fused[Data] | None:
+        """The composite in one step, or None to have it composed."""
+        return None
+
+    def applied(self, op: Op, given: Sequence[object], operands: Sequence[Any], y: Any) -> None:
+        """Tells recording kernels of an op as it was written, once it has run."""
+        return None

@@ -41,7 +41,7 @@ def limited(limits: Limits) -> Iterator[None]:
 
 def check_shape(shape: Shape) -> None:
     limits = current()
-    if len(shape) > min(limits.rank, HIGHEST_RANK):
+    if len(shape) > limits.rank or len(shape) > HIGHEST_RANK:
         raise TooLarge(too_many_axes(len(shape)))
     # An extent of 0 counts as 1: loops and strides still run over the other axes.
     elements = 1
@@ -52,6 +52,14 @@ def check_shape(shape: Shape) -> None:
             f"shape {list(shape)} is past the limit of {limits.elements:,} elements"
             " (--max-elements)"
         )
+
+
+def admits(shape: Shape) -> bool:
+    try:
+        check_shape(shape)
+    except TooLarge:
+        return False
+    return True
 
 
 def check_steps(count: int) -> None:

@@ -14,7 +14,9 @@ def round_scaled(dtype: Format, negative: bool, significand: int, exponent: int)
     if significand == 0:
         return sign
     # The weight of the last bit that the format keeps. Subnormals share the smallest one.
-    quantum = max(exponent + significand.bit_length() - dtype.precision, dtype.quantum_exponent)
+    quantum = exponent + significand.bit_length() - dtype.precision
+    if quantum < dtype.quantum_exponent:
+        quantum = dtype.quantum_exponent
     dropped = quantum - exponent
     if dropped <= 0:
         kept = significand << -dropped

@@ -43,6 +43,8 @@ def insert_axis(shape: Shape, axis: int, extent: int) -> Shape:
 
 def broadcast(left: Shape, right: Shape) -> Shape:
     """numpy's rule: line the shapes up at the end, and stretch extents of 1."""
+    if not left or not right or left == right:
+        return left or right
     rank = max(len(left), len(right))
     pairs = list(zip(with_rank(left, rank), with_rank(right, rank), strict=True))
     if any(a != b and a != 1 and b != 1 for a, b in pairs):

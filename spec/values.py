@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
@@ -24,6 +24,9 @@ class Value(ABC):
 
     # Makes numpy's arrays and scalars leave `array - value` to the reflected operators.
     __array_ufunc__ = None
+
+    captures: ClassVar[bool] = False
+    """Whether it takes over an op from a tensor beside it, as a traced value does."""
 
     @property
     @abstractmethod

@@ -2,10 +2,11 @@
 
 # ruff: noqa: I001
 from gradlaw.laws.catalogue import sums, broadcasts, selection, literals, each_op, adjoints
-from gradlaw.laws.catalogue import algebra, normalising, derivatives, programs, myths
+from gradlaw.laws.catalogue import algebra, normalising, fused, derivatives, refusals, windows
+from gradlaw.laws.catalogue import methods, programs, myths
 from gradlaw.laws.checking.law import LAWS
 
 __all__ = [
-    "LAWS", "adjoints", "algebra", "broadcasts", "derivatives", "each_op", "literals", "myths",
-    "normalising", "programs", "selection", "sums",
+    "LAWS", "adjoints", "algebra", "broadcasts", "derivatives", "each_op", "fused", "literals",
+    "methods", "myths", "normalising", "programs", "refusals", "selection", "sums", "windows",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
-from gradlaw.fast import functions, settling, sums
+from gradlaw.fast import settling, tuning
 from gradlaw.spec.families import BINARY, UNARY
 
 SHAPE = (3, 18, 10)
@@ -70,12 +70,12 @@ def test_long_sums_stay_in_order(shape, dtype):
 @pytest.mark.parametrize(
     ("batch", "rows", "inner", "columns"),
     [
-        (1, 1, 2 * sums._BLOCK + 1, 1),
-        (1, 2, sums._BLOCK // 6 + 1, 3),
-        (1, sums._BLOCK // 100 + 1, 20, 100),
-        (1, 2, 9, sums._BLOCK + 1),
-        (sums._BLOCK // 400 + 2, 20, 9, 20),
-        (1, 64, 17, sums._BLOCK // (8 * 64)),
+        (1, 1, 2 * tuning.BLOCK + 1, 1),
+        (1, 2, tuning.BLOCK // 6 + 1, 3),
+        (1, tuning.BLOCK // 100 + 1, 20, 100),
+        (1, 2, 9, tuning.BLOCK + 1),
+        (tuning.BLOCK // 400 + 2, 20, 9, 20),
+        (1, 64, 17, tuning.BLOCK // (8 * 64)),
     ],
 )
 def test_matmul_past_its_blocks(batch, rows, inner, columns, dtype):
@@ -91,7 +91,7 @@ def test_elementwise_ops_past_their_chunks(op, dtype):
     period = np.append(
         normal(97, dtype), dtype([np.nan, -np.inf, float.fromhex("0x1.2f1fd6p+3"), -720])
     )
-    length = 2 * functions._CHUNK + 1
+    length = 2 * tuning.CHUNK + 1
     operands = [period, period[::-1]] if op in BINARY else [period]
     wanted = getattr(gl, op)(*(gl.tensor(x, on="reference") for x in operands)).numpy()
     got = getattr(gl, op)(*(gl.tensor(np.resize(x, length)) for x in operands))

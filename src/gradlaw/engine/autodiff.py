@@ -16,7 +16,7 @@ Pullback = Callable[[object], tuple[Tensor, ...]]
 
 def vjp(function: Callable[..., Tensor], *arguments: object) -> tuple[Tensor, Pullback]:
     """`function(*arguments)`, and its pullback: from a cotangent to one gradient per argument."""
-    tape = Tape()
+    tape = Tape(first_order=True)
     leaves = [watched(tensor(argument), tape) for argument in arguments]
     try:
         result = function(*leaves)

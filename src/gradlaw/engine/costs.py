@@ -7,6 +7,7 @@ from gradlaw.engine.interpreter import evaluate
 from gradlaw.spec import limits
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.errors import TooLarge
+from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
@@ -14,7 +15,6 @@ from gradlaw.spec.words import Words
 
 # A correctly rounded function takes the reference about as long as this many additions.
 _FUNCTION_COST = 16
-_FUNCTIONS = frozenset(["exp", "log", "tanh", "sigmoid", "pow"])
 # A composite or a gradient is many primitives. Each step may be this many, beyond the limit.
 _PRIMITIVES_PER_STEP = 256
 # A program within all of these cannot reach a default limit.
@@ -45,7 +45,7 @@ class _DryRun(Kernels[Signature]):
         work = max(prod(x.shape) for x in (*operands, result))
         if op.name == "matmul":
             work += 2 * prod(result.shape) * operands[0].shape[-1]
-        self.spend(work * _FUNCTION_COST if op.name in _FUNCTIONS else work)
+        self.spend(work * _FUNCTION_COST if op.name in TRANSCENDENTAL else work)
         return result
 
     def spend(self, work: int) -> None:

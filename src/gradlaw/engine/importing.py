@@ -22,6 +22,8 @@ __all__ = ["array_words", "as_format", "as_number", "is_array", "nested_words"]
 
 def as_number(value: object) -> Number | None:
     """The value, if it is a number with no format of its own."""
+    if type(value) is int or type(value) is float:
+        return value
     if isinstance(value, Integral):
         return int(value)
     if isinstance(value, float | Fraction) and not isinstance(value, np.generic):

@@ -15,8 +15,10 @@ from gradlaw.spec.program import Program, Step
 class Interpreter:
     """Holds a program's values by name, all on one tape, so that any `grad` step can follow."""
 
-    def __init__(self, inputs: Mapping[str, Tensor], *, taped: bool) -> None:
-        self.tape = Tape() if taped else None
+    def __init__(
+        self, inputs: Mapping[str, Tensor], *, taped: bool, first_order: bool = False
+    ) -> None:
+        self.tape = Tape(first_order=first_order) if taped else None
         self.values: dict[str, Tensor] = {}
         for name, value in inputs.items():
             self.define(name, value)
@@ -37,13 +39,28 @@ class Interpreter:
     def gradient(self, y: Tensor, cotangent: Tensor, x: Tensor) -> Tensor:
         tape = cast("Tape", self.tape)
         end, start = cast("tuple[int, int]", (slot_on(tape, y), slot_on(tape, x)))
-        (found,) = pull_back(tape.entries, end, cotangent, [start])
-        # A rule may hand the cotangent itself through, and each name needs a slot of its own.
-        return reshape(gradient_or_zero(found, x), shape=x.shape)
+        tape.is_open = not tape.first_order
+        try:
+            (found,) = pull_back(tape.entries, end, cotangent, [start])
+            # A rule may hand the cotangent itself through, and each name needs a slot of its own.
+            return reshape(gradient_or_zero(found, x), shape=x.shape)
+        finally:
+            tape.is_open = True
 
     def close(self) -> None:
         if self.tape:
             self.tape.close()
+
+
+def _is_first_order(program: Program) -> bool:
+    """Whether no step asks for the gradient of something that depends on a gradient."""
+    from_gradients: set[str] = set()
+    for step in program.steps:
+        if step.op == "grad" and step.args[0] in from_gradients:
+            return False
+        if step.op == "grad" or not from_gradients.isdisjoint(step.names):
+            from_gradients.add(step.out)
+    return True
 
 
 def evaluate(program: Program, kernels: Kernels[Any]) -> dict[str, Tensor]:
@@ -51,7 +68,8 @@ def evaluate(program: Program, kernels: Kernels[Any]) -> dict[str, Tensor]:
     if refusal := program.refusal():
         raise refusal
     inputs = {name: loaded(words, kernels) for name, words in program.inputs.items()}
-    interpreter = Interpreter(inputs, taped="grad" in program.ops)
+    taped = "grad" in program.ops
+    interpreter = Interpreter(inputs, taped=taped, first_order=taped and _is_first_order(program))
     last_use = {name: step.out for step in program.steps for name in step.names}
     outputs = set(program.outputs)
     try:

@@ -5,7 +5,7 @@ recorded on all of its operands' tapes. The rules are ordinary ops, so a backwar
 too, by whichever tapes are still open. That gives derivatives of any order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
@@ -35,23 +35,35 @@ class Entry(NamedTuple):
     saved: Saved
 
 
+class FusedEntry(NamedTuple):
+    """A composite that the kernels computed in one step."""
+
+    sources: tuple[int | None, ...]
+    shortcut: Callable[[Value], Callable[[int], Value] | None]
+    """From a cotangent to each position's contribution, or None if the steps must be seen."""
+    composed: Callable[[], tuple["Entries", int, dict[int, int]]]
+    """The composition on a tape of its own: its entries, its result, and each source's slot."""
+
+
 def save(op: Primitive, operands: Sequence[Value], output: Value) -> Saved:
     """Keeps what the op's read set names, and lets go of the rest."""
     read = (Reads.FIRST in op.reads, Reads.SECOND in op.reads)
-    kept = tuple(
+    kept = [
         operand if position < 2 and read[position] else Unread(operand)
         for position, operand in enumerate(operands)
-    )
-    return Saved(kept, output if Reads.OUTPUT in op.reads else Unread(output))
+    ]
+    return Saved(tuple(kept), output if Reads.OUTPUT in op.reads else Unread(output))
 
 
-Entries = list[Entry | None]
+Entries = list[Entry | FusedEntry | None]
 """One for each slot. A leaf has None."""
 
 
 class Tape:
-    def __init__(self) -> None:
+    def __init__(self, *, first_order: bool = False) -> None:
         self.entries: Entries = []
+        self.first_order = first_order
+        """Whether no backward pass over this tape will be recorded on it."""
         self.is_open = True
 
     def new_slot(self) -> int:
@@ -65,7 +77,11 @@ class Tape:
 
 
 def pull_back(
-    entries: Entries, result: int, cotangent: Value, wanted: Sequence[int]
+    entries: Entries,
+    result: int,
+    cotangent: Value,
+    wanted: Sequence[int],
+    so_far: Mapping[int, Value] | None = None,
 ) -> list[Value | None]:
     """The gradient at each wanted slot, or None where the result does not depend on it."""
     leaves = set(wanted)
@@ -76,18 +92,39 @@ def pull_back(
         if entry and not depends.isdisjoint(entry.sources):
             depends.add(slot)
 
-    gradients = {result: cotangent}
+    gradients = {**(so_far or {}), result: cotangent}
     for slot in range(result, first, -1):
         entry = entries[slot]
         if entry is None or slot in leaves or slot not in gradients:
             continue
         arrived = gradients.pop(slot)
+        if isinstance(entry, FusedEntry):
+            _through_fused(entry, arrived, depends, gradients)
+            continue
         for position, source in enumerate(entry.sources):
-            if source is None or source not in depends:
-                continue
-            contribution = entry.op.backward(arrived, entry.saved, position)
-            if contribution is not None:
-                # The first contribution is kept as it is: adding it to +0.0 would lose a -0.0.
-                earlier = gradients.get(source)
-                gradients[source] = contribution if earlier is None else earlier + contribution
+            if source is not None and source in depends:
+                _add(gradients, source, entry.op.backward(arrived, entry.saved, position))
     return [gradients.get(slot) for slot in wanted]
+
+
+def _add(gradients: dict[int, Value], slot: int, contribution: Value | None) -> None:
+    if contribution is not None:
+        # The first contribution is kept as it is: adding it to +0.0 would lose a -0.0.
+        earlier = gradients.get(slot)
+        gradients[slot] = contribution if earlier is None else earlier + contribution
+
+
+def _through_fused(
+    entry: FusedEntry, cotangent: Value, depends: set[int], gradients: dict[int, Value]
+) -> None:
+    if contribution := entry.shortcut(cotangent):
+        # A fused composite reads each operand once and in order, so the last is reached first.
+        for position, source in reversed(list(enumerate(entry.sources))):
+            if source is not None and source in depends:
+                _add(gradients, source, contribution(position))
+        return
+    entries, result, slots = entry.composed()
+    slots = {source: slot for source, slot in slots.items() if source in depends}
+    so_far = {slot: gradients[source] for source, slot in slots.items() if source in gradients}
+    found = pull_back(entries, result, cotangent, list(slots.values()), so_far)
+    gradients.update((source, x) for source, x in zip(slots, found, strict=True) if x is not None)

@@ -1,13 +1,15 @@
 """Tensor, and the one point at which ops are intercepted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self, cast
 
 from gradlaw.engine import importing
-from gradlaw.engine.tape import Entry, Tape, save
-from gradlaw.fast.arrays import Array, to_array
+from gradlaw.engine.tape import Entries, Entry, FusedEntry, Tape, save
+from gradlaw.fast.arrays import Array, bits_of, to_array
 from gradlaw.fast.kernels import FAST
 from gradlaw.reference.loops import REFERENCE
+from gradlaw.spec import limits
 from gradlaw.spec.declaration import Composite, Op, Primitive
 from gradlaw.spec.errors import BadCase, BadRank, brief, unknown
 from gradlaw.spec.formats import Format, float64
@@ -58,7 +60,8 @@ class Tensor(Value):
 
     def numpy(self) -> Array:
         """A new array with the same words."""
-        return to_array(stored(self)).copy()
+        array: Array = self._data if self._kernels is FAST else to_array(stored(self))
+        return bits_of(array).copy().view(array.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -88,49 +91,126 @@ class Tensor(Value):
         data = self._kernels.constant(self._dtype, number)
         return type(self)(self._kernels, data, self._dtype, ())
 
-    def apply(self, op: Op, operands: Sequence[object]) -> Self:
-        tensors = cast("Sequence[Tensor]", operands)
+    def apply(self, op: Any, operands: Sequence[Any]) -> Any:
+        if op.keeps_signature and (data := _ready(op, operands, self)):
+            if isinstance(op, Composite):
+                return op.compose(*operands)
+            return Tensor(self._kernels, self._kernels.run(op, data), self._dtype, self._shape)
+        tensors: Sequence[Tensor] = operands
         for operand in operands:
-            if not isinstance(operand, Tensor) or operand._kernels is not self._kernels:
-                tensors = _gathered(op, operands)
+            if type(operand) is not Tensor or operand._kernels is not self._kernels:
+                for other in operands:
+                    if getattr(type(other), "captures", False):
+                        return other.apply(op, operands)
+                tensors = _gathered(op, operands, self)
                 break
         op, (dtype, shape) = op.check(tensors)
         if isinstance(op, Primitive):
-            return cast("Self", _run(op, op.align(tensors, shape), dtype, shape))
-        return cast("Self", cast("Composite", op).compose(*tensors))
+            result = _run(op, op.align(tensors, shape), dtype, shape)
+        else:
+            result = _composite(op, tensors, dtype, shape)
+        if result._kernels.is_recording:
+            result._kernels.applied(op, operands, tensors, result)
+        return result
+
+
+def _ready(op: Op, operands: Sequence[Any], first: Tensor) -> list[Any] | None:
+    """The kernel's operands, in the commonest case: nothing to refuse, to align or to record."""
+    kernels, dtype, data = first._kernels, first._dtype, []
+    if not kernels.stretches_scalars or len(operands) != op.arity:
+        return None
+    for x in operands:
+        if type(x) is Tensor:
+            is_alike = x._kernels is kernels and x._dtype is dtype and x._shape == first._shape
+            if not is_alike or (x._slots and _open_tapes([x])):
+                return None
+            data.append(x._data)
+        elif op.takes_literal and type(x) in (int, float):
+            data.append(kernels.constant(dtype, x))
+        else:
+            return None
+    return data if limits.admits(first._shape) else None
 
 
 def _run(op: Primitive, operands: Sequence[Tensor], dtype: Format, shape: Shape) -> Tensor:
-    kernels = operands[0]._kernels
+    kernels, tapes = operands[0]._kernels, _open_tapes(operands)
     result = Tensor(kernels, kernels.run(op, [x._data for x in operands]), dtype, shape)
-    tapes = {tape: None for x in operands for tape, _ in x._slots if tape.is_open}
     if tapes:
-        result._slots = tuple((tape, tape.new_slot()) for tape in tapes)
+        result._slots = tuple([(tape, tape.new_slot()) for tape in tapes])
         saved = save(op, operands, result)
         for tape, slot in result._slots:
-            tape.entries[slot] = Entry(op, tuple(slot_on(tape, x) for x in operands), saved)
+            tape.entries[slot] = Entry(op, tuple([slot_on(tape, x) for x in operands]), saved)
     return result
 
 
-def _gathered(op: Op, operands: Sequence[object]) -> list[Tensor]:
+def _open_tapes(operands: Sequence[Tensor]) -> list[Tape]:
+    tapes = []
+    for x in operands:
+        for tape, _ in x._slots:
+            if tape.is_open and tape not in tapes:
+                tapes.append(tape)
+    return tapes
+
+
+def _composite(op: Composite, operands: Sequence[Tensor], dtype: Format, shape: Shape) -> Tensor:
+    """A second derivative passes through the composition's intermediates, so it forbids fusing."""
+    kernels, tapes = operands[0]._kernels, _open_tapes(operands)
+    may_fuse = not tapes or (len(tapes) == 1 and tapes[0].first_order)
+    fused = kernels.fuse(op, [x._data for x in operands]) if may_fuse else None
+    if fused is None:
+        return cast("Tensor", op.compose(*operands))
+    result = Tensor(kernels, fused.result, dtype, shape)
+    for tape in tapes:
+        sources = tuple(slot_on(tape, x) for x in operands)
+        shortcut = partial(_shortcut, fused.gradient, operands)
+        result._slots = ((tape, len(tape.entries)),)
+        tape.entries.append(
+            FusedEntry(sources, shortcut, partial(_composed, op, operands, sources))
+        )
+    return result
+
+
+def _shortcut(
+    gradient: Callable[[Any, int], Any], operands: Sequence[Tensor], cotangent: Any
+) -> Callable[[int], Value] | None:
+    kernels = operands[0]._kernels
+    if cotangent._kernels is not kernels or _open_tapes([cotangent]):
+        return None
+    return lambda i: Tensor(
+        kernels, gradient(cotangent._data, i), operands[i].dtype, operands[i].shape
+    )
+
+
+def _composed(
+    op: Composite, operands: Sequence[Tensor], sources: Sequence[int | None]
+) -> tuple[Entries, int, dict[int, int]]:
+    tape, pairs = Tape(), list(zip(sources, operands, strict=True))
+    leaves = {source: watched(x, tape) for source, x in dict(pairs).items() if source is not None}
+    result = op.compose(*(x if source is None else leaves[source] for source, x in pairs))
+    end = cast("int", slot_on(tape, cast("Tensor", result)))
+    return tape.close(), end, {source: slot for slot, source in enumerate(leaves)}
+
+
+def _gathered(op: Op, operands: Sequence[object], first: Tensor) -> list[Tensor]:
     """The operands as tensors on one implementation. A literal becomes a rank-0 leaf."""
-    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
-    kernels = max((x._kernels for x in tensors), key=lambda kernels: kernels.precedence)
+    kernels = first._kernels
+    for operand in operands:
+        if isinstance(operand, Tensor) and operand._kernels.precedence > kernels.precedence:
+            kernels = operand._kernels
+    return [_as_operand(op, operand, kernels, first._dtype) for operand in operands]
 
-    def as_tensor(operand: object) -> Tensor:
-        if isinstance(operand, Tensor):
-            return moved(operand, kernels)
-        number = importing.as_number(operand)
-        if number is not None and op.takes_literal:
-            dtype = tensors[0].dtype
-            return Tensor(kernels, kernels.constant(dtype, number), dtype, ())
-        if number is None and importing.is_array(operand):
-            return loaded(importing.array_words(operand), kernels)
-        if isinstance(operand, Value):
-            raise AssertionError(f"a rule applied {op.name} to a value outside its read set")
-        raise BadCase(f"{op.name}: {brief(operand)} cannot be an operand here; use gradlaw.tensor")
 
-    return [as_tensor(operand) for operand in operands]
+def _as_operand(op: Op, operand: object, kernels: Kernels[Any], dtype: Format) -> Tensor:
+    if isinstance(operand, Tensor):
+        return moved(operand, kernels)
+    number = importing.as_number(operand)
+    if number is not None and op.takes_literal:
+        return Tensor(kernels, kernels.constant(dtype, number), dtype, ())
+    if number is None and importing.is_array(operand):
+        return loaded(importing.array_words(operand), kernels)
+    if isinstance(operand, Value):
+        raise AssertionError(f"a rule applied {op.name} to a value outside its read set")
+    raise BadCase(f"{op.name}: {brief(operand)} cannot be an operand here; use gradlaw.tensor")
 
 
 def _nested(flat: list[Any], shape: Shape) -> Any:

@@ -1,0 +1,122 @@
+"""The timed cases of speed.py. Each is a function of a scale, 1 or 10, that gives both sides."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+import gradlaw as gl
+
+
+class Sides(NamedTuple):
+    operands: list[gl.Tensor]
+    ours: Callable[..., list[gl.Tensor]]
+    theirs: Callable[[], object]
+
+
+class Case(NamedTuple):
+    name: str
+    against: str
+    sides: Callable[[int], Sides]
+    target: float | None
+    """The most times that `fast` may take the other side's time, on numpy alone."""
+    jit_target: float | None = None
+    """With the `jit` extra, for a case that it serves."""
+
+
+def normal(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, dtype)
+
+
+def of_arrays(ours, theirs, *arrays):
+    return Sides([*map(gl.tensor, arrays)], lambda *x: [ours(*x)], partial(theirs, *arrays))
+
+
+def whole_sum(scale):
+    return of_arrays(gl.sum, np.sum, normal(scale * 2**22))
+
+
+def axis_sum(axis, scale):
+    side = round(2048 * scale**0.5)
+    ours, theirs = partial(gl.sum_along, axis=axis), partial(np.sum, axis=axis)
+    return of_arrays(ours, theirs, normal(side, side))
+
+
+def bias_sum(scale):
+    ours = partial(gl.sum_to_size, shape=(1, 64, 1, 1))
+    theirs = partial(np.sum, axis=(0, 2, 3), keepdims=True)
+    return of_arrays(ours, theirs, normal(scale * 64, 64, 32, 32))
+
+
+def product(scale):
+    side = round(512 * scale ** (1 / 3))
+    return of_arrays(gl.matmul, np.matmul, normal(side, side), normal(side, side, seed=1))
+
+
+def function(name, dtype, scale):
+    x = normal(scale * 2**22, dtype=dtype)
+    return of_arrays(getattr(gl, name), getattr(np, name), np.abs(x) if name == "log" else x)
+
+
+def bfloat16_exp(scale):
+    sides = function("exp", np.float32, scale)
+    return sides._replace(operands=[gl.cast(*sides.operands, gl.bfloat16)])
+
+
+def both_ways(ours, theirs, arrays, *, channels_last=False):
+    """Forward and backward, against torch."""
+    import torch
+
+    torch.set_num_threads(1)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    leaves = [torch.from_numpy(x).contiguous(memory_format=layout).requires_grad_() for x in arrays]
+    cotangent = normal(*theirs(torch.nn.functional, *leaves).shape, seed=2)
+    laid_out = torch.from_numpy(cotangent).contiguous(memory_format=layout)
+
+    def with_gradients(cotangent, *operands):
+        y, pullback = gl.vjp(ours, *operands)
+        return [y, *pullback(cotangent)]
+
+    return Sides(
+        [*map(gl.tensor, (cotangent, *arrays))],
+        with_gradients,
+        lambda: torch.autograd.grad(theirs(torch.nn.functional, *leaves), leaves, laid_out),
+    )
+
+
+def pooling(size, scale, *, channels_last=False):
+    return both_ways(
+        partial(gl.max_pool, size=size, stride=2),
+        lambda nn, x: nn.max_pool2d(x, size, 2),
+        [normal(scale * 32, 64, 56, 56)],
+        channels_last=channels_last,
+    )
+
+
+def convolution(scale):
+    return both_ways(
+        partial(gl.conv2d, padding=1),
+        lambda nn, x, weight: nn.conv2d(x, weight, padding=1),
+        [normal(scale * 32, 64, 28, 28), normal(64, 64, 3, 3, seed=1)],
+    )
+
+
+LAST = "torch, channels last"
+CASES = [
+    Case("sum of 2^22", "np.sum", whole_sum, 4, 4),
+    Case("sum of 2048², axis 0", "np.sum", partial(axis_sum, 0), 1.3, 1.3),
+    Case("sum of 2048², axis 1", "np.sum", partial(axis_sum, 1), 5, 1.5),
+    Case("sum_to_size [64,64,32,32] to [1,64,1,1]", "np.sum", bias_sum, 6.5, 1.5),
+    Case("matmul 512³", "BLAS", product, 7, 2.5),
+    Case("exp of 2^22", "numpy", partial(function, "exp", np.float32), 6),
+    Case("log of 2^22", "numpy", partial(function, "log", np.float32), 5),
+    Case("tanh of 2^22", "numpy", partial(function, "tanh", np.float32), 8),
+    Case("float64 exp of 2^22", "numpy", partial(function, "exp", np.float64), 8),
+    Case("bfloat16 exp of 2^22", "numpy float32", bfloat16_exp, 1.3),
+    Case("max_pool [32,64,56,56], 2/2", "torch", partial(pooling, 2), 0.8),
+    Case("max_pool [32,64,56,56], 2/2", LAST, partial(pooling, 2, channels_last=True), None),
+    Case("max_pool [32,64,56,56], 3/2", "torch", partial(pooling, 3), 1.5),
+    Case("max_pool [32,64,56,56], 3/2", LAST, partial(pooling, 3, channels_last=True), None),
+    Case("conv2d [32,64,28,28], 64 filters 3×3", "torch", convolution, 15, 5),
+]

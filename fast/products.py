@@ -1,0 +1,109 @@
+"""The ordered matrix product. Each output is one fold of rounded products, over ascending k.
+
+The methods add the products of stacks of matrices into a contiguous total, in the accumulator's
+format. A product's two factors may change places, because only a NaN's payload could tell.
+"""
+
+from collections.abc import Callable
+from math import isqrt, prod
+
+import numpy as np
+
+from gradlaw.fast import jit, tuning
+from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, finish, widen
+from gradlaw.fast.blocks import blocks, spans
+from gradlaw.fast.folding import ordered_fold
+from gradlaw.fast.self_tests import (
+    ACCUMULATORS,
+    identical,
+    running_total,
+    self_test,
+    telling_terms,
+)
+
+Method = Callable[[Array, Array, Array], None]
+
+
+def matmul(a: Array, b: Array, *, repeats: int = 1) -> Array:
+    """`repeats` says how many such products the caller has, for the choice of a method."""
+    batch, (rows, inner), columns = a.shape[:-2], a.shape[-2:], b.shape[-1]
+    work = prod(batch) * rows * inner * columns
+    if not work:
+        return np.zeros((*batch, rows, columns), a.dtype)
+    if columns < min(rows, tuning.SHORT_ROW) and work > tuning.FEW:  # every method runs along rows
+        return matmul(b.mT, a.mT, repeats=repeats).mT
+    side = isqrt(tuning.PANEL)
+    height, width = min(rows, side), min(columns, 2 * side)
+    depth = tuning.PANEL // max(height, width)
+    method: Method = _add_in_layers
+    if jit.pays(work * repeats if columns >= tuning.SHORT_ROW else 0, tuning.JIT_PRODUCTS):
+        method = jit.kernels().add_products
+    # einsum cannot go on from a total, so it needs all of k at once: too much, if it is widened.
+    elif (a.itemsize >= 4 or inner <= 8 * depth) and einsum_keeps_order():
+        method, depth = _add_by_einsum, inner
+    if work <= tuning.BLOCK:
+        return _block_product(method, a, b, depth)
+    result = np.empty((*batch, rows, columns), a.dtype)
+    largest = max(rows * inner, inner * columns, rows * columns)
+    for matrices in blocks(batch, tuning.BLOCK // largest):
+        for across in spans(columns, width):
+            for down in spans(rows, height):
+                left, right = a[*matrices, down], b[*matrices, :, across]
+                result[*matrices, down, across] = _block_product(method, left, right, depth)
+    return result
+
+
+def _block_product(method: Method, a: Array, b: Array, depth: int) -> Array:
+    dtype, (rows, inner), columns = FORMAT_OF[a.dtype], a.shape[-2:], b.shape[-1]
+    left, right = a.reshape(-1, rows, inner), b.reshape(-1, inner, columns)
+    total = np.zeros((len(left), rows, columns), NUMPY_TYPES[dtype.accumulator])
+    for run in spans(inner, depth):
+        method(total, widen(left[:, :, run]), widen(right[:, run]))
+    return finish(total, dtype).reshape(*a.shape[:-1], columns)
+
+
+def _add_by_einsum(total: Array, left: Array, right: Array) -> None:
+    """For a total that is still +0.0."""
+    if right.shape[2] == 1:  # k would be einsum's inner loop, which keeps several partial sums
+        _add_in_layers(total, left, right)
+    else:
+        total += _einsum(left, right)
+
+
+def _einsum(left: Array, right: Array) -> Array:
+    # With contiguous operands the inner loop runs along a row: total[i] += left[i, k] * right[k].
+    operands = np.ascontiguousarray(left), np.ascontiguousarray(right)
+    return np.asarray(np.einsum("bik,bkj->bij", *operands))
+
+
+@self_test
+def einsum_keeps_order() -> bool:
+    """It fails where numpy fuses the multiplication with the addition, as builds for ARM may."""
+    for dtype in ACCUMULATORS:
+        for count, rows, inner, columns in ((1, 1, 70, 2), (2, 3, 40, 5), (1, 5, 30, 131)):
+            left = telling_terms((count, rows, inner), dtype)
+            right = telling_terms((count, inner, columns), dtype)
+            if not identical(
+                _einsum(left, right), running_total(left[..., None] * right[:, None], 2)
+            ):
+                return False
+    return True
+
+
+def _add_in_layers(total: Array, left: Array, right: Array) -> None:
+    """The plain method: one layer of products for each k."""
+    for block in blocks(total.shape, tuning.BLOCK // 2):
+        matrices, down, across = block
+        running = total[block]
+        columns = left[matrices, down].transpose(2, 0, 1)[..., None]
+        rows = right[matrices, :, across].transpose(1, 0, 2)[:, :, None]
+        depth = tuning.BLOCK // running.size
+        if depth < 8:
+            products = np.empty(running.shape, running.dtype)
+            for column, row in zip(columns, rows, strict=True):
+                running += np.multiply(column, row, out=products)
+            continue
+        for run in spans(len(rows), depth):  # few outputs: take many k at once
+            layers = columns[run] * rows[run]
+            layers[0] += running
+            running[...] = ordered_fold(layers, 0)

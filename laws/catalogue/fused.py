@@ -1,0 +1,35 @@
+"""The composites that `fast` computes in one step."""
+
+from typing import cast
+
+from gradlaw.fast.kernels import FUSIONS
+from gradlaw.laws.checking.law import law
+from gradlaw.laws.checking.trial import Trial
+from gradlaw.laws.generators.sketch import Term
+from gradlaw.spec.declaration import Composite
+
+
+@law(
+    "composite.fusion",
+    ops=list(FUSIONS),
+    uses=["grad"],
+    clauses=["grad.rules", "grad.higher", *(f"op.{name}" for name in FUSIONS)],
+    of_the_spec=True,
+    effort=0.3,
+)
+def a_fused_composite_equals_its_composition(trial: Trial) -> None:
+    """A fused composite has its composition's words: in its value, and in gradients of gradients.
+
+    Each order is claimed before the next is asked for, since an implementation may fuse only the
+    programs that stop at the first.
+    """
+    operands, fused = trial.applied()
+    composed = cast("Term", cast("Composite", trial.steps[-1].declaration).compose(*operands))
+    cotangent = trial.cotangent(fused)
+    first = [[trial.grad(y, cotangent, x) for y in (fused, composed)] for x in operands]
+    for actual, expected in [(fused, composed), *first]:
+        trial.same(actual, expected)
+    # Through a square, the gradient depends on the value as well as on the operands.
+    slopes = [trial.grad(y * y, cotangent, operands[-1]) for y in (fused, composed)]
+    direction = trial.cotangent(slopes[0])
+    trial.same(*(trial.grad(slope, direction, operands[0]) for slope in slopes))

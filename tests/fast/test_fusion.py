@@ -1,0 +1,186 @@
+"""A fused composite cannot be told from its composition, except by the time that it takes."""
+
+from functools import partial
+
+import pytest
+
+import gradlaw as gl
+from gradlaw.backends.builtin import Implementation
+from gradlaw.engine import interpreter
+from gradlaw.engine.tape import Tape
+from gradlaw.fast import convolution, kernels, pooling
+from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.checking.budgets import BUDGETS
+from gradlaw.laws.checking.examiner import Examiner, Hearing
+from gradlaw.laws.checking.running import check_law
+from gradlaw.laws.checking.trial import Setting
+from gradlaw.laws.judge.profile import EXACT
+from gradlaw.laws.judge.verdicts import Aspect, Judgement, Verdict
+from gradlaw.spec.formats import FORMATS
+
+each_format = pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
+
+
+def both_ways(function):
+    def run(cotangent, *operands):
+        y, pullback = gl.vjp(function, *operands)
+        return [y, *pullback(cotangent)]
+
+    return run
+
+
+def agree_on_valid_calls(count, call, dtype, draw, agree):
+    while count:
+        function, shapes = call()
+        operands = [draw.tensor(shape, dtype) for shape in shapes]
+        try:
+            y = function(*operands)
+        except gl.WindowDoesNotFit:
+            continue
+        agree(both_ways(function), draw.tensor(y.shape, dtype), *operands)
+        count -= 1
+
+
+def steps(draw):
+    return {
+        "stride": draw.choice((1, 1, 2, 3)),
+        "padding": draw.choice((0, 0, 1, 2)),
+        "dilation": draw.choice((1, 1, 2, 3)),
+    }
+
+
+def image(draw, channels):
+    return draw.choice((0, 1, 1, 1, 2, 2, 3)), channels, draw.integer(1, 7), draw.integer(1, 7)
+
+
+@each_format
+def test_max_pool(dtype, draw, agree):
+    def call():
+        return partial(gl.max_pool, size=draw.integer(1, 4), **steps(draw)), [image(draw, 2)]
+
+    agree_on_valid_calls(25, call, dtype, draw, agree)
+
+
+@each_format
+def test_conv2d(dtype, draw, agree):
+    def call():
+        weight = (draw.integer(1, 4), draw.integer(1, 2), draw.integer(1, 3), draw.integer(1, 3))
+        return partial(gl.conv2d, **steps(draw)), [image(draw, weight[1]), weight]
+
+    agree_on_valid_calls(15, call, dtype, draw, agree)
+
+
+@pytest.mark.parametrize("plane", [(15, 17), (16, 16), (255, 257), (256, 256)], ids=str)
+def test_max_pool_where_a_place_needs_a_wider_integer(plane, draw, monkeypatch):
+    x = draw.dense((1, 2, *plane), gl.float32, "ties")
+    run = both_ways(partial(gl.max_pool, size=3, stride=2, padding=1))
+    cotangent = draw.dense(gl.max_pool(x, 3, 2, 1).shape, gl.float32, "ordinary")
+    fused = [y.words for y in run(cotangent, x)]
+    monkeypatch.delitem(kernels.FUSIONS, "max_pool")
+    assert fused == [y.words for y in run(cotangent, x)]
+
+
+def test_steps_that_are_never_taken_may_be_huge(draw, agree):
+    x, huge = draw.dense((1, 1, 3, 3), gl.float32, "ordinary"), 2**62 - 1
+    agree(partial(gl.max_pool, size=2, stride=huge), x)
+    agree(partial(gl.max_pool, size=3, stride=1, padding=huge, dilation=huge), x)
+    agree(gl.grad(lambda x: gl.sum(gl.conv2d(x, x, stride=huge))), x)
+
+
+def network(x, weight):
+    """Uses each operand several times, and one as both image and weight."""
+    pooled = gl.max_pool(gl.conv2d(x, weight, padding=1), size=2, stride=1)
+    return gl.sum(pooled * pooled) + gl.sum(gl.conv2d(x, x, padding=1)) * gl.sum(x * gl.sum(weight))
+
+
+def second_order(x, weight):
+    return gl.grad(lambda x: gl.sum(gl.grad(lambda w: network(x, w))(weight) * weight))(x)
+
+
+def through_the_cotangent(x, weight):
+    y, pullback = gl.vjp(network, x, weight)
+    return gl.grad(lambda g: gl.sum(gl.mul(*map(gl.sum, pullback(g)))) * g)(y)
+
+
+def first_order(x, weight):
+    return list(gl.vjp(network, x, weight)[1](1.1))
+
+
+@pytest.fixture
+def operands(draw):
+    return [draw.dense(shape, gl.float32, "ordinary") for shape in ((2, 2, 4, 4), (3, 2, 3, 3))]
+
+
+@pytest.mark.parametrize("function", [first_order, second_order, through_the_cotangent])
+def test_gradients_accumulate_in_the_compositions_order(function, operands, agree):
+    agree(function, *operands)
+
+
+def test_a_recorded_pullback_holds_the_composition(operands, monkeypatch):
+    def recorded():
+        y, pullback = gl.vjp(network, *operands)
+        program = gl.record(pullback, y)
+        return program.inputs, program.steps, program.outputs
+
+    fused = recorded()
+    for name in list(kernels.FUSIONS):
+        monkeypatch.delitem(kernels.FUSIONS, name)
+    assert fused == recorded()
+
+
+@pytest.mark.parametrize("limits", [gl.Limits(elements=100), gl.Limits(rank=5)])
+def test_the_limits_hold_for_the_compositions_intermediates(limits, operands):
+    with gl.limited(limits), pytest.raises(gl.TooLarge, match="unfold"):
+        gl.conv2d(*operands)
+
+
+def ties_go_late(patch):
+    maximal = pooling._maximal
+
+    def only_the_last(lanes):
+        marks = maximal(lanes)
+        return marks & (marks[:, ::-1].cumsum(1)[:, ::-1] == 1)
+
+    patch.setattr(pooling, "_maximal", only_the_last)
+
+
+def overlaps_sum_in_one_fold(patch):
+    patch.setattr(pooling, "_summed_across", lambda _, places, terms, __: (places, terms.copy()))
+
+
+def products_sum_downward(patch):
+    matmul = convolution.matmul
+    patch.setattr(convolution, "matmul", lambda a, b, repeats: matmul(a[:, ::-1], b[::-1]))
+
+
+def second_derivatives_are_fused(patch):
+    class Unpaused(Tape):
+        is_open = property(lambda self: True, lambda self, value: None)
+
+    patch.setattr(interpreter, "_is_first_order", lambda program: True)
+    patch.setattr(interpreter, "Tape", Unpaused)
+
+
+class OwnOracle(Examiner):
+    """With the backend as its own oracle, only the law's claim can catch a fault."""
+
+    def hear(self, program):
+        reply = self.backend.answer(program)
+        return Hearing(program, reply, reply, Judgement(Verdict.EXACT))
+
+
+@pytest.mark.parametrize(
+    ("plant", "op"),
+    [
+        (ties_go_late, "max_pool"),
+        (overlaps_sum_in_one_fold, "max_pool"),
+        (products_sum_downward, "conv2d"),
+        (second_derivatives_are_fused, "conv2d"),
+    ],
+)
+def test_the_law_rejects_a_planted_fault(plant, op, monkeypatch):
+    plant(monkeypatch)
+    backend = Implementation(kernels.FAST)
+    budget = BUDGETS["standard"].fitted(backend, gl.float32)
+    setting = Setting(OwnOracle(backend, EXACT), budget, 0, op, gl.float32, backend.greeting.ops)
+    assert check_law(LAWS["composite.fusion"], setting).failure.fault.aspect is Aspect.CLAIM
