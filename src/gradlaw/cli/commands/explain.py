@@ -1,5 +1,68 @@
 """The arguments of `explain`."""
 
+from pathlib import Path
+from typing import Annotated, Any
 
-def explain() -> None:
-    raise NotImplementedError
+import typer
+from typer.core import TyperCommand
+
+from gradlaw.cli import options
+from gradlaw.cli.options import with_limit_options
+
+
+class Command(TyperCommand):
+    """Reads "-x * y" as an expression, and not as the option -x."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        def is_negated(arg: str) -> bool:
+            return arg.startswith("-") and not arg.startswith("--") and arg not in ("-", "-h")
+
+        return super().parse_args(ctx, [f" {arg}" if is_negated(arg) else arg for arg in args])
+
+
+@with_limit_options
+def explain(
+    expression: Annotated[
+        str, typer.Argument(help='Such as "sum(x * x) / 2", or a file of saved cases.')
+    ],
+    values: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=VALUE]...", help='Such as "x=[1e8, -0.0, 0x3f800000]".'),
+    ] = None,
+    dtype: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Of the values. The default is float32.")
+    ] = None,
+    cotangent: Annotated[
+        str | None,
+        typer.Option(metavar="VALUE", help="Starts the backward pass. The default is all ones."),
+    ] = None,
+    order: Annotated[
+        int | None,
+        typer.Option(metavar="0|1|2", help="How many backward passes. An expression gets one."),
+    ] = None,
+    follow: Annotated[
+        str | None, typer.Option(metavar="ELEMENT", help='Show only one element\'s story: "dx[2]".')
+    ] = None,
+    opened: Annotated[
+        bool, typer.Option("--open", help="Work through each primitive of a composite.")
+    ] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Summarise nothing.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page.")] = None,
+    case: Annotated[
+        str | None, typer.Option(metavar="N|NAME", help="Which case, if the file has several.")
+    ] = None,
+    backend: Annotated[
+        str | None, typer.Option(help=f"Show its answer beside ours: {options.BACKENDS}")
+    ] = None,
+    profile: options.Profile = None,
+    timeout: options.Timeout = 30,
+) -> None:
+    """Show every rounding of an expression or a saved case, forward and backward."""
+    from gradlaw.cli.explaining import explain_command, subject_of
+
+    subject = subject_of(expression.strip(), values or [], dtype, cotangent, order, case)
+    raise typer.Exit(
+        explain_command(
+            subject, follow, backend, profile, timeout, html, opened=opened, everything=everything
+        )
+    )

@@ -1,0 +1,118 @@
+"""The `explain` command."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from gradlaw.backends.loading import load
+from gradlaw.cli.output import progress_bar, show
+from gradlaw.explaining.comparing import compare
+from gradlaw.explaining.explanation import Explanation
+from gradlaw.explaining.expressions import parse_expression
+from gradlaw.explaining.subjects import Subject, differentiated
+from gradlaw.explaining.typed import parse_value, parse_values
+from gradlaw.files.cases import Located, load_cases
+from gradlaw.files.text import require_writable, write_text
+from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.runs.profile_files import chosen_profile
+from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.formats import format_named
+
+_STYLES = {
+    r"^\S.*": "bold",
+    r"^  (\S+ = \w+\(|back through).*": "cyan",
+    r"^ +\^ .*": "yellow",
+    r"\b0x[0-9a-f]+\b|^ +(\| |\.\.\. |Each line reads).*": "dim",
+    r"^  violation\b": "bold red",
+}
+
+
+def subject_of(
+    text: str,
+    assignments: list[str],
+    dtype: str | None,
+    cotangent: str | None,
+    order: int | None,
+    which: str | None,
+) -> Subject:
+    is_file = text == "-" or text.lower().endswith((".json", ".jsonl"))
+    if is_file or (not assignments and os.path.exists(text)):
+        if assignments or dtype:
+            raise BadRequest("a saved case has its own values and formats; leave the others out")
+        place, case = _picked(load_cases(Path(text)), which)
+        subject = Subject(case.name or place, case.program, expect=case.expect)
+        by, usual_order = list(case.program.inputs), int(cotangent is not None)
+        if "grad" in case.program.ops and (order is not None or cotangent is not None):
+            raise BadRequest("this case has its own backward pass; drop --order and --cotangent")
+    elif which is not None:
+        raise BadRequest("--case picks from a file of saved cases, and this is an expression")
+    else:
+        given = format_named(dtype or "float32")
+        values = parse_values(assignments, given)
+        by = list(values)
+        program = parse_expression(text, values, given)
+        subject = Subject(text, program, {name: x.written for name, x in values.items()})
+        usual_order = int(bool(program.steps) or cotangent is not None)
+    start = None
+    if cotangent is not None:
+        start = parse_value(cotangent, subject.result.dtype, "the cotangent").words
+    return differentiated(subject, by, usual_order if order is None else order, start)
+
+
+def _picked(cases: list[Located], which: str | None) -> Located:
+    if which is None and len(cases) == 1:
+        return cases[0]
+    for number, located in enumerate(cases, 1):
+        if which in (str(number), located.case.name):
+            return located
+    names = [located.case.name for located in cases if located.case.name]
+    problem = "" if which is None else f"{unknown('case', which, names)}; "
+    raise BadRequest(
+        f"{problem}the file holds {len(cases):,}, so give --case a name, or a number from 1"
+    )
+
+
+def explain_command(
+    subject: Subject,
+    follow: str | None,
+    backend: str | None,
+    profile_name: str | None,
+    timeout: float,
+    html: Path | None,
+    *,
+    opened: bool,
+    everything: bool,
+) -> int:
+    if html:
+        require_writable(html)
+    if profile_name and not backend:
+        raise BadRequest("--profile judges a backend, so it needs --backend")
+    profile = chosen_profile(profile_name, exact=False)
+    comparison = None
+    if backend:
+        with load(backend, timeout) as loaded, progress_bar() as progress:
+            comparison = compare(loaded, subject.asked_of_a_backend, profile, progress)
+    explanation = Explanation(
+        subject, comparison, follow=follow, opened=opened, everything=everything
+    )
+    _show(str(explanation))
+    if html:
+        write_text(html, explanation.html())
+        show(f"\nWrote {html}")
+    if comparison and comparison.verdict is Verdict.UNSUPPORTED:
+        raise BadRequest(f"{backend} gave no answer to compare")
+    return 1 if comparison and comparison.verdict.fails else 0
+
+
+def _show(text: str) -> None:
+    if not sys.stdout.isatty():
+        print(text)
+        return
+    styled = Text(text)
+    for pattern, style in _STYLES.items():
+        styled.highlight_regex(re.compile(pattern, re.MULTILINE), style)
+    Console(soft_wrap=True).print(styled)

@@ -1,0 +1,1 @@
+"""`explain`: runs a program in the reference's loops, and tells of each rounding and rule."""
