@@ -98,10 +98,10 @@ class Unrounded:
         return () if is_leaf else scalar.carried
 
 
-def spacing(dtype: Format, at: Real) -> Real:
-    """One ULP: the distance between neighbouring words of this magnitude."""
+def ulp_exponent(dtype: Format, at: Real) -> int:
+    """Neighbouring words of this magnitude are one ULP apart, which is 2 to this power."""
     exponent = _mp.frexp(at)[1] - dtype.precision if at else dtype.quantum_exponent
-    return _mp.ldexp(1, max(exponent, dtype.quantum_exponent))
+    return int(max(exponent, dtype.quantum_exponent))
 
 
 def error_of(scalar: Scalar, exact: Real | None) -> Real | None:
@@ -109,7 +109,7 @@ def error_of(scalar: Scalar, exact: Real | None) -> Real | None:
     rounded = value_of(scalar.dtype, scalar.word)
     if rounded is None or exact is None:
         return None
-    return (rounded - exact) / spacing(scalar.dtype, exact)
+    return _mp.ldexp(rounded - exact, -ulp_exponent(scalar.dtype, exact))
 
 
 def in_ulps(error: Real | None) -> str:
@@ -127,7 +127,7 @@ def in_ulps(error: Real | None) -> str:
 def digits_of(exact: Real, dtype: Format) -> str:
     """A few digits more than the format holds, and "..." if more follow."""
     if abs(_mp.frexp(exact)[1]) > 10_000:
-        return f"{'-' * (exact < 0)}({'vast' if abs(exact) > 1 else 'minute'})"
+        return f"{'-' * (exact < 0)}(a {'vast' if abs(exact) > 1 else 'tiny'} number)"
     digits = math.ceil(dtype.precision * math.log10(2)) + 5
     # Rounding far to the right first keeps a tenth from reading 0.0999...
     close = decimal.Decimal(_mp.nstr(exact, 640, min_fixed=1, max_fixed=0))

@@ -78,6 +78,8 @@ class _Builder:
                 return self.step(out, "neg", [operand], {})
             case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
                 return self.step(out, OPERATORS[type(operator)], [left, right], {})
+            case ast.BinOp(_, ast.BitXor(), _):
+                raise self.source.refusal(node, "a power is written **")
             case ast.Call(ast.Name(name)):
                 return self.call(out, name, node)
         raise self.source.refusal(

@@ -22,6 +22,13 @@ def is_contest(scalar: Scalar) -> bool:
     return isinstance(scalar, Choice) or scalar.op == "winner"
 
 
+def is_against_itself(scalar: Scalar, view: View) -> bool:
+    """Whether it compares two copies of one element, as `max_pool` does in place of padding."""
+    if not isinstance(scalar, Choice) or (a := scalar.operands[0]) is (b := scalar.operands[1]):
+        return False
+    return view.origin(a) is view.origin(b)
+
+
 def marks_of(scalar: Scalar) -> list[Mark]:
     if is_contest(scalar):
         return _contest_marks(scalar)
@@ -84,7 +91,8 @@ def remark(mark: Mark, scalar: Scalar, view: View) -> str:
     match mark:
         case Mark.ABSORBED:
             lost = _absorbed(scalar) or scalar
-            gap = exact.digits_of(exact.spacing(dtype, exact.before_rounding(scalar)), dtype)
+            power = exact.ulp_exponent(dtype, exact.before_rounding(scalar))
+            gap = f"{2.0**power:,.10g}" if -7 <= power <= 20 else f"2^{power}"
             return f"{view.with_value(lost)} is lost, because the words here are {gap} apart"
         case Mark.HALFWAY:
             return _halfway(scalar)
@@ -108,7 +116,7 @@ def remark(mark: Mark, scalar: Scalar, view: View) -> str:
         case Mark.INVALID if is_contest(scalar):
             return "a NaN beats every number, and the first NaN wins"
         case Mark.INVALID:
-            kind = "real" if dtype.has_infinity else "finite"
+            kind = "real" if dtype.has_infinity else "finite real"
             return f"{with_numbers(scalar)} has no {kind} value"
         case Mark.ZERO:
             return sign_of_zero(scalar, view)
@@ -139,7 +147,7 @@ def sign_of_zero(zero: Scalar, view: View) -> str:
         return f"{with_numbers(zero)} cancels exactly, and that always gives +0.0"
     only = "-0.0 + -0.0" if zero.op == "add" else "-0.0 - 0.0"
     if zero.is_negative:
-        return f"{only} is -0.0, and it is the only {zero.op} that is"
+        return f"{only} is the one {'addition' if zero.op == 'add' else 'difference'} that is -0.0"
     if is_in_a_sum(zero):
         return f"a sum starts from +0.0, and {with_numbers(zero)} is +0.0, so no sum gives -0.0"
     if Role.PADDING in map(view.filler_role, (a, b)):

@@ -5,6 +5,7 @@ Python's parser gives the tree, and only the kinds of node named here are read. 
 
 import ast
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -30,6 +31,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.MatMult: "matmul",
 }
 _NAMED_NUMBER = re.compile(r"inf|infinity|nan", re.IGNORECASE)
+_NO_COMMA = re.compile(r"[\w.]\s+[-+][\w.]")
 _AS_PASTED = str.maketrans({"−": "-", "×": "*", "·": "*", "\xa0": " ", "\ufeff": None})
 
 
@@ -110,6 +112,8 @@ class Source:
 
 def parse_value(text: str, dtype: Format, what: str) -> Typed:
     source = Source(text, what)
+    if _NO_COMMA.search(source.text):  # [1 -2], as numpy prints it, would be read as [-1]
+        raise BadRequest(f"{what} needs commas between its elements")
     statement, *others = source.statements
     if others or not isinstance(statement, ast.Expr):
         raise source.refusal(source.statements[-1], "write a number, or nested lists of numbers")
@@ -139,6 +143,7 @@ def parse_values(assignments: Iterable[str], dtype: Format) -> dict[str, Typed]:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not (equals and name.isidentifier()) or _NAMED_NUMBER.fullmatch(name):
             raise BadRequest(f'{brief(assignment)} is not NAME=VALUE, such as "x=[1, 2]" in quotes')
+        name = unicodedata.normalize("NFKC", name)  # as Python's parser does in the expression
         if name in values:
             raise BadRequest(f"{name} is given twice")
         values[name] = parse_value(text, dtype, f"the value of {name}")

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from gradlaw.explaining import exact
 from gradlaw.explaining.formulas import Formula, View, is_widening
-from gradlaw.explaining.marks import Mark, contest, is_contest, marks_of, remark, with_numbers
+from gradlaw.explaining.marks import (
+    Mark,
+    contest,
+    is_against_itself,
+    is_contest,
+    marks_of,
+    remark,
+    with_numbers,
+)
 from gradlaw.explaining.scalars import Constant, Role, Scalar, in_order, with_word
 from gradlaw.explaining.trace import Element
 
@@ -44,7 +52,7 @@ class Working:
             is_written = scalar.written is not None and scalar.role in (Role.INPUT, Role.LITERAL)
             word = exact.value_of(scalar.dtype, scalar.word)
             return is_written and exact.before_rounding(scalar) != word
-        if isinstance(scalar, Element):
+        if isinstance(scalar, Element) or is_against_itself(scalar, self.view):
             return False
         if scalar is self.element.source and not self.element.value.stage.rules:
             return True

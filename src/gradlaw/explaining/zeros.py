@@ -9,6 +9,7 @@ from gradlaw.explaining.formulas import View
 from gradlaw.explaining.marks import (
     Mark,
     contest,
+    is_against_itself,
     is_in_a_sum,
     marks_of,
     remark,
@@ -45,7 +46,7 @@ def why_zero(zero: Element) -> list[str]:
     asides = []
     subject: Element | None = zero
     while subject and len(reasons) < _MOST_LINKS:
-        path = _path_to_cause(subject)
+        path = _path_to_cause(subject, View(subject.value.stage))
         holder = next(x for x in reversed(path) if isinstance(x, Element))
         view = View(holder.value.stage)
         named = [x for x in path if isinstance(x, Element) and view.has_name(x)]
@@ -61,13 +62,15 @@ def why_zero(zero: Element) -> list[str]:
     return [*reasons, *dict.fromkeys(asides)]
 
 
-def _path_to_cause(zero: Scalar) -> list[Scalar]:
+def _path_to_cause(zero: Scalar, view: View) -> list[Scalar]:
     """Past whatever only hands the zero on. A filler is the cause only if nothing else is."""
     came_from: dict[Scalar, Scalar | None] = {zero: None}
     stack, cause = [zero], zero
     while stack:
         cause = stack.pop()
         sources = _handed_on_from(cause)
+        if cause.op == "select" and is_against_itself(cause, view) and stack:
+            continue
         if not sources and not (isinstance(cause, Constant) and cause.role in _FILLERS):
             break
         for source in reversed(sources):
@@ -75,7 +78,7 @@ def _path_to_cause(zero: Scalar) -> list[Scalar]:
                 came_from[source] = cause
                 stack.append(source)
     else:
-        cause = next(x for x in reversed(came_from) if isinstance(x, Constant))
+        cause = next((x for x in reversed(came_from) if isinstance(x, Constant)), cause)
     path = [cause]
     while before := came_from[path[-1]]:
         path.append(before)

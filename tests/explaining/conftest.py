@@ -1,0 +1,16 @@
+import pytest
+from typer.testing import CliRunner
+
+from gradlaw.cli.main import app
+
+
+@pytest.fixture
+def explain():
+    """The command's text, with each run of blanks as one. A refusal is raised."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(app, ["explain", *map(str, arguments)], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return " ".join(result.output.split())
+
+    return run
