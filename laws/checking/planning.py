@@ -1,13 +1,15 @@
 """Which laws, ops and formats a check covers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gradlaw.backends.base import Greeting
 from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.checking.budgets import Budget
 from gradlaw.laws.checking.law import Law
+from gradlaw.laws.checking.trial import LAYOUTS
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.formats import FORMATS, Format, float32
@@ -49,6 +51,18 @@ class Selection:
 
 def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or name.partition(".")[0] == pattern
+
+
+def formats_to_check(greeting: Greeting, budget: Budget) -> Sequence[Format]:
+    """A quick check of a compiling backend has time for one format."""
+    if greeting.compiles and budget.name == "quick":
+        return [float32] if float32 in greeting.dtypes else greeting.dtypes[:1]
+    return greeting.dtypes
+
+
+def ops_to_probe(jobs: Iterable[Job], selection: Selection, greeting: Greeting) -> set[str]:
+    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUTS)}
+    return ops | selection.program_ops(greeting) if PROGRAM in ops else ops
 
 
 def plan(selection: Selection, formats: Sequence[Format], *, ours: bool) -> list[Job]:

@@ -4,15 +4,17 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import prod
+from typing import Protocol
 
 import numpy as np
 
 from gradlaw.backends.adapter import structure
+from gradlaw.engine.interpreter import answer
+from gradlaw.fast.kernels import FAST
 from gradlaw.laws.checking import cropping
-from gradlaw.laws.checking.examiner import Examiner, Hearing
+from gradlaw.laws.checking.examiner import Hearing
 from gradlaw.laws.judge.comparing import flat_words
 from gradlaw.laws.judge.verdicts import Aspect
-from gradlaw.spec.cases import Outputs
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.words import Words
@@ -29,10 +31,14 @@ def kind(hearing: Hearing) -> Aspect | None:
     return fault.aspect if fault else None
 
 
+class Hears(Protocol):
+    def hear(self, program: Program) -> Hearing: ...
+
+
 class Shrinker:
     """Keeps the smallest program that still fails in the same way. It stops when spent."""
 
-    def __init__(self, examiner: Examiner, failing: Hearing, cases: int, seconds: float) -> None:
+    def __init__(self, examiner: Hears, failing: Hearing, cases: int, seconds: float) -> None:
         self.examiner, self.best = examiner, failing
         self.cases_left, self.deadline = float(cases), time.monotonic() + seconds
 
@@ -89,9 +95,9 @@ class Shrinker:
             if step.out in ends:
                 yield _keeping(program, [*(e for e in ends if e != step.out), *step.names])
         everything = replace(program, outputs=tuple(program.signatures))
-        expected = self.examiner.oracle.answer(everything)
+        expected = answer(everything, FAST)
         for step in reversed(program.steps):
-            if step.out in used and isinstance(expected, Outputs):
+            if step.out in used:
                 inputs = {**program.inputs, step.out: expected.values[step.out]}
                 others = tuple(other for other in program.steps if other is not step)
                 yield _keeping(Program(inputs, others, program.outputs), ends)

@@ -33,7 +33,10 @@ def is_same(expected: Words, actual: Words) -> bool:
 
 def ulps_apart(a: Words, b: Words) -> Array:
     """How many words lie between each pair, flat. It means nothing where either is NaN."""
-    left, right, dtype = flat_words(a), flat_words(b), a.dtype
+    return words_apart(flat_words(a), flat_words(b), a.dtype)
+
+
+def words_apart(left: Array, right: Array, dtype: Format) -> Array:
     first, second = ((words & dtype.magnitude_mask).astype(np.uint64) for words in (left, right))
     same_sign = (left ^ right) < dtype.sign_bit
     return np.where(

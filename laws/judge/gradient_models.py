@@ -150,12 +150,14 @@ class GradientModel:
         op, model = self.op, self.forward
         if isinstance(op, CrossEntropy):
             model = _Borrowing(LogSoftmax(axis=1), Signature(x.dtype, x.shape), model)
-        rounding = ROUNDINGS_PER_FREE_OP
-        y = intervals.inflated(model.enclose([replace(enclosure_of(x), terms=None)]), rounding)
+        y = self.result_read_back(model, replace(enclosure_of(x), terms=None))
         y = y.doubting(y.nan | (y.has_infinity & (op.name == "logsumexp")))
         rule = partial(_FROM_THE_RESULT[model.op.name], model.op.parameters["axis"])
         result = Given(y, rule)(x)
         return op.loss(result) if isinstance(op, CrossEntropy) else result
+
+    def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
+        return intervals.inflated(model.enclose([x]), ROUNDINGS_PER_FREE_OP)
 
     def maximum(self, operands: list[Tensor]) -> Tensor:
         lanes = lanes_of(self.op, operands)

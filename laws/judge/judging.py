@@ -36,7 +36,7 @@ def judge(program: Program, reply: Reply, expected: Reply, profile: Profile) -> 
             return Judgement(Verdict.UNSUPPORTED, reply.message or "too large for the backend")
         said = f"{reply.error}: {reply.message}".removesuffix(": ")
         return violation(Fault(Aspect.REFUSED, f"It refused a valid case, with {said}"))
-    return _malformed(program, reply.values) or _judge_values(
+    return misshapen(program, reply.values) or _judge_values(
         program, {name: reply.values[name] for name in program.outputs}, expected.values, profile
     )
 
@@ -65,7 +65,7 @@ def _judge_refusal(program: Program, reply: Reply, profile: Profile) -> Judgemen
     return violation(Fault(Aspect.ACCEPTED, message, step.out))
 
 
-def _malformed(program: Program, values: Values) -> Judgement | None:
+def misshapen(program: Program, values: Values) -> Judgement | None:
     for name in program.outputs:
         if name not in values:
             message = f"Its reply leaves out the output {brief(name)}."
@@ -93,9 +93,9 @@ def _judge_values(
             if not profile.exact:  # a NaN may lose its payload on the way into a library
                 wrong &= ~_both_nan(expected[name], values[name])
             if wrong.any():
-                return violation(_fault(name, expected, values, wrong, Aspect.MUTATION))
+                return violation(fault_at(name, expected, values, wrong, Aspect.MUTATION))
         elif profile.exact:
-            return violation(_fault(name, expected, values, wrong))
+            return violation(fault_at(name, expected, values, wrong))
 
     undecided = False
     for step, allowed in Walk(program, values, profile).allowed():
@@ -104,9 +104,9 @@ def _judge_values(
         other_words = differing(expected[name], values[name])
         doubt = np.broadcast_to(allowed.doubt, values[name].shape).reshape(-1)
         if (wrong := ~inside & ~doubt).any():
-            return violation(_fault(name, expected, values, wrong, allowed=allowed))
+            return violation(fault_at(name, expected, values, wrong, allowed=allowed))
         if (lost := other_words & _lost_payloads(step, expected, values, program, profile)).any():
-            return violation(_fault(name, expected, values, lost))
+            return violation(fault_at(name, expected, values, lost))
         vacuous = ((allowed.low == -np.inf) & (allowed.high == np.inf)).reshape(-1)
         undecided |= bool((other_words & doubt & (~inside | vacuous)).any())
     if undecided:
@@ -136,7 +136,7 @@ def _lost_payloads(
     return _both_nan(expected[step.out], result)
 
 
-def _fault(
+def fault_at(
     name: str,
     expected: Values,
     values: Values,

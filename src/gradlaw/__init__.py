@@ -1,45 +1,11 @@
 """An executable specification of tensor ops and reverse-mode autodiff, exact to the bit.
 
-The names in `__all__` are the public API. Those that need numpy are imported on first use, so that
-the command line starts quickly and `gradlaw.spec` and `gradlaw.reference` load without it.
+The names in `__all__` are the public API. Each is imported on first use, so that the command line
+and pytest start quickly, and `gradlaw.spec` and `gradlaw.reference` load without numpy.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from gradlaw.spec.errors import (
-    BadAxis,
-    BadCase,
-    BadExtent,
-    BadIndex,
-    BadRank,
-    BadRequest,
-    FormatMismatch,
-    GradlawError,
-    IncompatibleBroadcast,
-    NotReducible,
-    TooLarge,
-    UnsafeFloatMode,
-    WindowDoesNotFit,
-)
-from gradlaw.spec.formats import (
-    Format,
-    bfloat16,
-    float8_e4m3fn,
-    float8_e5m2,
-    float16,
-    float32,
-    float64,
-)
-from gradlaw.spec.limits import Limits, limited
-from gradlaw.spec.ops import (
-    abs, add, avg_pool, broadcast_along, broadcast_axes, broadcast_to, cast, concat, conv2d,
-    cross_entropy, div, exp, fold, gather, layer_norm, log, log_softmax, logsumexp, matmul,
-    max_along, max_pool, maximum, mean, mean_along, minimum, mul, narrow, neg, pad, permute, pow,
-    reduce_to, relu, reshape, rms_norm, scatter, sigmoid, softmax, sqrt, squeeze, sub, sum,
-    sum_along, sum_to_size, tanh, unfold, unsqueeze,
-)  # fmt: skip
-from gradlaw.spec.program import Program
 
 if TYPE_CHECKING:
     from gradlaw.api import check
@@ -49,10 +15,26 @@ if TYPE_CHECKING:
     from gradlaw.engine.recording import record
     from gradlaw.engine.tensor import Tensor, tensor
     from gradlaw.explaining.explanation import explain
+    from gradlaw.spec.errors import (
+        BadAxis, BadCase, BadExtent, BadIndex, BadRank, BadRequest, FormatMismatch, GradlawError,
+        IncompatibleBroadcast, NotReducible, TooLarge, UnsafeFloatMode, WindowDoesNotFit,
+    )  # fmt: skip
+    from gradlaw.spec.formats import (
+        Format, bfloat16, float8_e4m3fn, float8_e5m2, float16, float32, float64,
+    )  # fmt: skip
+    from gradlaw.spec.limits import Limits, limited
+    from gradlaw.spec.ops import (
+        abs, add, avg_pool, broadcast_along, broadcast_axes, broadcast_to, cast, concat, conv2d,
+        cross_entropy, div, exp, fold, gather, layer_norm, log, log_softmax, logsumexp, matmul,
+        max_along, max_pool, maximum, mean, mean_along, minimum, mul, narrow, neg, pad, permute,
+        pow, reduce_to, relu, reshape, rms_norm, scatter, sigmoid, softmax, sqrt, squeeze, sub, sum,
+        sum_along, sum_to_size, tanh, unfold, unsqueeze,
+    )  # fmt: skip
+    from gradlaw.spec.program import Program
 
 __version__ = "0.1.0"
 
-_ON_FIRST_USE = {
+_HOMES = {
     "Tensor": "engine.tensor",
     "tensor": "engine.tensor",
     "grad": "engine.autodiff",
@@ -63,6 +45,7 @@ _ON_FIRST_USE = {
     "check": "api",
     "explain": "explaining.explanation",
 }
+_SPEC_MODULES = ("errors", "formats", "limits", "ops", "program")
 
 __all__ = [
     "Adapter",
@@ -148,9 +131,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
+    if name == "testing":
+        return import_module("gradlaw.testing")
+    if name not in __all__:
         raise AttributeError(f"module 'gradlaw' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(f"gradlaw.{_ON_FIRST_USE[name]}"), name)
+    homes = [_HOMES[name]] if name in _HOMES else [f"spec.{module}" for module in _SPEC_MODULES]
+    modules = (vars(import_module(f"gradlaw.{home}")) for home in homes)
+    found = globals()[name] = next(names[name] for names in modules if name in names)
     return found
 
 

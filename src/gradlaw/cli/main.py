@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gradlaw import __version__
-from gradlaw.cli.commands import cases, check, explain, gate, laws, prove, sweep
+from gradlaw.cli.commands import cases, check, diff, explain, gate, laws, prove, sweep
 from gradlaw.spec.errors import GradlawError
 
 app = typer.Typer(
@@ -41,7 +41,7 @@ def gradlaw(
 
 
 for command in (
-    *(check.check, check.probe, laws.laws, gate.lock, gate.gate, sweep.sweep),
+    *(check.check, check.probe, laws.laws, gate.lock, gate.gate, diff.diff, sweep.sweep),
     *(cases.run, cases.serve, cases.vectors, cases.init, prove.prove),
 ):
     app.command()(command)

@@ -47,17 +47,21 @@ def require_writable(path: Path) -> None:
 
 
 def write_text(path: Path, text: str | Iterable[str]) -> None:
-    """Replaces the file in one step, so that a failure leaves the old one as it was."""
     pieces = [text] if isinstance(text, str) else text
+    write_bytes(path, (piece.encode(errors="backslashreplace") for piece in pieces))
+
+
+def write_bytes(path: Path, pieces: Iterable[bytes]) -> None:
+    """Replaces the file in one step, so that a failure leaves the old one as it was."""
     try:
         if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            _write(path, "w", pieces)
+            _write(path, "wb", pieces)
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".gradlaw-{secrets.token_hex(6)}.tmp")
         try:
-            _write(draft, "x", pieces)
+            _write(draft, "xb", pieces)
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
@@ -67,8 +71,8 @@ def write_text(path: Path, text: str | Iterable[str]) -> None:
         raise BadRequest(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def _write(path: Path, mode: str, pieces: Iterable[str]) -> None:
-    with open(path, mode, encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+def _write(path: Path, mode: str, pieces: Iterable[bytes]) -> None:
+    with open(path, mode) as file:
         file.writelines(pieces)
 
 

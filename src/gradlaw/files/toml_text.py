@@ -21,8 +21,8 @@ def _entries(entries: Mapping[str, Any]) -> list[str]:
 def _spelled(value: Any) -> str:
     if isinstance(value, dict):
         return f"{{ {', '.join(_entries(value))} }}"
-    if isinstance(value, str):  # tomlkit writes the escape character in a way that TOML 1.0 lacks
-        value = value.replace("\x1b", "\\x1b")
+    if isinstance(value, str):  # TOML 1.0 has no lone surrogate, and lacks tomlkit's `\e`
+        value = value.encode(errors="backslashreplace").decode().replace("\x1b", "\\x1b")
     return str(tomlkit.item(value).as_string())
 
 
@@ -32,3 +32,12 @@ def line_of(text: str, field: str) -> int:
     for part in field.split("."):
         at = next((index for index in range(at, len(lines)) if part in lines[index]), at)
     return at + 1
+
+
+def flattened(entries: Mapping[str, object]) -> dict[str, object]:
+    """A key that was written without quotes has been split at its dots."""
+    flat: dict[str, object] = {}
+    for name, value in entries.items():
+        inner = flattened(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{name}.{rest}".removesuffix("."): x for rest, x in inner.items()}
+    return flat

@@ -28,6 +28,7 @@ from gradlaw.spec.families import (
     MAXIMA,
     MEANS,
     MOVES,
+    NORMS,
     PRODUCTS,
     SUMS,
     UNARY,
@@ -63,7 +64,8 @@ class Place(NamedTuple):
 def places(greeting: Greeting, selection: Selection) -> list[Place]:
     """Those that the backend lists."""
     listed = [op for op in FORWARD_OPS if op in greeting.ops]
-    chosen = [op for op in (*listed, PROGRAM) if op in selection.ops or not selection.ops]
+    listed += [PROGRAM] if {"add", "mul"} <= greeting.ops else []
+    chosen = [op for op in listed if op in selection.ops or not selection.ops]
     directions = DIRECTIONS if "grad" in greeting.ops else (FORWARD, REFUSAL)
     found = [
         Place(op, dtype, direction)
@@ -78,7 +80,7 @@ def places(greeting: Greeting, selection: Selection) -> list[Place]:
 def has_cases(place: Place) -> bool:
     op, dtype, direction = place
     if direction == REFUSAL:
-        return dtype is float32 and op not in (*UNARY, "sum", "mean", PROGRAM)
+        return dtype is float32 and op not in (*UNARY, *NORMS, "sum", "mean", PROGRAM)
     return direction != SECOND or (dtype.bits > 8 and op not in (*MOVES, PROGRAM))
 
 
@@ -108,7 +110,7 @@ def _for_second(op: str) -> Iterator[tuple[Call, Palette]]:
 
 
 def _calls(place: Place, few_shapes: bool) -> Iterator[tuple[Call, Palette]]:
-    op, dtype, direction = place
+    op, _, direction = place
     values = [p.ordinary, p.edges, p.negative_zeros]
     if op == "cast":
         values = [p.edges, p.midpoints, p.any_word] if direction == FORWARD else [p.ordinary]

@@ -60,6 +60,8 @@ class Terms:
     few_shapes: bool
     explains: bool = True
     """Whether to find out how the words moved."""
+    elsewhere: Profile | None = None
+    """On mixed machines: under this, a case that was sound and is not now gets a second hearing."""
 
 
 def examine(
@@ -89,6 +91,8 @@ def _examined(
             verdicts.append(before)
             continue
         hearing = case.judged(terms.profile)
+        if terms.elsewhere and hearing.judgement.verdict.fails and not before.fails:
+            hearing = case.judged(terms.elsewhere)
         verdicts.append(after := hearing.judgement.verdict)
         if before is Verdict.UNSUPPORTED:
             newly_offered += after is not before
@@ -103,7 +107,7 @@ def _examined(
         record,
         tuple(verdicts),
         tuple(case.program for _, case in changed),
-        broken=broken and _shrunk(broken, Examiner(backend, terms.profile)),
+        broken=broken and _shrunk(broken, Examiner(backend, terms.elsewhere or terms.profile)),
         newly_offered=newly_offered,
         hung=hung(answers),
     )

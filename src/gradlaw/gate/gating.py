@@ -1,7 +1,7 @@
 """`gate`: what has changed since a lock was made, and whether that fails the gate."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gradlaw.gate.corpus import FORWARD, Place, places
@@ -11,15 +11,24 @@ from gradlaw.gate.lock_files import Lock, covers
 from gradlaw.gate.locking import examinations, surroundings
 from gradlaw.gate.movements import Kind
 from gradlaw.laws.checking.planning import Selection
+from gradlaw.laws.judge.profile import Scope
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.runs.probing import Findings, Progress, probe
 from gradlaw.runs.workers import Workers
+from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import Format
 
 _HANGS_BEFORE_STOPPING = 3
 _SUMS_WITH_A_NAMED_ORDER = ("sum", "sum_along", "sum_to_size", "reduce_to")
+# Which of two zeros wins, and which NaN comes out, follow the processor's vector instructions.
+_BY_PROCESSOR = {
+    Scope(name, op, dtype): CONVENTIONS[name].values[-1]
+    for name in ("nan_payload", "zero_tie")
+    for op in CONVENTIONS[name].ops
+    for dtype in CONVENTIONS[name].formats
+}
 
 
 class Level(StrEnum):
@@ -58,12 +67,14 @@ class Gating:
 
     def status(self, examination: Examination) -> Status:
         place, verdict = examination.place, examination.verdict
-        by_verdict = self.level is Level.VERDICTS or self._is_left_to_chance(examination)
-        # On mixed machines, or by chance, an accepted violation may come and go.
-        excused = by_verdict and self.lock.acceptance(place) is not None
-        if examination.is_unjudged or (examination.broken and not (excused and verdict.fails)):
+        by_chance = self._is_left_to_chance(examination)
+        by_verdict = by_chance or self.level is Level.VERDICTS
+        # An accepted violation may be absent on another machine, and by chance it may also spread.
+        is_accepted = self.lock.acceptance(place) is not None
+        may_spread = is_accepted and by_chance and verdict.fails
+        if examination.is_unjudged or (examination.broken and not may_spread):
             return Status.BROKEN
-        if examination.is_mended and not excused:
+        if examination.is_mended and not (is_accepted and by_verdict):
             return Status.FIXED
         if examination.changed and not by_verdict:
             return Status.CHANGED
@@ -116,6 +127,8 @@ def run_gate(
     offered = places(workers.greeting, lock.selection)
     gating.not_locked = [place for place in offered if place not in records and is_chosen(place)]
     terms = Terms(lock.profile, lock.few_shapes, explains=level is Level.WORDS)
+    if level is Level.VERDICTS:
+        terms = replace(terms, elsewhere=lock.profile.changed(_BY_PROCESSOR))
     for examination in examinations(workers, records, terms):
         gating.examined.append(examination)
         progress("gating", len(gating.examined), len(records))

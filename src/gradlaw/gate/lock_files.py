@@ -10,7 +10,7 @@ from typing import Any
 
 from gradlaw.files.fields import member, only_known, require_version, typed, within
 from gradlaw.files.text import read_text
-from gradlaw.files.toml_text import line_of, table
+from gradlaw.files.toml_text import flattened, line_of, table
 from gradlaw.gate.corpus import CORPUS_VERSION, DIRECTIONS, Place, has_cases
 from gradlaw.gate.records import Record
 from gradlaw.laws.checking.planning import Selection
@@ -142,7 +142,7 @@ def _read_lock(document: dict[str, Any]) -> Lock:
         ops = tuple(map(_known_op, member(corpus, "ops", list, [])))
         selection = Selection(ops, tuple(map(format_named, member(corpus, "dtypes", list, []))))
     with within("accepted"):
-        reasons = _flattened(typed(document.get("accepted", {}), dict))
+        reasons = flattened(typed(document.get("accepted", {}), dict))
         accepted = {pattern: checked_reason(pattern, why) for pattern, why in reasons.items()}
     measured = member(document, "measured", dict, {})
     with within("measured"):
@@ -158,15 +158,6 @@ def _read_lock(document: dict[str, Any]) -> Lock:
         _read_records(member(document, "results", dict), member(document, "words", dict)),
         accepted,
     )
-
-
-def _flattened(entries: Mapping[str, object]) -> dict[str, object]:
-    """A key that was written without quotes has been split at its dots."""
-    flat: dict[str, object] = {}
-    for name, value in entries.items():
-        inner = _flattened(value) if isinstance(value, dict) else {"": value}
-        flat |= {f"{name}.{rest}".removesuffix("."): x for rest, x in inner.items()}
-    return flat
 
 
 def _known_op(op: object) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from gradlaw.backends.base import Greeting
+from gradlaw.files.text import printable
 from gradlaw.gate.answers import answers_from, hung
 from gradlaw.gate.corpus import Place, cases, places
 from gradlaw.gate.environment import environment
@@ -27,7 +28,7 @@ Starter = Callable[[], Workers]
 def surroundings(greeting: Greeting) -> dict[str, str]:
     """The backend's own name stands here, and never the command that started it."""
     own = {"backend": greeting.name, "backend_version": greeting.version, "device": greeting.device}
-    return dict(sorted((environment() | {k: v for k, v in own.items() if v}).items()))
+    return dict(sorted((environment() | {k: printable(v) for k, v in own.items() if v}).items()))
 
 
 def judged_under(probed: Profile) -> Profile:

@@ -12,10 +12,9 @@ from gradlaw.fast.arrays import NUMPY_TYPES, Array, as_float64
 from gradlaw.gate.answers import Answer
 from gradlaw.gate.exact import at_positions, exact_values, is_elementwise
 from gradlaw.gate.records import Locked
-from gradlaw.laws.judge.comparing import ulps_apart
+from gradlaw.laws.judge.comparing import words_apart
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
-from gradlaw.spec.words import Words
 
 
 class Kind(StrEnum):
@@ -60,10 +59,6 @@ class Movement:
     @property
     def example(self) -> Example | None:
         return next((self.examples[kind] for kind in Kind if kind in self.examples), None)
-
-
-def _words(dtype: Format, flat: Array) -> Words:
-    return Words(dtype, flat.shape, flat.astype(f"u{dtype.bits // 8}").tobytes())
 
 
 def _values(dtype: Format, flat: Array) -> Array:
@@ -125,7 +120,7 @@ def _add(
     headings = np.where(kinds[Kind.NUMBER], np.where(is_number, by_distance, 0), by_word)
     movement.toward += int((headings > 0).sum())
     movement.away += int((headings < 0).sum())
-    steps = ulps_apart(_words(dtype, before), _words(dtype, after))
+    steps = words_apart(before, after, dtype)
     movement.ulps = max(movement.ulps, int(steps[kinds[Kind.NUMBER]].max(initial=0)))
     for kind, where in kinds.items():
         if not where.any():

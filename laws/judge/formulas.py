@@ -1,0 +1,177 @@
+"""What a fused kernel may give, from its formula alone (clause `bound.kernel`).
+
+The kernel shows no intermediate, so enclosures are carried through the whole formula, forward and
+backward, with an allowance at each op for the other ways in which it could be written.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from math import prod
+from typing import cast
+
+import numpy as np
+
+from gradlaw.engine.interpreter import Interpreter
+from gradlaw.engine.tensor import Tensor
+from gradlaw.laws.bounds import functions, intervals
+from gradlaw.laws.bounds.enclosure import Enclosure, hull
+from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Enclosing
+from gradlaw.laws.judge.forward_models import ForwardModel
+from gradlaw.laws.judge.gradient_models import GradientModel
+from gradlaw.laws.judge.lifting import Altered, enclosure_of, freed, lifted, outside_range
+from gradlaw.laws.judge.profile import SPEC, Profile, Scope
+from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.families import MAXIMA, NORMS
+from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.program import Program, Step
+
+# Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
+# usual one would hide faults of several percent.
+_NARROW_ROUNDINGS, _NARROW_ULPS = 2, 1
+_AT_A_KINK = ("tie_gradient", "abs_slope")
+
+
+@dataclass(eq=False)
+class Fusing(Enclosing):
+    def rounded(self, x: Enclosure) -> Enclosure:
+        if not x.free:
+            return super().rounded(x)
+        roundings = _NARROW_ROUNDINGS if x.dtype.bits < 32 else ROUNDINGS_PER_FREE_OP
+        return self.flushed(intervals.inflated(x, roundings))
+
+    def function(self, op: Primitive, operands: list[Enclosure]) -> Enclosure:
+        x, dtype = operands[0], operands[0].dtype
+        if op.name in ("exp", "sigmoid"):  # these may go by way of 2^(x · log2(e))
+            scaled = intervals.inflated(replace(x, dtype=dtype.accumulator), 2)
+            operands = [replace(scaled, dtype=dtype)]
+        ulps = _NARROW_ULPS if dtype.bits < 32 else ULPS_INSIDE_A_FORMULA
+        return functions.around(op.name, operands, ulps)
+
+
+class _FusedGradient(GradientModel):
+    def literal(self, number: float) -> Tensor:
+        return lifted(_literal(number, self.forward.dtype), self.kernels)
+
+    def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
+        return enclosure_of(cast("Widened", model.op).formula(lifted(x, self.kernels)))
+
+
+def _literal(number: float, dtype: Format) -> Enclosure:
+    """Rounded to the format, or kept wider."""
+    given = Enclosure.point(dtype, number)
+    rounded = given.in_format()
+    return given if rounded.low == given.low else hull(given, rounded)
+
+
+def readings(program: Program) -> Iterator[Profile]:
+    """Each way in which a kernel may route the gradients at the formula's kinks."""
+    kinks = [(c, op) for c in _AT_A_KINK for op in sorted(program.ops) if op in CONVENTIONS[c].ops]
+    left_open = {
+        Scope(name, op, dtype): "unspecified"
+        for name in ("nan_gradient", "zero_tie")
+        for op in program.ops.intersection(MAXIMA)
+        for dtype in FORMATS.values()
+    }
+    for values in product(*(CONVENTIONS[name].values for name, _ in kinks)):
+        chosen = zip(kinks, values, strict=True)
+        scopes = {Scope(*kink, f): value for kink, value in chosen for f in FORMATS.values()}
+        yield SPEC.changed(left_open | scopes)
+
+
+def _in_place_of(known: Enclosure, _: Enclosure) -> Enclosure:
+    return known
+
+
+def _as_products(step: Step) -> Step:
+    """An interval around zero has no general power, but it has a square."""
+    if step.op == "pow" and step.args[1] == 2:
+        return Step(step.out, "mul", (step.args[0],) * 2)
+    return step
+
+
+class _Formula:
+    def __init__(self, program: Program, reading: Profile, *, narrow: bool, wide: bool) -> None:
+        self.program, self.reading, self.wide = program, reading, wide
+        self.kernels = Fusing(hidden=True, flushes=True, narrow=narrow)
+        self.steps = list(map(_as_products, program.resolved().steps))
+
+    def held(self, x: Enclosure) -> Enclosure:
+        return freed(replace(x, dtype=x.dtype.accumulator) if self.wide else x)
+
+    def model(self, step: Step) -> ForwardModel:
+        return ForwardModel(step.declaration, self.program.signatures[step.out], self.reading)
+
+    def forward(self) -> dict[str, Enclosure]:
+        values = {name: self.held(Enclosure.of_words(x)) for name, x in self.program.inputs.items()}
+        for step in self.steps:
+            if step.op != "grad":
+                values[step.out] = self.held(self.value(step, values))
+        return values
+
+    def value(self, step: Step, values: dict[str, Enclosure]) -> Enclosure:
+        op, dtype = step.declaration, values[step.names[0]].dtype
+        operands = [values[x] if isinstance(x, str) else _literal(x, dtype) for x in step.args]
+        if step.op in MAXIMA:
+            return self.model(step).maximum(operands)
+        if step.op == "cast":
+            converted = replace(operands[0], dtype=op.parameters["dtype"])
+            return hull(converted, converted.in_format())
+        if step.op in NORMS:
+            operands = [operands[0].doubting(outside_range(operands[0], dtype, infinite=True))]
+        apply = op.formula if isinstance(op, Widened) else op
+        return enclosure_of(apply(*(lifted(x, self.kernels) for x in operands)))
+
+    def gradients(self, values: dict[str, Enclosure]) -> dict[str, Enclosure]:
+        inputs = {name: lifted(values[name], self.kernels) for name in self.program.inputs}
+        machine, found = Interpreter(inputs, taped=True), {}
+        try:
+            for step in self.steps:
+                if step.op == "grad":
+                    found[step.out] = enclosure_of(machine.result(step))
+                    continue
+                model = _FusedGradient(self.model(step), self.kernels)
+                carried = Altered(partial(_in_place_of, values[step.out]), freed)
+                machine.define(step.out, carried(model.record(machine.operands(step))))
+        finally:
+            machine.close()
+        return found
+
+
+def _of_stretched_operands(program: Program) -> list[str]:
+    """The gradients of weights and biases below float32, which torch sums in the format itself."""
+    signatures, found = program.signatures, []
+    for step in (step for step in program.steps if step.op == "grad"):
+        y, x = signatures[step.names[0]], signatures[step.out]
+        if x.dtype.bits < 32 and len(x.shape) <= len(y.shape) and prod(x.shape) < prod(y.shape):
+            found.append(step.out)
+    return found
+
+
+@np.errstate(all="ignore")
+def kernel_bounds(program: Program, reading: Profile, accumulator: str) -> dict[str, Enclosure]:
+    """For each output. `accumulator` is a value of that convention.
+
+    A backward pass reads what the forward pass stored in the format, so it is never taken as wide.
+    """
+    stepwise = _Formula(program, reading, narrow=accumulator == "narrow", wide=False)
+    values = stepwise.forward()
+    gradients = stepwise.gradients(values) if "grad" in program.ops else {}
+    if accumulator == "stepwise" and (summed := _of_stretched_operands(program)):
+        narrow = _Formula(program, reading, narrow=True, wide=False).gradients(values)
+        gradients |= {name: narrow[name] for name in summed}
+    if accumulator == "wide":
+        values = _Formula(program, reading, narrow=False, wide=True).forward()
+    inputs = list(map(Enclosure.of_words, program.inputs.values()))
+    has_infinity = any(x.has_infinity.any() for x in inputs)
+    bounds = {}
+    for name in program.outputs:
+        x = replace(gradients.get(name) or values[name], dtype=program.signatures[name].dtype)
+        words = stepwise.kernels.flushed(x.monotone(np.asarray)).in_format().either_zero()
+        # Formulas that agree on every number part ways over which limits are NaN.
+        is_open = has_infinity or name in gradients
+        bounds[name] = words.doubting((words.nan | words.has_infinity) & is_open)
+    return bounds

@@ -1,0 +1,233 @@
+"""`check_function`: a user's own kernel, judged against its formula."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gradlaw.engine.importing import as_format
+from gradlaw.files.text import printable
+from gradlaw.laws.bounds.enclosure import Enclosure, scale
+from gradlaw.laws.checking.budgets import BUDGETS
+from gradlaw.laws.checking.examiner import Hearing
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.sketch import Term
+from gradlaw.laws.generators.sources import FixedSource, Source
+from gradlaw.laws.judge.formulas import readings
+from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.reports.faults import case_lines, fault_lines, row
+from gradlaw.spec.cases import Outputs
+from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.errors import BadRequest, Refusal, brief, unknown
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program
+from gradlaw.spec.words import Words
+from gradlaw.testing.function_cases import Formula, KernelExaminer, shrunk
+from gradlaw.testing.function_inputs import Draw, Operands
+from gradlaw.testing.libraries import kernel_of
+
+_LARGEST_VALUE = 2**17
+"""A long extent that makes any value larger is passed over."""
+_ACCUMULATORS = CONVENTIONS["accumulator"].values
+
+
+@dataclass
+class _Tally:
+    """Of one format."""
+
+    dtype: Format
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    widths: dict[str, list[float]] = field(default_factory=dict)
+    """For each output and ordinary case: the median reach of its bounds, relative to the value."""
+
+    @np.errstate(all="ignore")
+    def note(self, bounds: Iterable[Enclosure], labels: Sequence[str]) -> None:
+        for label, x in zip(labels, bounds, strict=True):
+            is_bound = np.isfinite(x.low) & np.isfinite(x.high) & ~x.doubt
+            widths = self.widths.setdefault(label, [])
+            width = np.where(x.spans, (x.high - x.low) / np.abs(x.high + x.low), 0)
+            widths += [float(np.median(width[is_bound]))] if is_bound.any() else []
+
+    def __str__(self) -> str:
+        roundoff = scale(self.dtype).roundoff
+        medians = {name: np.median(x) for name, x in self.widths.items()}
+        widths = ", ".join(f"{name} ±{x:.2g} ({x / roundoff:.0f} u)" for name, x in medians.items())
+        unjudged = self.verdicts[Verdict.INCONCLUSIVE]
+        judged = f"{self.verdicts[Verdict.ALLOWED]} cases passed, {unjudged} inconclusive"
+        return f"{self.dtype}: {judged}; median relative bounds: {widths}"
+
+
+@dataclass(frozen=True, repr=False)
+class Passed:
+    """What was checked, and how sharply. It is for printing."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def check_function(
+    kernel: Callable[..., Any],
+    *,
+    like: Callable[..., Any],
+    shapes: Sequence[Any] | None = None,
+    dtypes: object = "float32",
+    within: Sequence[Any] | None = None,
+    gradients: bool | Sequence[str] = True,
+    backward: Callable[..., Any] | None = None,
+    accumulator: str = "stepwise",
+    library: str | None = None,
+    device: str = "cpu",
+    budget: str = "standard",
+    seed: int = 0,
+) -> Passed:
+    """Asserts that a kernel's values and gradients lie within the bounds derived from its formula.
+
+    `kernel` is a torch, JAX or numpy function, or an `autograd.Function`, and `like` is its formula
+    in gradlaw ops. `shapes` has one shape for each operand; an extent that is a name, as in
+    `[("n", "d"), ("d",)]`, is varied and shrunk. `within` keeps operands in a range `(low, high)`.
+    `gradients` is False, or names the operands that have one. `backward(cotangent, *operands)`
+    takes the place of the library's autodiff. `accumulator` says what a kernel below float32 may
+    round to its format: `wide` only its result, `stepwise` each op, `narrow` each partial sum too.
+    """
+    __tracebackhide__ = True
+    for kind, value, known in (
+        ("budget", budget, BUDGETS),
+        ("accumulator", accumulator, _ACCUMULATORS),
+    ):
+        if value not in known:
+            raise BadRequest(unknown(kind, value, known))
+    formats = list(map(as_format, dtypes if isinstance(dtypes, list | tuple) else [dtypes]))
+    if not formats:
+        raise BadRequest("dtypes is empty, so there is nothing to check")
+    names = _operand_names(like)
+    operands = Operands.read(shapes, within, len(names) or 1)
+    names = [*names, *["x"] * len(operands.shapes)][: len(operands.shapes)]
+    first = next(operands.draws(budget, FixedSource(), few_shapes=True))
+    example = operands.drawn(first, formats[0], FixedSource())
+    runner = kernel_of(kernel, library, device, backward, example)
+    has_autodiff = runner.library != "numpy" or backward is not None
+    formula = Formula(like, names, _wanted(gradients, names, has_autodiff=has_autodiff))
+    title = f"{getattr(kernel, '__name__', type(kernel).__name__)} in {runner.library}"
+    lines = [title if formula.wanted else f"{title}, values only"]
+    for dtype in formats:
+        examiner = KernelExaminer(runner, formula, operands, accumulator)
+        lines.append(str(_check_format(examiner, dtype, budget, seed, title)))
+    return Passed("\n  ".join(lines))
+
+
+def _operand_names(like: Callable[..., Any]) -> list[str]:
+    if not callable(like):
+        raise BadRequest(f"like must be a function of gradlaw ops, not {brief(like)}")
+    parameters = inspect.signature(like).parameters.values()
+    positional = [x for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    return [x.name for x in positional if x.default is x.empty]
+
+
+def _wanted(gradients: bool | Sequence[str], names: list[str], *, has_autodiff: bool) -> list[int]:
+    if isinstance(gradients, bool):
+        return list(range(len(names))) if gradients and has_autodiff else []
+    if not has_autodiff:
+        raise BadRequest("numpy has no autodiff, so a gradient needs backward=")
+    chosen = [gradients] if isinstance(gradients, str) else gradients
+    if stray := [name for name in chosen if name not in names]:
+        raise BadRequest(unknown("operand", stray[0], names))
+    return sorted(set(map(names.index, chosen)))
+
+
+def _case(examiner: KernelExaminer, draw: Draw, dtype: Format, source: Source) -> Program:
+    def cotangent(y: Term) -> Words:
+        return palettes.draw_words(source, draw.cotangent, y.dtype, y.shape, 0)
+
+    return examiner.formula.program(examiner.operands.drawn(draw, dtype, source), cotangent)
+
+
+def _cases(
+    examiner: KernelExaminer, dtype: Format, budget: str, seed: int
+) -> Iterable[tuple[Draw, Program]]:
+    source = FixedSource("check_function", seed, dtype.name)
+    draws = examiner.operands.draws(budget, source, few_shapes=examiner.kernel.library == "jax")
+    largest = 0
+    for draw in draws:
+        if largest and max(map(prod, examiner.operands.shapes_at(draw.extents))) > largest:
+            continue
+        try:
+            program = _case(examiner, draw, dtype, source)
+        except Refusal as refusal:
+            if largest:  # such as a window that does not fit this extent
+                continue
+            shapes = examiner.operands.shapes_at(draw.extents)
+            raise BadRequest(f"the formula fails on shapes={shapes}: {refusal}") from None
+        size = max(prod(signature.shape) for signature in program.signatures.values())
+        largest = largest or max(_LARGEST_VALUE, 4 * size)
+        if size <= largest:
+            yield draw, program
+
+
+def _check_format(
+    examiner: KernelExaminer, dtype: Format, budget: str, seed: int, title: str
+) -> _Tally:
+    __tracebackhide__ = True
+    tally, heard = _Tally(dtype), list[Hearing]()
+    for draw, program in _cases(examiner, dtype, budget, seed):
+        examiner.strided = draw.strided
+        if not heard:
+            examiner.reading = next(readings(program))
+        hearing = examiner.hear(program)
+        if hearing.judgement.verdict.fails:
+            hearing = _in_another_reading(hearing, heard, examiner)
+        if hearing.judgement.verdict.fails:
+            raise AssertionError(_failure(shrunk(hearing, examiner), examiner, title, seed))
+        tally.verdicts[hearing.judgement.verdict] += 1
+        if hearing.reply:
+            heard.append(hearing)
+        if hearing.reply and draw.palette in palettes.ORDINARY_PALETTES:
+            tally.note(examiner.bounds.values(), ["value", *program.outputs[1:]])
+    if unbounded := [name for name, x in tally.widths.items() if not x]:
+        raise AssertionError(
+            f"inconclusive  {title}, {dtype}: no bound is known for {', '.join(unbounded)} on any"
+            " ordinary input; within= keeps the operands inside the formula's domain"
+        )
+    return tally
+
+
+def _in_another_reading(
+    failing: Hearing, heard: list[Hearing], examiner: KernelExaminer
+) -> Hearing:
+    """A kernel may treat a tie in any one way, but must keep to it."""
+    for reading in readings(failing.program):
+        other = replace(examiner, reading=reading)
+        replies = [(x.program, x.reply) for x in (failing, *heard) if isinstance(x.reply, Outputs)]
+        if reading == examiner.reading or not failing.reply:
+            continue
+        if not any(other.judged(*each).judgement.verdict.fails for each in replies):
+            examiner.reading = reading
+            return examiner.judged(*replies[0])
+    return failing
+
+
+def _failure(hearing: Hearing, examiner: KernelExaminer, title: str, seed: int) -> str:
+    program, fault = hearing.program, hearing.judgement.fault
+    assert fault is not None
+    dtype, is_backward = examiner.operands_of(program)[0].dtype, fault.name in program.outputs[1:]
+    direction = ", backward" if is_backward else ", forward" if fault.name else ""
+    inputs = list(program.inputs.items())
+    steps = tuple(step for step in program.steps if step.op != "grad")
+    shown = Program(dict(inputs if is_backward else inputs[:-1]), steps, ())
+    lines = [f"{hearing.judgement.verdict}  {title}, {dtype}{direction}, seed {seed}"]
+    lines += case_lines(shown) + fault_lines(fault)
+    if examiner.strided and not replace(examiner, strided=False).hear(program).judgement.fault:
+        lines.append(row("cause", "strides: it passes when the operands are contiguous"))
+    for looser in _ACCUMULATORS[_ACCUMULATORS.index(examiner.accumulator) + 1 :]:
+        if (
+            hearing.reply
+            and not replace(examiner, accumulator=looser).hear(program).judgement.fault
+        ):
+            lines.append(f"  This case is within the bounds of accumulator={looser!r}.")
+            break
+    return printable("\n".join(lines))

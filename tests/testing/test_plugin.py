@@ -1,0 +1,107 @@
+"""The pytest plugin, in users' projects."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+LAWS = """
+import numpy as np, gradlaw as gl
+from gradlaw.testing import laws_for
+
+ops = {"neg": lambda x: 0 - x, "abs": np.abs}
+test_laws = laws_for(gl.Adapter("mine", dtypes=["f32", "f16"], ops=ops), OPTIONS)
+"""
+SETTINGS = '[tool.gradlaw]\nbudget = "quick"\nlaws = ["op.value"]\n'
+SNAPSHOT = """
+import numpy as np, pytest
+
+@pytest.mark.parametrize("name", ["a/b", "a:b"])
+def test_model(gradlaw_snapshot, name):
+    gradlaw_snapshot({"logits": np.array([1, VALUE], "f4"), "ids": [np.arange(3)], "none": None})
+    gradlaw_snapshot(np.float64(ord(name[1])), "loss")
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(source, *options, settings=SETTINGS):
+        (tmp_path / "test_it.py").write_text(source)
+        (tmp_path / "pyproject.toml").write_text(settings)
+        command = [sys.executable, "-B", "-m", "pytest", "-q", "-rA", *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    return run
+
+
+def test_one_line_gives_a_test_for_each_law_op_and_format(run):
+    source = LAWS.replace("OPTIONS", "")
+    said = run(source, "-n", "2")
+    assert (
+        "2 failed, 2 passed" in said
+        and "PASSED test_it.py::test_laws[op.value-abs-float16]" in said
+    )
+    assert "expected  -0.0  (0x80000000)" in said
+    assert "1 failed, 3 deselected" in run(source, "--lf", "-k", "float16")
+
+
+def test_an_accepted_violation_is_flagged_once_it_is_fixed(run):
+    accepted = '[tool.gradlaw.accepted]\n"op.value-*-float32" = "known"\n'
+    said = run(
+        LAWS.replace("OPTIONS", "dtypes='f32', ops=['neg', 'abs', 'exp']"),
+        settings=SETTINGS + accepted,
+    )
+    assert "1 failed, 1 skipped, 1 xfailed" in said
+    assert "[XPASS(strict)] known" in said and "does not list exp" in said
+
+
+def test_a_backend_by_name_and_a_flag(run):
+    source = "import gradlaw\ntest_it = gradlaw.testing.laws_for('numpy', ops='abs', dtypes='f32')"
+    assert "1 passed" in run(source, "--gradlaw-seed", "3")
+    assert "gradlaw: unknown budget 'huge'" in run(source, "--gradlaw-budget", "huge")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("budgett = 'quick'", "did you mean 'budget'"),
+        ("seed = '1'", "seed must be a whole number"),
+        ("ops = [1]", "ops must be a list of names"),
+        ("timeout = 0", "positive number"),
+        ("backend = 'cmd:touch ran'", "named in the test file"),
+        ("accepted = { x = '' }", "written reason"),
+        ("budget = ", "Invalid value"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, text, said):
+    from gradlaw import BadRequest
+    from gradlaw.testing.settings import project_settings
+
+    (tmp_path / "pyproject.toml").write_text(f"[tool.gradlaw]\n{text}\n")
+    with pytest.raises(BadRequest, match=f"pyproject.toml: .*{said}"):
+        project_settings(tmp_path)
+
+
+def test_a_snapshot_is_written_only_when_asked_and_pins_every_word(run, tmp_path):
+    source = SNAPSHOT.replace("VALUE", "-0.0")
+    assert "no snapshot yet" in run(source) and not (tmp_path / "snapshots").exists()
+    assert "2 passed" in run(source, "--gradlaw-update")
+    files = sorted((tmp_path / "snapshots" / "test_it").iterdir())
+    assert len(files) == 4
+    stored = load_file(next(path for path in files if "loss" not in path.name))
+    assert np.signbit(stored["logits"][1]) and stored["ids.0"].tolist() == [0, 1, 2]
+    assert "2 passed" in run(source)
+    said = run(SNAPSHOT.replace("VALUE", "0.0"))
+    assert "2 failed" in said and "logits  float32[2]" in said and "-0.0 became 0.0" in said
+
+
+def test_a_run_that_does_not_use_the_plugin_imports_nothing_more(run):
+    source = """
+import sys
+def test_it():
+    assert [x for x in sys.modules if x.startswith("gradlaw.")] == ["gradlaw.pytest_plugin"]
+    assert "numpy" not in sys.modules
+"""
+    assert "1 passed" in run(source)
