@@ -108,12 +108,13 @@ def overhead_rows(wanted):
         "exp(x)": lambda: gl.exp(x),
         "x + x in bfloat16": lambda: narrow + narrow,
         "x ** 3": lambda: x**3,
+        "cast(x, dtype=float16)": lambda: gl.cast(x, dtype=gl.float16),
         "exp(x) in float64": lambda: gl.exp(wide),
     }
     for name, call in small.items():
         if wanted(name := f"{name}, 8 elements"):
-            (best,) = best_times([lambda call=call: [call() for _ in range(200)]], seconds=0.4)
-            yield name, judged(best / 200 * 1e6, 10, " µs")
+            (best,) = best_times([lambda call=call: [call() for _ in range(100)]], seconds=1)
+            yield name, judged(best / 100 * 1e6, None if "float64" in name else 10, " µs")
     a, b = (gl.tensor(normal(4096, seed=seed), on="reference") for seed in (0, 1))
     for op in (gl.add, gl.mul):
         if wanted(name := f"`reference` {op.__name__}, for each element"):

@@ -128,5 +128,4 @@ def has_nan(x: Array) -> bool:
 
 def converted(x: Array, dtype: Format) -> Array:
     """`cast`: an array of any format, rounded once to another."""
-    wide = widen(x)
-    return finish(wide.copy() if wide is x and dtype in (float32, float64) else wide, dtype)
+    return finish(x.copy() if x.itemsize >= 4 and FORMAT_OF[x.dtype] is dtype else widen(x), dtype)

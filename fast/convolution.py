@@ -12,15 +12,13 @@ import numpy as np
 from gradlaw.fast import tuning
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.blocks import blocks
-from gradlaw.fast.movement import Movement
+from gradlaw.fast.movement import MOVES
 from gradlaw.fast.products import matmul
 from gradlaw.fast.sums import fold
 from gradlaw.spec import limits
 from gradlaw.spec.kernels import Fused
 from gradlaw.spec.ops.images import Conv2d
-from gradlaw.spec.shapes import Shape
-
-_MOVES = Movement()
+from gradlaw.spec.shapes import Shape, window_span
 
 
 def conv2d(op: Conv2d, x: Array, weight: Array) -> Fused[Array] | None:
@@ -45,19 +43,14 @@ def _padded_shape(op: Conv2d, shape: Shape) -> Shape:
     return (*shape[:2], shape[2] + 2 * op.padding, shape[3] + 2 * op.padding)
 
 
-def _inside(op: Conv2d, padded: Array) -> Array:
-    height, width = padded.shape[2:]
-    return padded[..., op.padding : height - op.padding, op.padding : width - op.padding]
-
-
 def _windows(op: Conv2d, x: Array, weight: Shape) -> Array:
     """A view of [channels, height, width, batch, rows, columns]."""
     if op.padding:
         padded = np.zeros(_padded_shape(op, x.shape), x.dtype)
-        _inside(op, padded)[...] = x
+        padded[..., op.padding : -op.padding, op.padding : -op.padding] = x
         x = padded
     for axis, size in ((2, weight[2]), (4, weight[3])):
-        x = _MOVES.unfold(x, axis, size, op.stride, op.dilation)
+        x = MOVES.unfold(x, axis, size, op.stride, op.dilation)
     return x.transpose(1, 3, 5, 0, 2, 4)
 
 
@@ -68,20 +61,32 @@ def _gradient(op: Conv2d, x: Array, weight: Array, cotangent: Array, position: i
 
 
 def _of_the_image(op: Conv2d, shape: Shape, weight: Array, cotangent: Array) -> Array:
+    """A block is some rows of some planes. It takes the shares of every window that reaches it."""
     filters, _, height, width = weight.shape
     rows, columns = cotangent.shape[2:]
-    padded = _padded_shape(op, shape)
-    result = np.empty(shape, cotangent.dtype)
-    per_plane = max(height * width * rows * columns, prod(padded[2:]))
-    cuts = list(blocks(shape[:2], tuning.PANEL // per_plane))
-    for images, channels in cuts:
-        offered = cotangent[images].swapaxes(0, 1).reshape(filters, -1)
-        shares = matmul(weight[:, channels].reshape(filters, -1).T, offered, repeats=len(cuts))
-        shares = shares.reshape(-1, height, width, len(result[images]), rows, columns)
-        shares = shares.transpose(3, 0, 4, 1, 5, 2)
-        shares = fold(shares, 4, width, op.stride, padded[3], op.dilation)
-        shares = fold(shares, 2, height, op.stride, padded[2], op.dilation)
-        result[images, channels] = _inside(op, shares)
+    span, padded_width = window_span(height, op.dilation), shape[3] + 2 * op.padding
+    per_row = height * max(width * columns, padded_width) * rows // shape[2] + padded_width
+    # Neighbouring blocks both compute the windows that they share, so a block is never thin.
+    cuts = list(blocks(shape[:3], max(tuning.PANEL // per_row, min(2 * span, shape[2]))))
+    result = np.zeros(shape, cotangent.dtype)
+    for images, channels, band in cuts:
+        top, bottom = band.start + op.padding, band.stop + op.padding
+        first, last = (
+            max(0, (top - span) // op.stride + 1),
+            min(rows - 1, (bottom - 1) // op.stride),
+        )
+        if first > last:
+            continue
+        offered = cotangent[images, :, first : last + 1].swapaxes(0, 1)
+        factors = weight[:, channels].reshape(filters, -1).T
+        shares = matmul(factors, offered.reshape(filters, -1), repeats=len(cuts))
+        shares = shares.reshape(-1, height, width, *offered.shape[1:]).transpose(3, 0, 4, 1, 5, 2)
+        shares = fold(shares, 4, width, op.stride, padded_width, op.dilation)
+        start, stop = first * op.stride, last * op.stride + span
+        shares = fold(shares, 2, height, op.stride, stop - start, op.dilation)
+        top, bottom = max(top, start), min(bottom, stop)
+        inside = shares[:, :, top - start : bottom - start, op.padding : op.padding + shape[3]]
+        result[images, channels, top - op.padding : bottom - op.padding] = inside
     return result
 
 

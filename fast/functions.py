@@ -19,7 +19,6 @@ from gradlaw.fast.arrays import (
     finish,
     looked_up,
     rounded,
-    widen,
 )
 from gradlaw.fast.blocks import blocks, in_chunks
 from gradlaw.fast.self_tests import self_test
@@ -161,7 +160,7 @@ def _power(dtype: Format, a: Array, b: Array) -> Array:
         # Most chunks hold no close call, and no zero, infinity or NaN among their results.
         estimate = _ESTIMATES["pow"](a, b)
         result = rounded(estimate * _LESS, dtype)
-        doubt = widen(result) - widen(rounded(estimate * _MORE, dtype))
+        doubt = result - rounded(estimate * _MORE, dtype)  # NaN for an infinity too
         if not np.count_nonzero(doubt) and np.count_nonzero(estimate) == estimate.size:
             return result
     return _power_with_edges(dtype, *np.broadcast_arrays(a, b))

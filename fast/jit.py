@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.fast import tuning
+from gradlaw.fast import self_tests, tuning
 from gradlaw.fast.self_tests import (
     ACCUMULATORS,
-    OUTCOMES,
     identical,
     running_total,
     self_test,
@@ -34,14 +33,17 @@ def pays(work: int, worth_loading: int) -> bool:
     """Whether to use `kernels()` for this many terms or multiplications."""
     mode = os.environ.get("GRADLAW_JIT") or "auto"
     if mode == "auto":
-        is_loaded = OUTCOMES.get(numba_keeps_order.__name__)
+        is_loaded = self_tests.OUTCOMES.get(numba_keeps_order.__name__)
         large = work >= (tuning.JIT_ONCE_LOADED if is_loaded else worth_loading)
         return large and numba_keeps_order()
     if mode not in _MODES:
         raise BadRequest(f"GRADLAW_JIT: {unknown('mode', mode, _MODES)}")
-    if mode == "always" and not numba_keeps_order():
-        raise BadRequest("GRADLAW_JIT=always needs a numba that works: pip install numba")
-    return mode == "always"
+    if mode == "always" and not numba_keeps_order() and find_spec("numba") is None:
+        raise BadRequest(
+            "GRADLAW_JIT=always needs numba; `pip install numba` adds it, as does"
+            ' `pip install ".[jit]"` in a clone'
+        )
+    return mode == "always" and numba_keeps_order()
 
 
 @self_test

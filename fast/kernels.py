@@ -8,13 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import convolution, functions, pooling, products, sums, tuning
+from gradlaw.fast import averaging, convolution, functions, pooling, products, sums, tuning
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
     bits_of,
     converted,
     finish,
+    has_nan,
     to_array,
     to_words,
     widen,
@@ -52,6 +53,7 @@ _QUIET.run(np.seterr, all="ignore")
 
 FUSIONS: dict[str, Callable[..., Fused[Array] | None]] = {
     "max_pool": pooling.max_pool,
+    "avg_pool": averaging.avg_pool,
     "conv2d": convolution.conv2d,
 }
 
@@ -90,13 +92,13 @@ class FastKernels(Movement, Kernels[Array]):
         return in_chunks(lambda chunk: converted(chunk, dtype), dtype, x)
 
     def select(self, a: Array, b: Array, then: Array, otherwise: Array) -> Array:
-        return in_chunks(_select, FORMAT_OF[a.dtype], a, b, then, otherwise)
+        return in_chunks(_if_greater, FORMAT_OF[a.dtype], a, b, then, otherwise)
 
     def maximum(self, a: Array, b: Array) -> Array:
-        return in_chunks(_select, FORMAT_OF[a.dtype], a, b, b, a)
+        return in_chunks(_if_greater, FORMAT_OF[a.dtype], a, b, b, a)
 
     def minimum(self, a: Array, b: Array) -> Array:
-        return in_chunks(_minimum, FORMAT_OF[a.dtype], a, b)
+        return in_chunks(_if_less, FORMAT_OF[a.dtype], a, b, b, a)
 
     def max_along(self, x: Array, axis: int) -> Array:
         result = np.empty(replace_axis(x.shape, axis, 1), x.dtype)
@@ -140,22 +142,21 @@ def _by_way_of_float32(ufunc: np.ufunc, dtype: Format, *operands: Array) -> Arra
     return finish(ufunc(*map(widen, operands)), dtype)
 
 
-def _select(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
-    a = widen(a)
-    return _choose((a == a) > (widen(b) <= a), then, otherwise)  # b beats a
-
-
-def _minimum(a: Array, b: Array) -> Array:
-    wide = widen(a)
-    return _choose((wide == wide) > (widen(b) >= wide), b, a)
-
-
-def _choose(condition: Array, then: Array, otherwise: Array) -> Array:
+def _choose(compare: np.ufunc, a: Array, b: Array, then: Array, otherwise: Array) -> Array:
+    """`then` where b compares so with a, or is NaN while a is not."""
+    if a.itemsize < 4:
+        a, b = widen(a), widen(b)
+    condition = compare(b, a)
+    if has_nan(b):
+        condition |= np.isnan(b) & ~np.isnan(a)
     if condition.size <= tuning.FEW:
         return np.where(condition, then, otherwise)  # it copies bytes, so a NaN keeps its word
     # `where` branches on each element, and the processor cannot guess the way.
     change = (bits_of(then) ^ bits_of(otherwise)) * condition
     return np.asarray(change ^ bits_of(otherwise)).view(then.dtype)
+
+
+_if_greater, _if_less = partial(_choose, np.greater), partial(_choose, np.less)
 
 
 def _whole_rows(x: Array, axis: int) -> Iterator[Block]:
@@ -165,7 +166,14 @@ def _whole_rows(x: Array, axis: int) -> Iterator[Block]:
 
 def _first_maximum(x: Array, axis: int) -> Array:
     # numpy documents both: argmax gives the first of equal maxima, and treats NaN as the maximum.
-    return np.asarray(widen(x).argmax(axis, keepdims=True))
+    if x.shape[axis] <= max(tuning.PANEL, 2):
+        return np.asarray(widen(x).argmax(axis, keepdims=True))
+    # argmax copies its operand, so each half of a long axis sends its own winner.
+    middle = x.shape[axis] // 2
+    early, late = (_first_maximum(half, axis) for half in np.split(x, [middle], axis))
+    finalists = np.concatenate([early, late + middle], axis)
+    winner = _first_maximum(np.take_along_axis(x, finalists, axis), axis)
+    return np.take_along_axis(finalists, winner, axis)
 
 
 FAST = FusingKernels()

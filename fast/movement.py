@@ -49,3 +49,6 @@ class Movement:
         shape = replace_axis(x.shape, axis, windows, size)
         plain = x.view(f"u{x.itemsize}")  # as_strided does not know the types of ml_dtypes
         return np.lib.stride_tricks.as_strided(plain, shape, strides, writeable=False).view(x.dtype)
+
+
+MOVES = Movement()

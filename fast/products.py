@@ -33,13 +33,14 @@ def matmul(a: Array, b: Array, *, repeats: int = 1) -> Array:
     if columns < min(rows, tuning.SHORT_ROW) and work > tuning.FEW:  # every method runs along rows
         return matmul(b.mT, a.mT, repeats=repeats).mT
     side = isqrt(tuning.PANEL)
-    height, width = min(rows, side), min(columns, 2 * side)
+    height, width = min(rows, side), min(columns, 2 * side + 1)  # so no span has one column
     depth = tuning.PANEL // max(height, width)
     method: Method = _add_in_layers
     if jit.pays(work * repeats if columns >= tuning.SHORT_ROW else 0, tuning.JIT_PRODUCTS):
         method = jit.kernels().add_products
     # einsum cannot go on from a total, so it needs all of k at once: too much, if it is widened.
-    elif (a.itemsize >= 4 or inner <= 8 * depth) and einsum_keeps_order():
+    # With one column, k would be its inner loop, which keeps several partial sums.
+    elif columns > 1 and (a.itemsize >= 4 or inner <= 4 * depth) and einsum_keeps_order():
         method, depth = _add_by_einsum, inner
     if work <= tuning.BLOCK:
         return _block_product(method, a, b, depth)
@@ -64,10 +65,7 @@ def _block_product(method: Method, a: Array, b: Array, depth: int) -> Array:
 
 def _add_by_einsum(total: Array, left: Array, right: Array) -> None:
     """For a total that is still +0.0."""
-    if right.shape[2] == 1:  # k would be einsum's inner loop, which keeps several partial sums
-        _add_in_layers(total, left, right)
-    else:
-        total += _einsum(left, right)
+    total += _einsum(left, right)
 
 
 def _einsum(left: Array, right: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 OPS: dict[str, type[Op]] = {}
 
 
-class Value(ABC):
+# Not an ABC, whose `isinstance` would slow every op. mypy still checks the abstract methods.
+class Value:
     """A tensor, or anything that stands for one. Every op passes through `apply`."""
 
     __slots__ = ()

@@ -17,7 +17,7 @@ class Elementwise(Primitive):
         return shapes[0] if shapes.count(shapes[0]) == len(shapes) else reduce(broadcast, shapes)
 
     def align(self, operands: Sequence[V], shape: Shape) -> Sequence[V]:
-        return [stretch(operand, shape) for operand in operands]
+        return operands if self.arity == 1 else [stretch(operand, shape) for operand in operands]
 
 
 class Binary(Elementwise):

@@ -62,6 +62,25 @@ def test_max_pool(dtype, draw, agree):
 
 
 @each_format
+def test_avg_pool(dtype, draw, agree):
+    def call():
+        window = {"size": draw.integer(1, 4), "stride": draw.integer(1, 3)}
+        return partial(gl.avg_pool, **window), [image(draw, 2)]
+
+    agree_on_valid_calls(15, call, dtype, draw, agree)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3, 7, 30])
+def test_conv2d_in_bands_of_rows(stride, draw, agree):
+    for padding, dilation, height in ((0, 1, 1), (0, 1, 3), (1, 1, 3), (5, 2, 2)):
+        function = partial(gl.conv2d, stride=stride, padding=padding, dilation=dilation)
+        x = draw.dense((1, 1, 23, 3), gl.float32, "ordinary")
+        weight = draw.dense((2, 1, height, 2), gl.float32, "ordinary")
+        cotangent = draw.dense(function(x, weight).shape, gl.float32, "ordinary")
+        agree(both_ways(function), cotangent, x, weight)
+
+
+@each_format
 def test_conv2d(dtype, draw, agree):
     def call():
         weight = (draw.integer(1, 4), draw.integer(1, 2), draw.integer(1, 3), draw.integer(1, 3))
@@ -90,6 +109,7 @@ def test_steps_that_are_never_taken_may_be_huge(draw, agree):
 def network(x, weight):
     """Uses each operand several times, and one as both image and weight."""
     pooled = gl.max_pool(gl.conv2d(x, weight, padding=1), size=2, stride=1)
+    pooled = gl.avg_pool(pooled * pooled, size=2, stride=1)
     return gl.sum(pooled * pooled) + gl.sum(gl.conv2d(x, x, padding=1)) * gl.sum(x * gl.sum(weight))
 
 

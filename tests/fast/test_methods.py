@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
-from gradlaw.fast import tuning
+from gradlaw.fast import tuning, wide_functions
 from gradlaw.fast.arrays import bits_of, every_word
 from gradlaw.fast.blocks import blocks
 from gradlaw.spec.families import BINARY, UNARY
@@ -64,6 +64,12 @@ def test_sums_and_maxima(dtype, draw, agree):
         agree(partial(gl.sum_along, axis=axis), x)
         if x.shape[axis]:
             agree(lambda x, axis=axis: [gl.max_along(x, axis), winners(x, axis)], x)
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "ties", "specials", "any word"])
+def test_the_maximum_of_a_long_axis(kind, draw, agree):
+    for dtype in (gl.float32, gl.float8_e5m2):
+        agree(lambda x: [gl.max_along(x, 1), winners(x, 1)], draw.dense((4, 151, 2), dtype, kind))
 
 
 @each_format
@@ -125,6 +131,21 @@ def test_every_narrow_word_widens_exactly(dtype, monkeypatch):
     monkeypatch.setattr(tuning, "FEW", 2)
     x = gl.tensor(every_word(dtype))
     assert gl.cast(x, gl.float32).words == gl.cast(gl.tensor(x, on="reference"), gl.float32).words
+
+
+def test_the_quick_float64_exp_keeps_its_bound_and_doubts_little(draw, monkeypatch):
+    ranges = (1e-9, 1e-3, 1, 30, 708)
+    x = np.concatenate([draw.random.uniform(-top, top, 100_000) for top in ranges])
+    (wanted, _), scale, _ = wide_functions.exp(x)
+    assert wide_functions.quick_exp(x)[1].mean() < 0.01
+    monkeypatch.setattr(wide_functions, "_QUICK_ERROR", 7 * 2.0**-64)  # with nothing in hand
+    quick, doubtful = wide_functions.quick_exp(x)
+    assert np.array_equal(quick[~doubtful], np.ldexp(wanted, scale)[~doubtful])
+
+
+def test_float64_exp_where_it_leaves_the_normal_numbers(agree):
+    edges = [-745.2, -745.1, -720, -708.4, -708.39, -708, -0.0, 708, 709.78, 709.79, 1e300, np.nan]
+    agree(gl.exp, gl.tensor([edges, edges, edges, [-edge for edge in edges]]))
 
 
 def test_a_literal_zero_keeps_its_sign_whichever_came_first():

@@ -91,11 +91,11 @@ class Tensor(Value):
         data = self._kernels.constant(self._dtype, number)
         return type(self)(self._kernels, data, self._dtype, ())
 
-    def apply(self, op: Any, operands: Sequence[Any]) -> Any:
+    def apply(self, op: Op, operands: Sequence[Any]) -> Any:
         if op.keeps_signature and (data := _ready(op, operands, self)):
-            if isinstance(op, Composite):
-                return op.compose(*operands)
-            return Tensor(self._kernels, self._kernels.run(op, data), self._dtype, self._shape)
+            if isinstance(op, Primitive):
+                return Tensor(self._kernels, self._kernels.run(op, data), self._dtype, self._shape)
+            return cast("Composite", op).compose(*operands)
         tensors: Sequence[Tensor] = operands
         for operand in operands:
             if type(operand) is not Tensor or operand._kernels is not self._kernels:
@@ -108,7 +108,7 @@ class Tensor(Value):
         if isinstance(op, Primitive):
             result = _run(op, op.align(tensors, shape), dtype, shape)
         else:
-            result = _composite(op, tensors, dtype, shape)
+            result = _composite(cast("Composite", op), tensors, dtype, shape)
         if result._kernels.is_recording:
             result._kernels.applied(op, operands, tensors, result)
         return result
