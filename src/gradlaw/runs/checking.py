@@ -10,17 +10,23 @@ from gradlaw.backends.base import Greeting
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.checking.budgets import Budget
 from gradlaw.laws.checking.examiner import Examiner
-from gradlaw.laws.checking.planning import Job, Selection, plan, unlisted
+from gradlaw.laws.checking.planning import (
+    Job,
+    Selection,
+    formats_to_check,
+    ops_to_probe,
+    plan,
+    unlisted,
+)
 from gradlaw.laws.checking.results import Result
 from gradlaw.laws.checking.running import check_law
-from gradlaw.laws.checking.trial import LAYOUTS, Setting, Tally
+from gradlaw.laws.checking.trial import Setting, Tally
 from gradlaw.laws.judge.profile import EXACT, SPEC, Profile
 from gradlaw.laws.judge.verdicts import Aspect, Verdict
 from gradlaw.runs.probing import Findings, Progress, home_of, probe
 from gradlaw.runs.turns import Trouble, Turn, Turns
 from gradlaw.runs.workers import Bench, Workers
-from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.formats import Format, float32
+from gradlaw.spec.formats import Format
 
 
 @dataclass(frozen=True)
@@ -105,17 +111,10 @@ def _if_probed(result: Result, unprobed: frozenset[str]) -> Result:
     return _not_run(Job(result.law, result.op, result.dtype), Verdict.INCONCLUSIVE, reason)
 
 
-def _formats(greeting: Greeting, budget: Budget) -> Sequence[Format]:
-    """A quick check of a compiling backend has time for one format."""
-    if greeting.compiles and budget.name == "quick":
-        return [float32] if float32 in greeting.dtypes else greeting.dtypes[:1]
-    return greeting.dtypes
-
-
 def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome:
     """On Ctrl-C it returns what it has."""
     started, greeting = time.monotonic(), workers.greeting
-    jobs = plan(request.selection, _formats(greeting, request.budget), ours=workers.is_ours)
+    jobs = plan(request.selection, formats_to_check(greeting, request.budget), ours=workers.is_ours)
     outcome = Outcome(request, greeting, workers.is_ours, planned=len(jobs))
     groups: dict[tuple[str, Format], list[Job]] = {}
     for job in jobs:
@@ -148,8 +147,6 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
 
 
 def _probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
-    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUTS)}
-    if PROGRAM in ops:
-        ops |= request.selection.program_ops(workers.greeting)
+    ops = ops_to_probe(jobs, request.selection, workers.greeting)
     formats = list(dict.fromkeys(job.dtype for job in jobs))
     return probe(workers, ops, formats, progress, quick=request.budget.name == "quick")

@@ -6,9 +6,10 @@ import os
 import pickle
 import queue
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -24,6 +25,7 @@ T = TypeVar("T")
 _TASKS_FOR_EACH_THREAD = 2
 _POLL_SECONDS = 1.0
 _LONGEST_CONNECTING = 10.0
+_GRACE_SECONDS = 2.0
 _RETRIES = 2
 # The command line sets these for the processes that it starts.
 _TUNING = ("OPENBLAS_NUM_THREADS", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_")
@@ -98,8 +100,18 @@ class Cluster(Workers):
         seconds = min(self._patience, _LONGEST_CONNECTING)
         if not address.strip():
             raise BadRequest("--scheduler needs an address, such as tcp://HOST:8786")
+        client: Future[Any] = Future()
+
+        def connect() -> None:
+            try:
+                client.set_result(self._dask.Client(address, timeout=seconds, set_as_default=False))
+            except Exception as error:
+                client.set_exception(error)
+
+        # Dask's own timeout does not cover a peer that accepts, and then says nothing.
+        threading.Thread(target=connect, daemon=True).start()
         try:
-            return self._dask.Client(address, timeout=seconds, set_as_default=False)
+            return client.result(seconds + _GRACE_SECONDS)
         except OSError:
             cause = f"it did not answer within {seconds:g} s; is `dask scheduler` running there?"
         except Exception as error:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.judge.comparing import is_nan
+from gradlaw.laws.judge.comparing import is_nan, words_apart
 from gradlaw.spec.conventions import ULP_LADDER
 from gradlaw.spec.formats import Format, float64
 from gradlaw.sweeps.inputs import Inputs
@@ -78,8 +78,7 @@ def classified(
         want == dtype.overflow,
         have == dtype.overflow,
     ]
-    apart = np.maximum(want, have) - np.minimum(want, have)
-    ulps = np.where((expected ^ actual) < dtype.sign_bit, apart, want + have)
+    ulps = words_apart(expected, actual, dtype)
     if ulps.max() <= _WIDEST:
         kinds = ulps.astype(np.intp)
     else:
