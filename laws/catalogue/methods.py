@@ -41,6 +41,7 @@ _CALLS: dict[str, list[Call]] = {
         for shapes in (((2, 4, 3), (2, 3, 7)), ((4, 9), (9, 2)), ((1, 35), (35, 1)))
     ],
     "conv2d": [call("conv2d", (2, 2, 3, 4), (2, 2, 2, 3), stride=2, padding=1, dilation=2)],
+    "avg_pool": [call("avg_pool", (2, 2, 5, 4), size=size, stride=2) for size in (2, 3)],
     "max_pool": [
         call("max_pool", (2, 2, 5, 4), size=2, stride=2),
         call("max_pool", (1, 2, 4, 5), size=3, stride=1, padding=1),
