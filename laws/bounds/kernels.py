@@ -132,7 +132,11 @@ class Enclosing(Kernels[Enclosure]):
     def div(self, a: Enclosure, b: Enclosure) -> Enclosure:
         if self.reciprocal:
             inverse = intervals.div(Enclosure.point(self.reciprocal, 1.0), b)
-            return self.rounded(intervals.mul(a, self.flushed(inverse.in_format())))
+            product = intervals.mul(a, self.flushed(inverse.in_format()))
+            # A product with a wide reciprocal is rounded in that format first.
+            in_two_steps = replace(product, dtype=self.reciprocal).in_format()
+            is_wide = self.reciprocal is not product.dtype
+            return self.rounded(hull(product, in_two_steps) if is_wide else product)
         result = intervals.div(a, b)
         if result.free:
             result = intervals.not_underflowed(result, ~a.has_zero & ~b.has_infinity)

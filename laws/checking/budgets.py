@@ -25,6 +25,16 @@ class Budget:
     shrinks: int = 300
     """Cases for shrinking one failure."""
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether most laws get no drawn example, as in a quick check of a lesser format."""
+        return self.examples < 1
+
+    @property
+    def is_one_shape(self) -> bool:
+        """Whether a backend that compiles gets each op's standard call alone."""
+        return self.shapes == 0
+
     def fitted(self, backend: Backend, dtype: Format) -> "Budget":
         if backend.is_ours:  # `reference` takes part in every case, at microseconds an element
             ours = replace(self, **_OURS[self.name])

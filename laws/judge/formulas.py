@@ -167,11 +167,12 @@ def kernel_bounds(program: Program, reading: Profile, accumulator: str) -> dict[
         values = _Formula(program, reading, narrow=False, wide=True).forward()
     inputs = list(map(Enclosure.of_words, program.inputs.values()))
     has_infinity = any(x.has_infinity.any() for x in inputs)
+    reaches_infinity = values[program.outputs[0]].has_infinity.any()
     bounds = {}
     for name in program.outputs:
         x = replace(gradients.get(name) or values[name], dtype=program.signatures[name].dtype)
         words = stepwise.kernels.flushed(x.monotone(np.asarray)).in_format().either_zero()
         # Formulas that agree on every number part ways over which limits are NaN.
-        is_open = has_infinity or name in gradients
-        bounds[name] = words.doubting((words.nan | words.has_infinity) & is_open)
+        is_limit = (words.nan | words.has_infinity) & (has_infinity or name in gradients)
+        bounds[name] = words.doubting(is_limit | (name in gradients and reaches_infinity))
     return bounds

@@ -32,6 +32,7 @@ def derivative_orders(program: Program) -> dict[str, int]:
 class Walk:
     def __init__(self, program: Program, shown: Mapping[str, Words], profile: Profile) -> None:
         self.program, self.shown, self.profile = program.resolved(), shown, profile
+        self.words = {**program.inputs, **shown}
         self.signatures, self.orders = program.signatures, derivative_orders(program)
         self.kernels = backward_kernels(profile, max(self.orders.values()))
         inputs = {
@@ -59,7 +60,7 @@ class Walk:
         values = [_plain(enclosure_of(x)) if isinstance(x, Tensor) else x for x in operands]
         allowed = model.enclose(values)
         if step.op == "pow":  # IEEE 754 owes 1 for pow(NaN, 0) and pow(1, NaN) only if it is quiet
-            for words in filter(None, map({**self.program.inputs, **self.shown}.get, step.names)):
+            for words in filter(None, map(self.words.get, step.names)):
                 allowed = replace(allowed, nan=allowed.nan | _is_signalling(words))
         carried = self.observed(step, allowed)
         kept = self.profile.value("intermediates", PROGRAM, signature.dtype)

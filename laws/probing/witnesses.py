@@ -153,6 +153,8 @@ class Witnesses:
 
     def zero_sum(self) -> Iterator[Program]:
         yield from self.cases(self.varied, _all_negative_zero, p.counting)
+        if self.op in ("sum_to_size", "reduce_to"):  # a compiler may drop a sum of one term
+            yield from self.cases([call(self.op, (1, 3), shape=(3,))], _all_negative_zero)
         if self.op in MEANS:
             yield from self.cases(self.standard, _underflowing_mean)
 

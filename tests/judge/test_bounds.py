@@ -12,12 +12,13 @@ from gradlaw.laws.generators.calls import call, draw_call
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.judging import judge
-from gradlaw.laws.judge.profile import SPEC
+from gradlaw.laws.judge.profile import SPEC, Scope
 from gradlaw.laws.judge.stepwise import Walk
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.formats import FORMATS, float16
+from gradlaw.spec.program import Program, Step
 
 
 @pytest.mark.parametrize("op", FORWARD_OPS)
@@ -77,3 +78,13 @@ def test_a_common_offset_does_not_loosen_log_softmax():
 def test_outside_the_stated_range_a_miss_is_inconclusive_and_not_a_pass():
     program = program_of(call("div", (9,), (9,)), palettes.huge, palettes.ordinary)
     assert verdict_on(program, lambda d: d + np.float32(1), "d2") is Verdict.INCONCLUSIVE
+
+
+def test_a_product_with_a_wide_reciprocal_may_round_twice():
+    x = np.arange(0x7C00, dtype=np.uint16).view(np.float16)
+    program = Program({"x": to_words(x)}, (Step("y", "div", ("x", 82.0)),), ("y",))
+    y = (x.astype(np.float32) * (np.float32(1) / 82)).astype(np.float16)
+    profile = SPEC.changed({Scope("literal_divisor", "div", float16): "wide-reciprocal"})
+    assert judge(
+        program, Outputs({"y": to_words(y)}), answer(program, FAST), profile
+    ).verdict.passes

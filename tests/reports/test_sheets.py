@@ -56,7 +56,9 @@ def test_junit_counts_and_explains_each_failure(folder):
     assert "-0.0" in failures["gradlaw.neg"] and SHOWN in failures["gradlaw.abs"]
     assert int(suite.get("failures")) == len(failures)
     assert int(suite.get("tests")) == len(suite.findall("testcase"))
-    assert int(suite.get("skipped")) == len(suite.findall("testcase/skipped")) > 0
+    unsupported = [x for x in suite if x.get("classname") == "gradlaw.add"]
+    assert all(case.find("skipped") is not None for case in unsupported)
+    assert int(suite.get("skipped")) == len(suite.findall("testcase/skipped"))
 
 
 def test_markdown_renders_a_table_and_no_markup_of_the_backends(folder):

@@ -90,7 +90,8 @@ def _ignores_strides(x):
 @pytest.mark.parametrize(
     ("kernel", "said"),
     [
-        (_ignores_strides, "passes when the operands are contiguous"),
+        (_ignores_strides, "cause +strides"),
+        (custom(torch.exp, lambda g, y, x: g * y * (0 not in g.stride())), "cause +strides"),
         (lambda x: torch.exp(x).double(), "format or shape"),
         (lambda x: torch.exp(x).detach(), "gradients=False"),
         (lambda x: (torch.exp(x), x), "one tensor"),
@@ -102,6 +103,13 @@ def _ignores_strides(x):
 def test_other_ways_to_be_wrong(kernel, said):
     with pytest.raises(AssertionError, match=said):
         check_function(kernel, like=gl.exp, budget="quick")
+
+
+def test_a_miss_where_the_bounds_are_in_doubt_is_no_pass():
+    """A cotangent of 1e-3 lies outside the range in which float16's formulas are known to agree."""
+    wrong = custom(lambda x: torch.exp(x) / 1000, lambda g, y, x: 2 * g * y)
+    with pytest.raises(AssertionError, match="inconclusive"):
+        check_function(wrong, like=lambda x: gl.exp(x) / 1000, dtypes="float16", budget="quick")
 
 
 def test_where_nothing_is_bounded_nothing_passes():

@@ -30,7 +30,7 @@ def run(tmp_path):
     def run(source, *options, settings=SETTINGS):
         (tmp_path / "test_it.py").write_text(source)
         (tmp_path / "pyproject.toml").write_text(settings)
-        command = [sys.executable, "-B", "-m", "pytest", "-q", "-rA", *options]
+        command = [sys.executable, "-B", "-m", "pytest", "-q", "-rA", "--assert=plain", *options]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
     return run
@@ -44,7 +44,7 @@ def test_one_line_gives_a_test_for_each_law_op_and_format(run):
         and "PASSED test_it.py::test_laws[op.value-abs-float16]" in said
     )
     assert "expected  -0.0  (0x80000000)" in said
-    assert "1 failed, 3 deselected" in run(source, "--lf", "-k", "float16")
+    assert "\n1 failed, 1 deselected" in run(source, "--lf", "-k", "float16")
 
 
 def test_an_accepted_violation_is_flagged_once_it_is_fixed(run):

@@ -115,7 +115,9 @@ def _add(
     kinds, exact = _kinds(old, new), exact_values(program, name, positions)
     is_number = kinds[Kind.NUMBER] & np.isfinite(exact.high)
     # A zero's sign and a NaN have no distance, so there the spec's word is what is exact.
-    by_word = (after == owed).astype(int) - (before == owed)
+    # That is, unless the spec's own order of summation overflows.
+    is_owed = ~np.isnan(_values(dtype, owed)) | np.isnan(exact.high)
+    by_word = ((after == owed).astype(int) - (before == owed)) * is_owed
     by_distance = np.sign(exact.distance(old) - exact.distance(new))
     headings = np.where(kinds[Kind.NUMBER], np.where(is_number, by_distance, 0), by_word)
     movement.toward += int((headings > 0).sum())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gradlaw.laws.judge.comparing import ULP_BANDS
 from gradlaw.laws.probing.ulps import SURVEY_BINADES, Survey
+from gradlaw.spec.conventions import SPEC_ULPS
 
 WIDTH, HEIGHT = 300, 70
 
@@ -42,7 +43,12 @@ def _height(value: int, most: int) -> float:
 def plot_of(survey: Survey) -> Plot:
     worst, step = max(survey.worst_by_binade), WIDTH / len(survey.worst_by_binade)
     by_input = [
-        Bar(round(at * step, 2), round(step, 2), _height(n, worst), f"at {_binade(at)}: {n:,} ULP")
+        Bar(
+            round(at * step, 2),
+            round(step, 2),
+            _height(n, max(worst, SPEC_ULPS)),
+            f"at {_binade(at)}: {n:,} ULP",
+        )
         for at, n in enumerate(survey.worst_by_binade)
         if n
     ]

@@ -22,7 +22,7 @@ Range = tuple[float, float]
 
 _SMALL = (2, 3, 4, 5, 7, 1)
 _LENGTHS = {
-    "quick": (17, 129),
+    "quick": (1, 17, 129),
     "standard": (1, 8, 16, 17, 31, 33, 64, 65, 128, 129, 257, 1025, 4097),
     "deep": tuple(2**k + step for k in range(1, 15) for step in (-1, 0, 1)),
 }
@@ -47,12 +47,16 @@ def _sparse(dice: p.Dice) -> Array:
     return np.where(is_kept, p.ordinary(dice), dice.words([0]))
 
 
+def _ones(dice: p.Dice) -> Array:
+    return dice.words(np.ones(dice.size))
+
+
 def _masked(dice: p.Dice) -> Array:
     return np.where(dice.roll(4, byte=7) == 0, dice.words([-np.inf]), p.ordinary(dice))
 
 
 _PALETTES: tuple[p.Palette, ...] = (
-    *(p.ordinary, p.positive, p.integers, p.ordinary, p.negative, p.ties, p.zeros),
+    *(p.ordinary, p.positive, p.integers, p.negative, p.ties, p.zeros),
     *(partial(_scaled, exponent) for exponent in (-3, -7, -10, 3, 5)),
     *(_one_large, p.offset, p.spread, p.one_nan, p.one_infinity, _masked),
 )
@@ -110,10 +114,12 @@ class Operands:
         for turn in range(_ROUNDS[budget] * count):
             for index, palette in enumerate(_PALETTES):
                 drawn = {name: source.choice(_SMALL) for name in self.names}
-                is_usual = few_shapes or index == 0
                 cotangent = _COTANGENTS[(index + turn) % len(_COTANGENTS)]
-                extents = usual if is_usual else drawn
-                yield Draw(extents, palette, turn % count, index == 3, cotangent)
+                extents = usual if few_shapes or turn == 0 else drawn
+                yield Draw(extents, palette, turn % count, cotangent=cotangent)
+        yield from (
+            Draw(usual, p.ordinary, 0, True, cotangent) for cotangent in (p.ordinary, _ones)
+        )
         others = cycle(_AT_ANY_LENGTH)
         for length in _LENGTHS["quick" if few_shapes and budget == "standard" else budget]:
             for name in self.names:

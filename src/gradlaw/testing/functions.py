@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradlaw.engine.importing import as_format
+from gradlaw.fast.arrays import as_float64, to_array
 from gradlaw.files.text import printable
 from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.checking.budgets import BUDGETS
@@ -32,6 +33,7 @@ from gradlaw.testing.libraries import kernel_of
 
 _LARGEST_VALUE = 2**17
 """A long extent that makes any value larger is passed over."""
+_MOST_INCONCLUSIVE = 1 / 8
 _ACCUMULATORS = CONVENTIONS["accumulator"].values
 
 
@@ -44,13 +46,31 @@ class _Tally:
     widths: dict[str, list[float]] = field(default_factory=dict)
     """For each output and ordinary case: the median reach of its bounds, relative to the value."""
 
+    on_ordinary_values: Counter[Verdict] = field(default_factory=Counter)
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why too little was judged for a pass."""
+        if unbounded := [name for name, widths in self.widths.items() if not widths]:
+            return f"no bound is known for {', '.join(unbounded)} on any ordinary input"
+        missed, cases = (
+            self.on_ordinary_values[Verdict.INCONCLUSIVE],
+            self.on_ordinary_values.total(),
+        )
+        if missed > _MOST_INCONCLUSIVE * cases:
+            return f"{missed} of {cases} ordinary cases miss bounds that are in doubt there"
+        return None
+
     @np.errstate(all="ignore")
-    def note(self, bounds: Iterable[Enclosure], labels: Sequence[str]) -> None:
+    def note(self, verdict: Verdict, bounds: Iterable[Enclosure], labels: Sequence[str]) -> None:
+        """Of a case on ordinary values."""
+        self.on_ordinary_values[verdict] += 1
         for label, x in zip(labels, bounds, strict=True):
             is_bound = np.isfinite(x.low) & np.isfinite(x.high) & ~x.doubt
             widths = self.widths.setdefault(label, [])
             width = np.where(x.spans, (x.high - x.low) / np.abs(x.high + x.low), 0)
-            widths += [float(np.median(width[is_bound]))] if is_bound.any() else []
+            telling = is_bound & x.spans if x.spans.any() else is_bound
+            widths += [float(np.median(width[telling]))] if telling.any() else []
 
     def __str__(self) -> str:
         roundoff = scale(self.dtype).roundoff
@@ -187,11 +207,13 @@ def _check_format(
         if hearing.reply:
             heard.append(hearing)
         if hearing.reply and draw.palette in palettes.ORDINARY_PALETTES:
-            tally.note(examiner.bounds.values(), ["value", *program.outputs[1:]])
-    if unbounded := [name for name, x in tally.widths.items() if not x]:
+            tally.note(
+                hearing.judgement.verdict, examiner.bounds.values(), ["value", *program.outputs[1:]]
+            )
+    if tally.shortfall:
         raise AssertionError(
-            f"inconclusive  {title}, {dtype}: no bound is known for {', '.join(unbounded)} on any"
-            " ordinary input; within= keeps the operands inside the formula's domain"
+            f"inconclusive  {title}, {dtype}: {tally.shortfall}. A format with more range, or"
+            " within= for the formula's domain, may settle it."
         )
     return tally
 
@@ -222,7 +244,13 @@ def _failure(hearing: Hearing, examiner: KernelExaminer, title: str, seed: int) 
     lines = [f"{hearing.judgement.verdict}  {title}, {dtype}{direction}, seed {seed}"]
     lines += case_lines(shown) + fault_lines(fault)
     if examiner.strided and not replace(examiner, strided=False).hear(program).judgement.fault:
-        lines.append(row("cause", "strides: it passes when the operands are contiguous"))
+        lines.append(
+            row("cause", "strides: it passes when the operands and the cotangent are contiguous")
+        )
+    if not all(np.isfinite(as_float64(to_array(x))).all() for x in examiner.operands_of(program)):
+        lines.append(
+            "  If it need not take NaN and infinities, within=(low, high) leaves them out."
+        )
     for looser in _ACCUMULATORS[_ACCUMULATORS.index(examiner.accumulator) + 1 :]:
         if (
             hearing.reply

@@ -60,6 +60,8 @@ class Kernel:
         """`wanted` are the operands whose gradients are asked for."""
         xs = [self.array(x, transposed=strided) for x in operands]
         g = self.array(cotangent, transposed=strided)
+        if strided and self.library == "torch" and len(set(cotangent.unpack())) == 1:
+            g = g.reshape(-1)[0].clone().expand(g.shape)  # as the gradient of a sum arrives
         with np.errstate(all="ignore"):
             if self.backward or not wanted:
                 y = _tensor(self.function(*xs))
