@@ -23,6 +23,7 @@ from functools import partial
 from importlib.metadata import version
 from math import prod
 from pathlib import Path
+from timeit import Timer
 
 import numpy as np
 from speed_cases import CASES, normal
@@ -111,14 +112,17 @@ def overhead_rows(wanted):
         "cast(x, dtype=float16)": lambda: gl.cast(x, dtype=gl.float16),
         "exp(x) in float64": lambda: gl.exp(wide),
     }
+    a, b = (gl.tensor(normal(2048, seed=seed), on="reference") for seed in (0, 1))
+    cases = {}  # by name: a function, how many ops or elements it times, and the target
     for name, call in small.items():
-        if wanted(name := f"{name}, 8 elements"):
-            (best,) = best_times([lambda call=call: [call() for _ in range(100)]], seconds=1)
-            yield name, judged(best / 100 * 1e6, None if "float64" in name else 10, " µs")
-    a, b = (gl.tensor(normal(4096, seed=seed), on="reference") for seed in (0, 1))
+        target = None if "float64" in name else 10
+        cases[f"{name}, 8 elements"] = partial(Timer(call).timeit, 100), 100, target
     for op in (gl.add, gl.mul):
-        if wanted(name := f"`reference` {op.__name__}, for each element"):
-            yield name, judged(best_times([partial(op, a, b)], 0.7)[0] / 4096 * 1e6, 2, " µs")
+        cases[f"`reference` {op.__name__}, for each element"] = partial(op, a, b), 2048, 2
+    cases = {name: case for name, case in cases.items() if wanted(name)}
+    times = best_times([call for call, _, _ in cases.values()], seconds=len(cases))
+    for (name, (_, count, target)), best in zip(cases.items(), times, strict=True):
+        yield name, judged(best / count * 1e6, target, " µs")
     if wanted(name := "`gradlaw --help`"):
         command = [sys.executable, "-m", "gradlaw", "--help"]
         ask = partial(subprocess.run, command, capture_output=True, check=True)
@@ -186,6 +190,7 @@ def main():
     options = parser.parse_args()
     if options.write and (options.words or options.quick):
         parser.error("--write needs every case")
+    np.seterr(divide="ignore")  # the largest `log` meets a zero
     lines = []
     for line in report(lambda name: any(w in name for w in options.words or [""]), options.quick):
         print(line, flush=True)

@@ -57,8 +57,8 @@ class Op:
     arity: ClassVar[int | None] = 1
     """The number of operands, or None for one or more."""
     takes_literal: ClassVar[bool] = False
-    keeps_signature: ClassVar[bool] = False
-    """Whether operands of one format and one shape always give a result of the same."""
+    keeps_shape: ClassVar[bool] = False
+    """Whether operands of one format and one shape are never refused, and give that shape."""
     internal: ClassVar[bool] = False
     """Used by rules and composites. A recorded program can hold it, but no backend is sent it."""
 

@@ -50,8 +50,6 @@ class Neg(Elementwise):
 class Cast(Elementwise):
     """Rounds once to another format."""
 
-    keeps_signature = False
-
     dtype: Format
 
     def result_format(self, *formats: Format) -> Format:

@@ -11,7 +11,7 @@ from gradlaw.spec.shapes import Shape, broadcast
 class Elementwise(Primitive):
     """Each element of the result comes from the operands' elements at the same index."""
 
-    keeps_signature = True
+    keeps_shape = True
 
     def result_shape(self, *shapes: Shape) -> Shape:
         return shapes[0] if shapes.count(shapes[0]) == len(shapes) else reduce(broadcast, shapes)

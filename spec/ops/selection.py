@@ -51,7 +51,7 @@ class Minimum(Binary):
 class Relu(Composite):
     """maximum(0, x). The zero wins a tie, so the gradient at zero is +0.0."""
 
-    keeps_signature = True
+    keeps_shape = True
 
     def result_shape(self, *shapes: Shape) -> Shape:
         return shapes[0]

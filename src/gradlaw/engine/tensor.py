@@ -92,9 +92,10 @@ class Tensor(Value):
         return type(self)(self._kernels, data, self._dtype, ())
 
     def apply(self, op: Op, operands: Sequence[Any]) -> Any:
-        if op.keeps_signature and (data := _ready(op, operands, self)):
+        if op.keeps_shape and (data := _ready(op, operands, self)):
             if isinstance(op, Primitive):
-                return Tensor(self._kernels, self._kernels.run(op, data), self._dtype, self._shape)
+                dtype = op.result_format(self._dtype)
+                return Tensor(self._kernels, self._kernels.run(op, data), dtype, self._shape)
             return cast("Composite", op).compose(*operands)
         tensors: Sequence[Tensor] = operands
         for operand in operands:
