@@ -1,9 +1,11 @@
 """`sweep` and `check` on a real Dask cluster, whose workers die or are not fit for the work."""
 
 import json
+import os
 import socket
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -102,16 +104,21 @@ def test_a_worker_with_no_gradlaw_or_another_is_named(cluster, tmp_path, monkeyp
     (tmp_path / "shadow").mkdir()
     shadow = tmp_path / "shadow" / "gradlaw.py"
     shadow.write_text("import os\nos.remove(__file__)\nraise ImportError('absent')")
-    (worker,) = cluster.add_workers({"PYTHONPATH": str(shadow.parent)})
+    path = [str(shadow.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    (worker,) = cluster.add_workers({"PYTHONPATH": os.pathsep.join(path)})
     try:
         absent, _ = sweep_command(*SMALL, "--scheduler", cluster.address)
         unstarted, _ = sweep_command(*SMALL, "--scheduler", cluster.address, "--backend", "nump")
         monkeypatch.setattr("gradlaw.runs.cluster.release", lambda: "0.0.1")
         another, _ = sweep_command(*SMALL, "--scheduler", cluster.address)
+        python_2 = SimpleNamespace(version_info=SimpleNamespace(major=2, minor=7))
+        monkeypatch.setattr("gradlaw.runs.cluster.sys", python_2)
+        older, _ = sweep_command(*SMALL, "--scheduler", cluster.address)
     finally:
         worker.kill()
         worker.wait()
-    assert (absent.returncode, unstarted.returncode, another.returncode) == (2, 2, 2)
+    assert {done.returncode for done in (absent, unstarted, another, older)} == {2}
+    assert "but this is 2.7" in older.stderr
     assert "worker tcp://127.0.0.1:" in absent.stderr and "has no gradlaw" in absent.stderr
     assert "did you mean 'numpy'?" in unstarted.stderr
     assert "but this is 0.0.1" in another.stderr

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from gradlaw.backends.adapter import Adapter
 from gradlaw.backends.spooling import Spooled, new_spool
 from gradlaw.backends.wire import PROTOCOL
 from gradlaw.files.tensors import read_tensor
 from gradlaw.spec.errors import BadCase
 from gradlaw.spec.formats import FORMATS, float16
-from gradlaw.spec.program import tensor_json
+from gradlaw.spec.program import Program, tensor_json
 from gradlaw.spec.words import Words
 
 
@@ -46,3 +47,12 @@ def test_several_tensors_share_the_spool_and_the_next_message_reuses_it():
     assert [x.get("spooled") for x in message["outputs"].values()] == [0, None, 10000]
     assert {name: wire.read(x)[0] for name, x in message["outputs"].items()} == values
     assert wire.outputs(values) == message
+
+
+@pytest.mark.parametrize("dtype", FORMATS.values())
+def test_a_library_gets_its_own_copy_at_an_aligned_address(dtype):
+    given = []
+    backend = Adapter("mine", dtypes=[dtype], ops={}, from_numpy=lambda x: given.append(x) or x)
+    inputs = {str(shape): random_words(dtype, *shape) for shape in [(), (1,), (3, 5), (2000,)]}
+    assert backend.answer(Program(inputs, (), tuple(inputs))).values == inputs
+    assert [(x.ctypes.data % 64, x.flags.writeable) for x in given] == [(0, True)] * 4

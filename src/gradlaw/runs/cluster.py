@@ -4,8 +4,10 @@ import contextlib
 import logging
 import os
 import pickle
+import platform
 import queue
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -55,11 +57,13 @@ class Cluster(Workers):
         }
         self._running: dict[Any, int] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._is_greeted = False
+        self._is_greeted = self._may_have_processes = False
         self._client = self._connected(address)
         try:
             with self._clear_errors():
-                for worker in self._count_threads():
+                workers = self._count_threads()
+                self._require_our_python()
+                for worker in workers:
                     self._submit(0, _greet, workers=[worker], allow_other_workers=True)
                 while self._running:
                     self._next_finished()
@@ -86,13 +90,9 @@ class Cluster(Workers):
         with contextlib.suppress(Exception):
             for future in self._running:
                 future.release()
-            self._client.run(
-                _remote(),
-                "end_session",
-                self._session,
-                on_error="ignore",
-                callback_timeout=min(self._patience, _LONGEST_CONNECTING),
-            )
+            if self._may_have_processes:
+                seconds = min(self._patience, _LONGEST_CONNECTING)
+                self._everywhere(seconds, _remote(), "end_session", self._session)
         with contextlib.suppress(Exception):
             self._client.close(timeout=_POLL_SECONDS)
 
@@ -132,12 +132,24 @@ class Cluster(Workers):
         self._counted_at = time.monotonic()
         return list(threads)
 
+    def _everywhere(self, seconds: float, *call: Any) -> dict[str, Any]:
+        return dict(self._client.run(*call, on_error="ignore", callback_timeout=seconds))
+
+    def _require_our_python(self) -> None:
+        """Code that is sent to another version of Python can crash it."""
+        ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+        for worker, theirs in self._everywhere(self._patience, platform.python_version).items():
+            if not theirs.startswith(f"{ours}."):
+                raise BadRequest(
+                    f"the Dask worker {worker} has Python {theirs}, but this is {ours}"
+                )
+
     def _submit(self, index: int, run: Callable[[Bench], Iterator[Any]], **placing: Any) -> None:
         task = pickle.dumps(partial(_all_at_once, run))
         future = self._client.submit(
             _remote(), "perform", self._session, task, pure=False, retries=_RETRIES, **placing
         )
-        self._running[future] = index
+        self._running[future], self._may_have_processes = index, True
         future.add_done_callback(self._finished.put)
 
     def _next_finished(self) -> tuple[int, list[Any]]:
@@ -169,7 +181,8 @@ class Cluster(Workers):
         try:
             yield
         except (self._dask.KilledWorker, ChildProcessError):
-            raise BadRequest("one task killed several workers; did their memory run out?") from None
+            cause = "a task died each time it was tried; the Dask workers' logs may say why"
+            raise BadRequest(cause) from None
         except (OSError, CancelledError, self._dask.client.ClosedClientError):
             raise BadRequest(f"{self._scheduler} no longer answers") from None
 

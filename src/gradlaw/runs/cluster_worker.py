@@ -11,6 +11,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections import deque
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ _PARTING_SECONDS = 5.0
 
 _lock = threading.Lock()
 _processes: dict[str, list["_Process"]] = {}
+_ended: deque[str] = deque(maxlen=64)
+"""Dask may still start a queued task after its session has ended."""
 
 
 def release() -> str:
@@ -64,7 +67,8 @@ class _Process:
 
 def perform(session: dict[str, Any], task: bytes) -> bytes | str:
     """The task's one result, or its error, pickled. A string says why this worker will not do."""
-    name = session["name"]
+    if (name := session["name"]) in _ended:
+        return "has ended this run"
     process = _claimed(name)
     if is_new := process is None:
         if (installed := release()) != session["release"]:
@@ -127,6 +131,7 @@ def _retire(name: str, process: _Process, only_if_idle: bool = False) -> None:
 
 def end_session(session: dict[str, Any]) -> None:
     with _lock:
+        _ended.append(session["name"])
         processes = _processes.pop(session["name"], [])
     for process in processes:
         if process.idle:

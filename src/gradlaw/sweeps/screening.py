@@ -17,7 +17,7 @@ MARGIN = 2.0**-44
 """The relative error allowed for. Each series is cut off below 2^-55, and its roundings add less
 than 2^-48, because no subtraction of rounded terms cancels more than two bits."""
 
-_CHUNK = 2**13
+_CHUNK = 2**14
 # Past this, exp is 0.0 or infinite in float32, tanh is ±1.0, and sigmoid is 0.0 or 1.0.
 _SATURATED = 120.0
 

@@ -87,7 +87,7 @@ def _worst(sweep: Sweep) -> list[str]:
         return [f"worst error: {worst.ulps:,} ULP", *_example_lines(sweep.inputs, worst)]
     special = sweep.tally.count(BARS[0].name) < sweep.tally.swept
     return (
-        ["worst error: 0 ULP" + ", special differences apart" * special]
+        ["worst error: 0 ULP" + ", apart from the special differences" * special]
         if sweep.tally.swept
         else []
     )
