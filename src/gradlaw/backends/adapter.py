@@ -19,6 +19,8 @@ from gradlaw.spec.program import Program, Step
 Kernel = Callable[..., Any]
 Values = dict[str, Any]
 
+_ALIGNMENT = 64
+
 
 def _unchanged(value: Any) -> Any:
     return value
@@ -70,7 +72,7 @@ class Adapter(Backend):
         try:
             with np.errstate(all="ignore"):
                 inputs = {
-                    name: track(self._from_numpy(to_array(words).copy()))
+                    name: track(self._from_numpy(_aligned_copy(to_array(words))))
                     for name, words in program.inputs.items()
                 }
                 values = self._evaluate(program, inputs)
@@ -123,6 +125,14 @@ def structure(program: Program) -> str:
     """Everything about a program but its inputs' words: the key for a compiled version of it."""
     shapes = [(name, x.dtype, x.shape) for name, x in program.inputs.items()]
     return repr((shapes, program.steps, program.outputs))
+
+
+def _aligned_copy(x: Array) -> Array:
+    """A SIMD kernel may choose its path by the address, which numpy's own copy leaves to chance."""
+    memory = np.empty(x.nbytes + _ALIGNMENT, np.uint8)
+    aligned = np.ndarray(x.shape, x.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    aligned[...] = x
+    return aligned
 
 
 def _checked(ops: Mapping[str, Kernel]) -> dict[str, Kernel]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -16,7 +17,7 @@ from gradlaw.backends.spelling import (
     pad_widths,
 )
 from gradlaw.engine.importing import array_words
-from gradlaw.fast.arrays import Array, to_array
+from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.program import Program, Step
@@ -27,6 +28,10 @@ _NOT_OFFERED = re.compile(
     r"not implemented for|Promotion for Float8|pad should be at most half"
     r"|cannot be converted to type .* without overflow|does not currently support double backward"
 )
+_CROSSINGS = {
+    numpy_type: (np.dtype(f"i{numpy_type.itemsize}"), getattr(torch, dtype.name))
+    for dtype, numpy_type in NUMPY_TYPES.items()
+}
 
 
 def _index(x: Any, indices: Any) -> Any:
@@ -103,11 +108,12 @@ class TorchAdapter(Adapter):
     def __init__(self, name: str, device: str, *, compiles: bool = False) -> None:
         def from_numpy(array: Array) -> Any:
             # torch takes no bfloat16 or float8 from numpy, so the words cross as integers.
-            words = torch.from_numpy(array.view(f"i{array.itemsize}"))
-            return words.view(getattr(torch, array.dtype.name)).to(device)
+            integers, floats = _CROSSINGS[array.dtype]
+            return torch.from_numpy(array.view(integers)).view(floats).to(place)
 
         try:
-            torch.zeros(1, device=device).cpu()
+            place = torch.device(device)
+            torch.zeros(1, device=place).cpu()
         except Exception as error:
             raise BadRequest(f"torch cannot use the device {device!r}: {error}") from None
         super().__init__(
