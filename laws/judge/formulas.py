@@ -1,4 +1,4 @@
-"""What a fused kernel may give, from its formula alone (clause `bound.kernel`).
+"""What a fused kernel may give, from its formula alone (spec/bounds.md).
 
 The kernel shows no intermediate, so enclosures are carried through the whole formula, forward and
 backward, with an allowance at each op for the other ways in which it could be written.

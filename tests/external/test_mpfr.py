@@ -1,5 +1,6 @@
 """Both implementations give MPFR's correctly rounded result."""
 
+import os
 from itertools import product
 from pathlib import Path
 
@@ -16,7 +17,7 @@ TYPES = [mpfr.numpy_type(name) for name in FORMATS]
 WIDE = [dtype for dtype in TYPES if dtype.itemsize >= 4]
 NARROW = [dtype for dtype in TYPES if dtype.itemsize <= 2]
 BYTES = [dtype for dtype in TYPES if dtype.itemsize == 1]
-HARD_LOG = Path(__file__).parents[3] / "shared" / "data" / "hard-log.txt"
+HARD_LOG = Path(os.environ.get("HARD_LOG", Path(__file__).parents[3] / "shared/data/hard-log.txt"))
 # The float32 inputs whose logarithm, rounded to float64, is exactly a midpoint.
 DOUBLE_ROUNDING_LOGS = [
     "0x1.827a74p-7", "0x1.2f1fd6p+3", "0x1.bacb4ap+25", "0x1.b121a6p+76", "0x1.6351d8p+95",

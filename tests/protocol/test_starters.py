@@ -57,7 +57,7 @@ def test_init_explains_a_bad_request():
 def test_the_guide_catches_and_fixes_a_bug():
     """Runs the guide's shell blocks, makes its edits, and finds the output that it quotes."""
     require("rust")
-    guide = GUIDE.read_text().split("\n## ")[1]
+    guide = GUIDE.read_text().partition("\n## From nothing")[2].partition("\n## ")[0]
     statuses, folder, output = [], Path(), ""
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", guide, re.DOTALL):
         if kind == "sh":

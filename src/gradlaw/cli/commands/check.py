@@ -16,7 +16,7 @@ def check(
     dtype: options.Dtypes = None,
     law: options.Laws = None,
     budget: Annotated[
-        str, typer.Option(metavar="quick|standard|deep", help="Effort.")
+        str, typer.Option(metavar="quick|standard|deep", help="How hard to try.")
     ] = "standard",
     seed: Annotated[int, typer.Option(help="The same seed gives the same cases.")] = 0,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at a failure.")] = False,
@@ -49,7 +49,10 @@ def check(
 def probe(
     backend: options.Backend,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Else it is printed.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Where to write it. Without this it is printed."
+        ),
     ] = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = 30,

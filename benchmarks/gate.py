@@ -1,0 +1,87 @@
+"""Measures the gate, `diff` and the pytest plugin: `python benchmarks/gate.py [PART ...]`.
+
+The parts are torch, example, diff and plugin. `diff` needs 6 GB of temporary disk.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+GRADLAW = [sys.executable, "-m", "gradlaw"]
+EXAMPLE = Path(__file__).parents[1] / "examples" / "gate"
+
+
+def measured(command, folder, **variables):
+    """Its exit status, wall seconds, peak MB and last lines."""
+    started = time.monotonic()
+    environment = os.environ | variables
+    child = subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+    )
+    printed = child.stdout.read()
+    _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.monotonic() - started
+    return os.waitstatus_to_exitcode(status), seconds, usage.ru_maxrss / 1024, printed
+
+
+def torch(folder):
+    gate, plain = "gate torch --lock torch.lock", {"ATEN_CPU_CAPABILITY": "default"}
+    runs = [("lock torch -o torch.lock", {}), *[(gate, {})] * 3, (gate, plain)]
+    for command, variables in [*runs, (f"{gate} --level verdicts", plain)]:
+        status, seconds, _, printed = measured([*GRADLAW, *command.split()], folder, **variables)
+        counts = next(line for line in printed.splitlines() if " results: " in line)
+        print(f"{command} {variables or ''}: exit {status}, {seconds:.0f} s; {counts}", flush=True)
+    print(f"the lock has {(folder / 'torch.lock').stat().st_size:,} bytes")
+
+
+def example(folder):
+    command = [*GRADLAW, "gate", "py:backend:backend", "--lock", "numerics.lock"]
+    statuses = [measured([*command, f"--jobs={1 + n % 2}"], EXAMPLE)[0] for n in range(20)]
+    print(f"the example passed its gate {statuses.count(0)} times of {len(statuses)}")
+
+
+def _save(path, side, step, *, fortran):
+    """Every word is `step` ULPs above 1.0. Written in rows, so that this process stays small."""
+    with path.open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": fortran, "shape": (side, side)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for _ in range(side):
+            file.write(np.full(side, 0x3F800000 + step, "<u4").tobytes())
+
+
+def diff(folder):
+    side = 23_171
+    _save(folder / "a.npy", side, 0, fortran=False)
+    for name, step, fortran in (
+        ("the same", 0, False),
+        ("all differ", 1, False),
+        ("and by columns", 1, True),
+    ):
+        _save(folder / "b.npy", side, step, fortran=fortran)
+        status, seconds, peak, _ = measured([*GRADLAW, "diff", "a.npy", "b.npy"], folder)
+        print(
+            f"diff of 2 GiB files, {name}: exit {status}, {seconds:.0f} s, {peak:.0f} MB",
+            flush=True,
+        )
+
+
+def plugin(folder):
+    (folder / "test_nothing.py").write_text("def test_nothing():\n    assert 1 + 1 == 2\n")
+    command, added = [sys.executable, "-m", "pytest", "-q"], []
+    for _ in range(21):
+        loaded, left_out = (measured([*command, *x], folder)[1] for x in ([], ["-p", "no:gradlaw"]))
+        added.append(1000 * (loaded - left_out))
+    print(f"the plugin adds {statistics.median(added):.0f} ms: the median of {len(added)} pairs")
+
+
+if __name__ == "__main__":
+    for part in (torch, example, diff, plugin):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as scratch:
+                part(Path(scratch))
