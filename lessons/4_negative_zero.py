@@ -1,3 +1,8 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+# ---
+
 # %% [markdown]
 # # 4. `sum_to_size` and -0.0
 #
@@ -50,10 +55,6 @@ def sum_to_size(x, shape):
 mine = gl.Adapter("mine", dtypes=["float32"], ops={"sum_to_size": sum_to_size})
 
 if __name__ == "__main__":
-    report = gl.check(
-        mine,
-        ops="sum_to_size",
-        laws=["sum_to_size.identity", "op.value"],
-        profile="spec",
-    )
+    laws = ["sum_to_size.identity", "sum_to_size.adds", "op.value"]
+    report = gl.check(mine, ops="sum_to_size", laws=laws, profile="spec")
     print(report)

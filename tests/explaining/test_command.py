@@ -77,6 +77,7 @@ def test_why_a_zero_has_its_sign(explain, arguments, reason):
         ("exp(exp(x)) x=80", "= (a vast number) -> inf"),
         ("sum(x) x=[256,1,1] --dtype bf16", "257.0 0x43808000 exact in float32"),
         ("(x+2**24)-2**24 x=1", "whole program, y is 0.0, -8,388,608 ULP from the exact value, 1"),
+        ("x/49*49-x x=1 --dtype f64", "but with no rounding it would be 0 "),
         ("2-x x=[1,2]", "| v1 = 2.0 literal | v2 = broadcast_to(v1, shape=[2]) implicit broadcast"),
         ("t=x*x;t+t x=3", "dx = 12.0"),
         ("concat([x,x],axis=-1) x=[]", "y = []"),
@@ -95,6 +96,10 @@ def test_rules_tell_what_they_read_and_what_is_accumulated(explain):
     assert "exp x t1 g2 = dt1 * t1 accumulation x dx = g1 + g2" in text
 
 
+def test_roundings_that_cancel_leave_no_error(explain):
+    assert "Over the whole program" not in explain("sqrt(x) * sqrt(x) / 3 * 3", "x=5", "--order", 0)
+
+
 def test_orders(explain):
     texts = [explain("x * x * x", "x=3", "--order", order) for order in range(3)]
     assert [text.count("Backward") for text in texts] == [0, 1, 2]
@@ -109,7 +114,7 @@ def test_a_composite_opens(explain):
 def test_a_large_tensor_is_summarised_and_what_stands_out_is_shown(explain):
     values = f"x={[*range(1, 700), 1e30, *range(300)]}"
     text = explain("x * x", values, "--order", 0)
-    assert "1,000 elements; from 0.0 to 488601.0; 1 of 0.0; 1 of inf" in text
+    assert "shape [1000]; from 0.0 to 488601.0; 1 of 0.0; 1 of inf" in text
     assert "y[699] = x[699] * x[699]" in text
     assert "y[500]" not in text
     assert "y[500]" in explain("x * x", values, "--order", 0, "--all")
@@ -120,6 +125,11 @@ def test_a_long_sum_keeps_its_first_mark_and_counts_the_rest(explain):
     assert "(((0.0 + x[0]) + x[1]) + ...) + x[1000]" in text
     assert "^ absorbed: 500.0 is lost" in text
     assert "496 more operations; absorbed: 496" in text
+
+
+def test_the_winner_of_a_long_row_is_found_at_once():
+    (y, _) = gl.explain(lambda x: gl.max_along(x, axis=0), [1] * 50)._trace.outputs
+    assert y.elements[0].source.carried[0].name == "x[0]"
 
 
 def test_one_element_is_followed(explain):

@@ -30,8 +30,8 @@ MISTAKES = [
     ("3_adjoints.py", "x[index] += row", "x[index] = row"),
     (
         "4_negative_zero.py",
-        "return x\n",
-        "return x + 0\n",
+        "if x.shape == shape:\n        return x",
+        "if x.size == np.prod(shape):\n        return x.reshape(shape)",
     ),
     ("5_literals.py", "return a / b", "return a * (1 / b) if isinstance(a, float) else a / b"),
     ("6_pooling.py", "lanes.argmax()", "-1 - lanes[::-1].argmax()"),
@@ -99,7 +99,7 @@ def test_a_kernel_shows_the_page_and_the_mark(tmp_path, monkeypatch):
 
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     lesson = "4_negative_zero.py"
-    ran = NotebookClient(notebook(lesson, answer(lesson)), kernel_name="python3").execute()
+    ran = NotebookClient(notebook(lesson, answer(lesson))).execute()
     outputs = [output for cell in ran.cells for output in cell.get("outputs", ())]
     (shown,) = (output["data"] for output in outputs if "data" in output)
     assert shown["text/html"].startswith("<iframe")

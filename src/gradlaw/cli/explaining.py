@@ -24,7 +24,7 @@ from gradlaw.spec.formats import format_named
 
 _STYLES = {
     r"^\S.*": "bold",
-    r"^  (\S+ = \w+\(|back through).*": "cyan",
+    r"(?<=\n\n)  \S.*": "cyan",
     r"^ +\^ .*": "yellow",
     r"\b0x[0-9a-f]+\b|^ +(\| |\.\.\. |Each line reads).*": "dim",
     r"^  violation\b": "bold red",

@@ -16,7 +16,7 @@ _LISTED = 16
 
 def contents(value: Traced) -> str:
     """Its elements. For a large tensor, the first few."""
-    if not 0 < len(value.elements) <= _LISTED:
+    if is_large(value) or not value.elements:
         return spelled(value.words)
     texts = [str(element) for element in value.elements]
     for extent in reversed(value.shape):
@@ -24,10 +24,14 @@ def contents(value: Traced) -> str:
     return texts[0]
 
 
-def summary(value: Traced) -> str:
+def is_large(value: Traced) -> bool:
+    return len(value.elements) > _LISTED
+
+
+def summary(value: Traced) -> list[str]:
     """What a glance at a large tensor's first elements would miss."""
-    if len(value.elements) <= _LISTED:
-        return ""
+    if not is_large(value):
+        return []
     dtype, counts = value.dtype, Counter(value.words.unpack())
     finite = sorted(filter(dtype.is_finite, counts), key=dtype.ordinal)
     parts = []
@@ -38,7 +42,7 @@ def summary(value: Traced) -> str:
         if dtype.is_zero(word) or not dtype.is_finite(word):
             special[in_decimal(dtype, word)] += times
     parts += [f"{times:,} of {name}" for name, times in sorted(special.items())]
-    return "; ".join([f"{len(value.elements):,} elements", *parts * (len(counts) > 1)])
+    return parts if len(counts) > 1 else []
 
 
 def role(value: Traced) -> str:

@@ -17,7 +17,7 @@ Real = Any
 """An mpmath number, long enough to hold the sum of any two float64 words."""
 
 _mp = mpmath.MPContext()
-_mp.prec = 2300
+_mp.prec, _TRUSTED_BITS = 2300, 2200
 # Past this, tanh and sigmoid would be 1 even at that length, and so would pass for exact.
 _SATURATED = 700
 # Past this, an exponential has an exponent too long to hold. No word is so large.
@@ -36,8 +36,17 @@ _OPS: dict[str, Callable[..., Real]] = {
     "log": _mp.log,
     "tanh": lambda x: _mp.tanh(max(-_SATURATED, min(x, _SATURATED))),
     "sigmoid": lambda x: 1 / (1 + _mp.exp(-min(x, _SATURATED))),
-    "pow": lambda a, b: _mp.fadd(_mp.power(a, b), 0, prec=2200),  # so that 16^0.25 is just 2
+    "pow": lambda a, b: _trusted(_mp.power(a, b)),  # so that 16^0.25 is just 2
 }
+
+
+def _trusted(x: Real) -> Real:
+    """Without the last bits, in which mpmath's own roundings gather."""
+    return _mp.fadd(x, 0, prec=_TRUSTED_BITS)
+
+
+def _is_noise(difference: Real, term: Real) -> bool:
+    return bool(abs(difference) < _mp.ldexp(abs(term), -_TRUSTED_BITS))
 
 
 def value_of(dtype: Format, word: int) -> Real | None:
@@ -88,10 +97,15 @@ class Unrounded:
             operands = [self._known[x] for x in self._waiting_for(scalar)]
             if not operands:
                 self._known[scalar] = value_of(scalar.dtype, scalar.word)
+            elif scalar.op not in _OPS:
+                self._known[scalar] = operands[0]
             else:
-                is_computed = scalar.op in _OPS
-                self._known[scalar] = _applied(scalar.op, operands) if is_computed else operands[0]
-        return self._known[root]
+                result = _applied(scalar.op, operands)
+                is_residue = (
+                    result and scalar.op in ("add", "sub") and _is_noise(result, operands[0])
+                )
+                self._known[scalar] = _mp.zero if is_residue else result
+        return self._known[root] and _trusted(self._known[root])
 
     def _waiting_for(self, scalar: Scalar) -> Sequence[Scalar]:
         is_leaf = scalar in self._known or scalar.op == "winner" or not self._looks_into(scalar)

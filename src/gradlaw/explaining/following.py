@@ -24,14 +24,15 @@ def telling(
     by_marks: dict[object, Working] = {}
     scanned = 0
     for element in dict.fromkeys([*chosen, *elements]):
-        if scanned > _SCALARS_SCANNED and element not in chosen:
+        if scanned > _SCALARS_SCANNED * (_ALL_SHOWN if element in chosen else 1):
             break
         working = Working(element, opened=opened)
         scanned += len(working.scalars)
         key = element if element in wanted else (_kind(element), frozenset(working.marks))
         by_marks.setdefault(key, working)
     ranked = sorted(by_marks.values(), key=lambda w: (w.element not in wanted, not w.marks))
-    return sorted(ranked[:_ALL_SHOWN], key=lambda working: working.element.position)
+    most = _ALL_SHOWN // 2 if ranked[0].is_long else _ALL_SHOWN
+    return sorted(ranked[:most], key=lambda working: working.element.position)
 
 
 def _kind(element: Element) -> object:

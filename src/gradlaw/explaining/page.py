@@ -23,7 +23,7 @@ from gradlaw.spec.formats import Format
 MOST_VALUES = 3000
 """Tensors on one page, those inside composites and rules included."""
 
-_WHOLE, _FIRST_FEW, _MOST_LINES = 144, 24, 24
+_WHOLE, _INNER_CELLS, _MOST_LINES = 144, 12_000, 24
 # Scalars gone through for the workings of one tensor, and of all.
 _EFFORT, _WHOLE_EFFORT = 4000, 200_000
 _SEEN_FIRST = 4
@@ -114,9 +114,11 @@ class _Sheet:
         return [working.element for working in workings]
 
     def _drawn(self, value: Traced) -> list[Element]:
-        if len(value.elements) <= _WHOLE:
+        """The tensors inside a step are cut sooner once there are many of them."""
+        most = _WHOLE if value.is_result else min(_WHOLE, _INNER_CELLS // len(self.values))
+        if len(value.elements) <= most:
             return list(value.elements)
-        some = self._in_story(value)[:_WHOLE] or value.elements[:_FIRST_FEW]
+        some = self._in_story(value)[:most] or value.elements[: most // 6]
         return sorted({*some, *self.telling[value]}, key=lambda element: element.position)
 
     def columns(self) -> Iterator[Json]:
@@ -156,7 +158,7 @@ class _Sheet:
             "isResult": value.is_result,
             "definition": definition(value),
             "role": describing.role(value),
-            "summary": describing.summary(value),
+            "summary": "; ".join(describing.summary(value)),
             "operands": [self.values[operand] for operand in value.operands],
             "gradientOf": self.values.get(value.gradient_of) if value.gradient_of else None,
             "startsPasses": [

@@ -111,6 +111,8 @@ class Tracing:
     def select(self, f: Format, a: Scalar, b: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
         is_beaten = bool(_WORDS.select(f, a.word, b.word, 1, 0))
         chosen = then if is_beaten else otherwise
+        if isinstance(chosen, Choice):  # or a long row's winner would lie a long way down
+            chosen = chosen.operands[2]
         if self.is_mirrored:  # `minimum` and its rule compare negations; a reader is spared them
             a, b = _before_negation(a), _before_negation(b)
         is_extreme = then is b and otherwise is a

@@ -158,7 +158,9 @@ class Text:
                 yield from _tensor_lines(value, 2, "")
                 if 0 < len(elements) <= _MOST_WORDS:
                     yield f"    words: {' '.join(x.dtype.hex(x.word) for x in elements)}"
-            drifts = [working.drift(unrounded) for working in self._workings(value)]
+            is_all = self.everything or len(elements) <= _MOST_WORDS
+            workings = (Working(x, opened=False) for x in (elements if is_all else elements[:1]))
+            drifts = [working.drift(unrounded) for working in workings]
             for remark in [*drifts, *zero_reasons(elements)]:
                 yield from _indented(wrapped(remark, WIDTH - 4) * (remark not in said), 4)
                 said.add(remark)
@@ -206,9 +208,9 @@ def _more(count: int, what: str) -> str:
 
 def _tensor_lines(value: Traced, indent: int, note: str) -> Iterator[str]:
     text = f"{value.name} = {describing.contents(value)}"
-    summary = describing.summary(value)
+    summary = "; ".join([f"  shape {list(value.shape)}", *describing.summary(value)])
     lines = wrapped(f"{text}   ({note})" if note else text, WIDTH - indent)
-    return _indented([*lines, *[f"  shape {list(value.shape)}, {summary}"] * bool(summary)], indent)
+    return _indented([*lines, *[summary] * describing.is_large(value)], indent)
 
 
 def _widths(lines: Iterable[Line]) -> list[int]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import cast
 
 from gradlaw.engine.tape import Entry, save
-from gradlaw.explaining.scalars import Role, Scalar, Tracing
-from gradlaw.explaining.trace import Element, Rule, Stage, Traced, fresh
+from gradlaw.explaining.scalars import Choice, Role, Scalar, Tracing
+from gradlaw.explaining.trace import Rule, Stage, Traced, fresh
 from gradlaw.reference.dense import Dense
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.declaration import Composite, Op, Primitive
@@ -113,6 +113,6 @@ class Tracer:
 def _as_one_contest(mark: Scalar) -> Scalar:
     """`winners` marks an element after a chain of contests. What counts is who won its row."""
     element, top = mark.operands[:2]
-    while not isinstance(top, Element):
+    if isinstance(top, Choice):
         (top,) = top.carried
     return Scalar("winner", mark.dtype, mark.word, (top, element))

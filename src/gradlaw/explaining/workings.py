@@ -20,6 +20,8 @@ from gradlaw.explaining.marks import (
 from gradlaw.explaining.scalars import Constant, Role, Scalar, in_order, with_word
 from gradlaw.explaining.trace import Element
 
+_LONG = 8
+
 
 class Line(NamedTuple):
     """A rounding. With no word, it is a sentence: a comparison, or what was left out."""
@@ -45,7 +47,15 @@ class Working:
     @cached_property
     def operations(self) -> dict[Scalar, list[Mark]]:
         """Those that get a line, with their marks."""
-        return {scalar: marks_of(scalar) for scalar in self.scalars if self._is_telling(scalar)}
+        marked = {scalar: marks_of(scalar) for scalar in self.scalars if self._is_telling(scalar)}
+        if len(marked) > _LONG and self.element.is_finite and not self.element.is_zero:
+            # Among many operations, zeros whose signs came to nothing are only clutter.
+            return {x: [mark for mark in marked[x] if mark is not Mark.ZERO] for x in marked}
+        return marked
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.operations) > _LONG
 
     def _is_telling(self, scalar: Scalar) -> bool:
         if isinstance(scalar, Constant):

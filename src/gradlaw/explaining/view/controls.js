@@ -1,6 +1,8 @@
 // Stepping, picking and the keyboard.
 
-const [back, next, progress] = ["back", "next", "progress"].map((id) => document.getElementById(id));
+const [back, next, progress] = ["back", "next", "progress"].map((id) =>
+  document.getElementById(id),
+);
 
 function show(value, cell = cells[value.first] ?? value.cells[0], { focus = false } = {}) {
   Object.assign(state, { value, cell });
@@ -51,7 +53,12 @@ function toggleOpen() {
 }
 
 function moveWithin(value, cell, event) {
-  const by = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -value.rowLength, ArrowDown: value.rowLength }[event.key];
+  const by = {
+    ArrowLeft: -1,
+    ArrowRight: 1,
+    ArrowUp: -value.rowLength,
+    ArrowDown: value.rowLength,
+  }[event.key];
   if (!by || hasModifier(event)) return;
   event.preventDefault();
   show(value, value.cells[value.cells.indexOf(cell) + by] ?? cell, { focus: true });
@@ -76,7 +83,9 @@ back.addEventListener("click", () => step(-1));
 next.addEventListener("click", () => step(1));
 document.getElementById("theme").addEventListener("click", () => {
   const { style } = document.documentElement;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = isDark ? "light" : "dark";
 });
 

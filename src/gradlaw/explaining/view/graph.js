@@ -60,7 +60,12 @@ function drawCells(value) {
   for (const cell of value.cells) {
     const isLong = cell.text.length > 7 && value.rowLength > 4 && !cell.text.includes("e");
     const text = isLong ? cell.text.replace(/(?<=\..*)(?<=.{6}).+/, "…") : cell.text;
-    cell.button = make("button", "cell", !isWhole && make("small", "", cell.name.slice(value.name.length)), text);
+    cell.button = make(
+      "button",
+      "cell",
+      !isWhole && make("small", "", cell.name.slice(value.name.length)),
+      text,
+    );
     cell.button.type = "button";
     cell.button.title = `${cell.name} = ${cell.text}`;
     cell.button.classList.toggle("marked", isRemarkable(workingOf(cell)));
@@ -74,7 +79,9 @@ function drawCells(value) {
 
 /** Nearly every long sum has a rounding tie somewhere, so there it earns no flag. */
 function isRemarkable(working) {
-  return Boolean(working?.marks.some((mark) => mark !== "rounding tie" || working.lines.length < 4));
+  return Boolean(
+    working?.marks.some((mark) => mark !== "rounding tie" || working.lines.length < 4),
+  );
 }
 
 function highlight(fed, receivers) {
@@ -85,7 +92,11 @@ function highlight(fed, receivers) {
     value.card.classList.toggle("ahead", step > now);
     const entry = value === state.value ? state.cell : value.cells[0];
     for (const cell of value.cells) {
-      const roles = { picked: cell === state.cell, fed: fed.has(cell), receives: receivers.has(cell) };
+      const roles = {
+        picked: cell === state.cell,
+        fed: fed.has(cell),
+        receives: receivers.has(cell),
+      };
       for (const [role, isSo] of Object.entries(roles)) cell.button.classList.toggle(role, isSo);
       cell.button.tabIndex = cell === entry ? 0 : -1;
       cell.button.setAttribute("aria-label", cell.button.title);

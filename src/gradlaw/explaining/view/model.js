@@ -34,7 +34,9 @@ const steps = () => data.columns.flatMap(shownIn);
 
 function workingOf(cell) {
   const { stage } = cell.value;
-  return stage.isOpen || !canOpen(stage) ? cell.opened ?? cell.closed : cell.closed ?? cell.opened;
+  return stage.isOpen || !canOpen(stage)
+    ? (cell.opened ?? cell.closed)
+    : (cell.closed ?? cell.opened);
 }
 
 /** All that `next` leads to from `starts`, which count only if they are reached in turn. */
@@ -52,7 +54,9 @@ function reachable(starts, next) {
 
 /** The nearest tensors on the page that a tensor is computed from. */
 function shownOperands(value) {
-  const found = reachable([value], (each) => (each === value || !isShown(each) ? each.operands : []));
+  const found = reachable([value], (each) =>
+    each === value || !isShown(each) ? each.operands : [],
+  );
   return [...found].filter(isShown);
 }
 
@@ -63,14 +67,16 @@ function fedBy(cell) {
 
 /** The gradient elements that this element's cotangent flows into, and the elements they are for. */
 function receiversOf(cell) {
-  const isCotangentOf = (value) => value.gradientOf === cell.value || value.startsPasses.includes(cell.value);
+  const isCotangentOf = (value) =>
+    value.gradientOf === cell.value || value.startsPasses.includes(cell.value);
   const starts = isGradient(cell.value)
     ? [cell]
     : values.filter(isCotangentOf).flatMap((value) => value.cellAt.get(cell.position) ?? []);
   const found = new Set(starts);
   for (const start of starts) {
     const inSamePass = (each) => each.value.stage.column === start.value.stage.column;
-    for (const each of reachable([start], (from) => from.passesTo.filter(inSamePass))) found.add(each);
+    for (const each of reachable([start], (from) => from.passesTo.filter(inSamePass)))
+      found.add(each);
   }
   for (const each of [...found]) {
     const target = each.value.gradientOf;

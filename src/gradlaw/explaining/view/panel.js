@@ -12,7 +12,12 @@ function drawPanel(fed, receivers) {
     make(
       "div",
       "",
-      make("p", "eyebrow", stage.isInput ? "Input" : stage.column.heading, canOpen(stage) && drawOpener(stage)),
+      make(
+        "p",
+        "eyebrow",
+        stage.isInput ? "Input" : stage.column.heading,
+        canOpen(stage) && drawOpener(stage),
+      ),
       make("h2", "", stage.title),
       isInner && make("p", "formula", value.definition),
       make("p", "quiet", about),
@@ -30,26 +35,45 @@ function drawElement(cell, fed, receivers) {
   return make(
     "div",
     "",
-    make("h3", "picked-name", `${cell.name} = ${cell.text}`, make("span", "quiet", ` ${cell.word}`)),
+    make(
+      "h3",
+      "picked-name",
+      `${cell.name} = ${cell.text}`,
+      make("span", "quiet", ` ${cell.word}`),
+    ),
     drawBits(cell),
     cell.meaning && make("p", "quiet", cell.meaning),
-    backend && make("p", differs ? "remark" : "quiet", `${backend} gives ${differs ? theirs : "the same word"}`),
+    backend &&
+      make(
+        "p",
+        differs ? "remark" : "quiet",
+        `${backend} gives ${differs ? theirs : "the same word"}`,
+      ),
     reasons.length && make("div", "why", ...reasons.map((reason) => make("p", "", reason))),
-    working ? drawWorking(cell, working) : make("p", "", `To see its working, add --follow "${cell.name}".`),
+    working
+      ? drawWorking(cell, working)
+      : make("p", "", `To see its working, add --follow "${cell.name}".`),
     drawNames("Fed by", "fed", fed),
-    drawNames("Its gradient goes to", "receives", [...receivers].filter((each) => !isGradient(each.value))),
+    drawNames(
+      "Its gradient goes to",
+      "receives",
+      [...receivers].filter((each) => !isGradient(each.value)),
+    ),
   );
 }
 
 function drawBits(cell) {
   const [exponentBits, fractionBits] = data.formats[cell.value.format];
-  const bits = BigInt(cell.word).toString(2).padStart(1 + exponentBits + fractionBits, "0");
+  const bits = BigInt(cell.word)
+    .toString(2)
+    .padStart(1 + exponentBits + fractionBits, "0");
   const fields = {
     sign: bits.slice(0, 1),
     exponent: bits.slice(1, 1 + exponentBits),
     fraction: bits.slice(1 + exponentBits),
   };
-  const drawField = ([name, digits]) => make("div", name, make("code", "", digits), make("small", "", name));
+  const drawField = ([name, digits]) =>
+    make("div", name, make("code", "", digits), make("small", "", name));
   return make("div", "bits", ...Object.entries(fields).map(drawField));
 }
 
@@ -65,7 +89,9 @@ function drawWorking(cell, { formula, lines, total }) {
     "div",
     "working",
     ...(isInput ? [] : formula.map((line) => make("p", "formula", line))),
-    rows.length ? table([header, ...rows]) : !isInput && make("p", "quiet", "Nothing is rounded here."),
+    rows.length
+      ? table([header, ...rows])
+      : !isInput && make("p", "quiet", "Nothing is rounded here."),
     total && make("p", "", total),
   );
 }
@@ -82,7 +108,9 @@ function drawNames(label, role, found) {
     return button;
   });
   const isCut = listed.some(({ value }) => value.cells.length < value.size);
-  const more = isCut ? " and perhaps more" : listed.length > MOST_NAMED && ` and ${listed.length - MOST_NAMED} more`;
+  const more = isCut
+    ? " and perhaps more"
+    : listed.length > MOST_NAMED && ` and ${listed.length - MOST_NAMED} more`;
   return make("p", `names ${role}-names`, make("span", "quiet", `${label} `), ...buttons, more);
 }
 
@@ -91,7 +119,9 @@ function drawStage(stage) {
   const parts = [];
   const isCurrent = (text) => stage.isOpen && text.startsWith(`${state.value.name} = `);
   if (stage.primitives.length) {
-    const rows = stage.primitives.map((texts) => row("td", isCurrent(texts[0]) && "current", texts));
+    const rows = stage.primitives.map((texts) =>
+      row("td", isCurrent(texts[0]) && "current", texts),
+    );
     parts.push(make("h3", "", "It is made of"), table(rows));
   }
   if (stage.rules.length) {
@@ -110,7 +140,8 @@ function drawOpener(stage) {
   return button;
 }
 
-const row = (tag, className, texts) => make("tr", className, ...texts.map((text) => make(tag, "", text)));
+const row = (tag, className, texts) =>
+  make("tr", className, ...texts.map((text) => make(tag, "", text)));
 const table = (rows) => make("div", "scrolls", make("table", "", make("tbody", "", ...rows)));
 
 function wideRow(className, ...children) {
