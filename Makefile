@@ -3,14 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: check test lint zoo
+.PHONY: check test lint prove zoo speed mutation
 
 ## Runs the laws across reference and fast.
 check: $(VENV)/installed
 	$(BIN)/gradlaw check
 
-## Runs the linters and every test.
-test: lint
+## Runs the linters, the proofs and every test.
+test: lint prove
 	$(BIN)/pytest --numprocesses auto --dist worksteal -q -rs
 
 lint: $(VENV)/installed-for-development
@@ -19,9 +19,20 @@ lint: $(VENV)/installed-for-development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+prove: $(VENV)/installed-for-development
+	$(BIN)/gradlaw prove
+
 ## Checks every planted fault and every correct backend, at the standard budget.
 zoo: $(VENV)/installed-for-development
 	$(BIN)/python benchmarks/zoo.py
+
+## Times fast against inexact libraries.
+speed: $(VENV)/installed-for-development
+	$(BIN)/python benchmarks/speed.py
+
+## Mutates spec, reference and fast, with the laws and the spec's examples as the only killers.
+mutation: $(VENV)/installed-for-development
+	$(BIN)/python -m mutation
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -60,6 +60,14 @@ def test_a_top_level_folder_ships_inside_the_package(installed, folder):
     assert files(installed / "gradlaw" / folder) == files(ROOT / folder)
 
 
+def test_the_pages_and_the_plugin_ship(installed):
+    source = ROOT / "src" / "gradlaw"
+    parts = [path for kind in ("html", "css", "js") for path in source.rglob(f"*.{kind}")]
+    assert parts and all((installed / "gradlaw" / x.relative_to(source)).exists() for x in parts)
+    (entry_points,) = installed.glob("*.dist-info/entry_points.txt")
+    assert "gradlaw = gradlaw.pytest_plugin" in entry_points.read_text()
+
+
 def test_the_types_and_the_command_ship(installed):
     assert (installed / "gradlaw" / "py.typed").exists()
     (entry_points,) = installed.glob("*.dist-info/entry_points.txt")
