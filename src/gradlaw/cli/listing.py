@@ -1,22 +1,56 @@
 """The `laws` command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.checking.law import Law
 from gradlaw.laws.checking.planning import Selection
+from gradlaw.laws.proofs.proof import Strength
+from gradlaw.laws.traceability import Evidence, chosen_clauses, evidence_by_clause
 from gradlaw.reports.summary import wrapped
 from gradlaw.spec.errors import BadRequest
 
 _OPS_NAMED = 12
 
 
-def laws_command(ops: Sequence[str], names: Sequence[str]) -> None:
-    selection = Selection(tuple(ops), (), tuple(names))
+def laws_command(ops: Sequence[str], names: Sequence[str], cited: Sequence[str]) -> None:
+    selection, clauses = Selection(tuple(ops), (), tuple(names)), chosen_clauses(cited)
     laws = [law for law in LAWS.values() if any(selection.picks(law, op) for op in law.ops)]
     if not laws:
         raise BadRequest("no law is selected: nothing matches both --op and --law")
+    if cited:
+        laws = [law for law in laws if set(law.clauses) & set(clauses)]
+    elif ops or names:
+        clauses = [clause for clause in clauses if any(clause in law.clauses for law in laws)]
     for law in laws:
-        subjects = ", ".join(law.ops) if len(law.ops) <= _OPS_NAMED else f"{len(law.ops)} ops"
-        lines = [law.name, *wrapped("  ", law.statement), *wrapped("  ops      ", subjects)]
-        print("\n".join([*lines, *wrapped("  clauses  ", ", ".join(law.clauses))]), end="\n\n")
-    print(f"{len(laws)} law{'s' * (len(laws) > 1)}")
+        print("\n".join(_law_lines(law)), end="\n\n")
+    evidence, listed = evidence_by_clause(), {law.name for law in laws}
+    for clause in clauses:
+        print(
+            "\n".join([f"clause {clause}", *_evidence_lines(evidence[clause], listed)]), end="\n\n"
+        )
+    print(f"{len(laws)} law{'s' * (len(laws) != 1)}")
+
+
+def _law_lines(law: Law) -> list[str]:
+    subjects = ", ".join(law.ops) if len(law.ops) <= _OPS_NAMED else f"{len(law.ops)} ops"
+    return [
+        law.name,
+        *wrapped("  ", law.statement),
+        *wrapped("  ops      ", subjects),
+        *wrapped("  clauses  ", ", ".join(law.clauses)),
+    ]
+
+
+def _evidence_lines(evidence: list[Evidence], listed: Collection[str]) -> list[str]:
+    """Those of one strength and the same bounds share a line."""
+    lines = []
+    for strength, equals in groupby(evidence, key=lambda each: each.strength):
+        names: dict[str, list[str]] = {}
+        for each in equals:
+            if strength is not Strength.TESTED or each.name in listed:
+                names.setdefault(each.bounds, []).append(each.name)
+        for bounds, named in names.items():
+            lines += wrapped(f"  {strength:<12}", f"{', '.join(named)}: {bounds}")
+    return lines

@@ -1,0 +1,153 @@
+"""Adjoint pairs and the rules of linear ops, as identities of polynomials."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any
+
+from gradlaw.engine.autodiff import vjp
+from gradlaw.engine.tensor import Tensor
+from gradlaw.laws.proofs.calls import RANK, Call, bounds_of, calls
+from gradlaw.laws.proofs.proof import Control, proof
+from gradlaw.laws.proofs.prover import Prover
+from gradlaw.laws.proofs.symbols.expressions import names
+from gradlaw.laws.proofs.symbols.polynomials import inner, partial_derivatives, unknown
+from gradlaw.laws.proofs.symbols.tensors import elements_of
+from gradlaw.reference.loops import Loops
+from gradlaw.spec import ops
+from gradlaw.spec.families import MEANS
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops.matrices import transposed
+from gradlaw.spec.shapes import Shape
+
+Partner = Callable[..., Tensor]
+"""From y, x's shape and the parameters of A, to A'y."""
+
+_PAIRS: dict[tuple[str, str], Partner] = {
+    ("broadcast_along", "sum_along"): lambda y, x, axis, extent: ops.sum_along(y, axis=axis),
+    ("broadcast_to", "sum_to_size"): lambda y, x, shape: ops.sum_to_size(y, shape=x),
+    ("broadcast_to", "reduce_to"): lambda y, x, shape: ops.reduce_to(y, shape=x),
+    ("narrow", "pad"): lambda y, x, axis, start, length: ops.pad(y, axis, start, x[axis]),
+    ("unfold", "fold"): lambda y, x, **window: ops.fold(y, extent=x[window["axis"]], **window),
+    ("gather", "scatter"): lambda y, x, axis, indices: ops.scatter(y, axis, indices, x[axis]),
+    ("permute", "permute"): lambda y, x, axes: ops.permute(
+        y, sorted(range(len(x)), key=axes.__getitem__)
+    ),
+    ("reshape", "reshape"): lambda y, x, shape: ops.reshape(y, shape=x),
+}
+
+
+def _are_adjoint(name: str, partner: Partner, prover: Prover) -> None:
+    for call in calls(name):
+        x = unknown("x", call.shapes[0])
+        forward = call.op(x)
+        y = unknown("y", forward.shape)
+        prover.same(inner(x, partner(y, x.shape, **call.op.parameters)), inner(forward, y), call)
+
+
+def _rotated(real: Any, *operands: Any, **parameters: Any) -> Any:
+    result = real(*operands, **parameters)
+    return replace(result, elements=result.elements[1:] + result.elements[:1])
+
+
+def _off_by_one(kernel: str) -> Control:
+    return Control(f"a `{kernel}` that is off by one", Loops, kernel, _rotated)
+
+
+for (_name, _other), _partner in _PAIRS.items():
+    proof(
+        f"{_other}.adjoint_identity",
+        statement=f"<Ax, y> = <x, A'y>, where A is `{_name}` and A' is"
+        + (" its inverse." if _name == _other else f" `{_other}`."),
+        clauses=["grad.adjoints", f"op.{_name}", f"op.{_other}"],
+        bounds=bounds_of(_name),
+        controls=[_off_by_one(_name)],
+    )(partial(_are_adjoint, _name, _partner))
+
+
+@proof(
+    "matmul.adjoint_identity",
+    clauses=["grad.adjoints", "op.matmul"],
+    bounds=f"{bounds_of('matmul')}, with equal leading axes",
+    controls=[_off_by_one("permute")],
+)
+def a_matrix_moves_across_as_its_transpose(prover: Prover) -> None:
+    """<ab, y> = <b, a'y> = <a, yb'>, where ' is the transpose."""
+    for call in calls("matmul"):
+        if call.shapes[0][:-2] == call.shapes[1][:-2]:
+            a, b = map(unknown, "ab", call.shapes)
+            product = a @ b
+            y = unknown("y", product.shape)
+            moved = [inner(b, transposed(a) @ y), inner(a, y @ transposed(b))]
+            prover.same(moved, [inner(product, y)] * 2, call)
+
+
+# Each linear or bilinear op, and the primitive whose rule its control spoils.
+_LINEAR = {
+    name: name
+    for name in (
+        *("add", "sub", "mul", "div", "neg", "cast", "reshape", "permute", "narrow", "pad"),
+        *("concat", "broadcast_to", "broadcast_along", "unfold", "gather", "reduce_to"),
+        *("sum_along", "fold", "scatter", "matmul"),
+    )
+} | {
+    "squeeze": "reshape",
+    "unsqueeze": "reshape",
+    "broadcast_axes": "broadcast_to",
+    "sum_to_size": "reduce_to",
+    "sum": "reduce_to",
+    "mean": "div",
+    "mean_along": "sum_along",
+    "avg_pool": "unfold",
+    "conv2d": "matmul",
+}
+# There are 25,000 pairs of rank 4 that broadcast. `broadcast_to`, which aligns them, has rank 4.
+_RANKS = dict.fromkeys(["add", "sub", "mul", "div"], 3)
+_PROVISOS = {"div": "; by the dividend only"} | dict.fromkeys(MEANS[:2], "; no mean of nothing")
+
+
+def _divides_by_zero(call: Call) -> bool:
+    shape: Shape = call.shapes[0]
+    if call.op.name == "mean_along":
+        return not shape[call.op.parameters["axis"]]
+    return call.op.name == "mean" and 0 in shape
+
+
+def _rule_is_the_transpose(name: str, prover: Prover) -> None:
+    for call in calls(name, _RANKS.get(name, RANK)):
+        if _divides_by_zero(call):
+            continue
+        operands = list(map(unknown, "abc", call.shapes))
+        fixed = [operands.pop()] if name == "div" else []
+        y, pullback = vjp(lambda *varied: call.op(*varied, *fixed), *operands)  # noqa: B023
+        g = unknown("g", y.shape, y.dtype)
+        # Where y = Ax, the derivative of <y, g> by x is the transpose of A, applied to g.
+        derivatives = partial_derivatives(inner(y, g))
+        expected = [
+            (x.shape, tuple(derivatives[each] for each in names(letter, prod(x.shape))))
+            for letter, x in zip("abc", operands, strict=False)
+        ]
+        prover.same([(d.shape, elements_of(d)) for d in pullback(g)], expected, call)
+
+
+def _negated(real: Any, *arguments: Any) -> Any:
+    return -real(*arguments)
+
+
+def _misplaced(real: Any, *arguments: Any) -> Any:
+    gradient = real(*arguments)
+    flat = ops.reshape(gradient, shape=[prod(gradient.shape)])
+    return ops.reshape(ops.gather(flat, 0, range(flat.shape[0])[::-1]), shape=gradient.shape)
+
+
+for _name, _primitive in _LINEAR.items():
+    # The gradient of a sum of everything is the same everywhere, so its order cannot be wrong.
+    _fault = ("wrong sign", _negated) if _name in ("sum", "mean") else ("wrong order", _misplaced)
+    proof(
+        f"{_name}.transpose",
+        statement=f"The gradient of `{_name}` is the transpose of its forward map.",
+        clauses=["grad.rules", "grad.adjoints", f"op.{_name}"],
+        bounds=bounds_of(_name, _RANKS.get(_name, RANK)) + _PROVISOS.get(_name, ""),
+        controls=[Control(f"a rule with the {_fault[0]}", OPS[_primitive], "backward", _fault[1])],
+    )(partial(_rule_is_the_transpose, _name))

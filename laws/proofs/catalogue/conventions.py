@@ -1,0 +1,118 @@
+"""The judge's model of each convention accepts a backend that follows it, and tells it apart."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradlaw.engine.interpreter import answer
+from gradlaw.fast.kernels import FAST
+from gradlaw.laws.generators.sketch import invalid_programs
+from gradlaw.laws.judge import judging
+from gradlaw.laws.judge.profile import SPEC, Profile, Scope
+from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.laws.proofs.departures import DEPARTURES
+from gradlaw.laws.proofs.grids import step, words_of
+from gradlaw.laws.proofs.proof import Body, Control, Strength, proof
+from gradlaw.laws.proofs.prover import Prover
+from gradlaw.spec.cases import Outputs, Refused
+from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.formats import FORMATS, float8_e5m2, float32
+from gradlaw.spec.program import Program
+from gradlaw.spec.words import Words
+
+
+def _everywhere(name: str, value: str) -> Profile:
+    convention = CONVENTIONS[name]
+    scopes = (Scope(name, op, dtype) for op in convention.ops for dtype in convention.formats)
+    return SPEC.changed(dict.fromkeys(scopes, value))
+
+
+def _always(name: str, value: str) -> Control:
+    def judge(real: Any, program: Program, reply: Any, expected: Any, profile: Profile) -> Any:
+        return real(program, reply, expected, _everywhere(name, value))
+
+    return Control(f"a judge that always takes `{value}`", judging, "judge", judge)
+
+
+def _tells_apart(prover: Prover, name: str, program: Program, replies: dict[str, Words]) -> None:
+    """`replies` has the program's one output under each value but the spec's."""
+    convention, expected, (output,) = CONVENTIONS[name], answer(program, FAST), program.outputs
+    replies = {convention.values[0]: expected.values[output], **replies}
+    for place, followed in enumerate(convention.values):
+        # `probe` takes the first value that accepts, so no earlier one may.
+        for value in convention.values[: place + 1]:
+            reply = Outputs({output: replies[followed]})
+            verdict = judging.judge(program, reply, expected, _everywhere(name, value)).verdict
+            right = verdict.passes if value == followed else verdict is Verdict.VIOLATION
+            about = f"under {name} = {value}, a backend with {followed} is {verdict}"
+            prover.holds(right, about, replies[followed].size)
+
+
+@np.errstate(all="ignore")
+def _follows_its_text(name: str, prover: Prover) -> None:
+    experiment = DEPARTURES[name].experiment()
+    program = experiment.program
+    dtype = program.signatures[program.outputs[0]].dtype
+    replies = {
+        value: words_of(model(**experiment.inputs), dtype)
+        for value, model in DEPARTURES[name].models.items()
+    }
+    _tells_apart(prover, name, program, replies)
+
+
+def _rewrites_payloads(prover: Prover) -> None:
+    dtype, words = float8_e5m2, range(256)
+    x = Words.pack(dtype, (256,), words)
+    program = Program({"x": x}, (step("reshape", "x", shape=x.shape),), ("y",))
+    rewritten = Words.pack(dtype, x.shape, (dtype.nan if dtype.is_nan(w) else w for w in words))
+    _tells_apart(prover, "nan_payload", program, {"rewritten": rewritten})
+
+
+_EXPERIMENTS: dict[str, tuple[str, Body]] = {
+    **{name: (each.bounds, partial(_follows_its_text, name)) for name, each in DEPARTURES.items()},
+    "nan_payload": ("`reshape` of every word of float8_e5m2", _rewrites_payloads),
+}
+
+for _name, (_bounds, _body) in _EXPERIMENTS.items():
+    _values = CONVENTIONS[_name].values
+    proof(
+        f"judge.{_name}",
+        statement=(
+            f"A backend that follows a value of `{_name}` passes under it, and is a violation"
+            " under each earlier value."
+        ),
+        clauses=[CONVENTIONS[_name].clause],
+        bounds=f"each value; {_bounds}",
+        strength=Strength.ENUMERATED,
+        controls=[_always(_name, _values[0]), _always(_name, _values[-1])],
+    )(_body)
+
+
+_EXCUSES = {
+    "mixed_formats": "FormatMismatch",
+    "bad_rank": "BadRank",
+    "bad_extent": "BadExtent",
+    "bad_index": "BadIndex",
+    "oversized_window": "WindowDoesNotFit",
+}
+
+
+@proof(
+    "judge.refusals",
+    clauses=[CONVENTIONS[name].clause for name in _EXCUSES],
+    bounds="each of the five conventions, with every invalid float32 case of `op.refusals`",
+    strength=Strength.ENUMERATED,
+    controls=[_always("bad_rank", "refused"), _always("bad_rank", "accepted")],
+)
+def a_convention_excuses_one_error(prover: Prover) -> None:
+    """A result where the spec refuses is allowed just when the profile accepts that error."""
+    profiles = {name: _everywhere(name, "accepted") for name in _EXCUSES}
+    for op in FORWARD_OPS:
+        for program in invalid_programs(op, float32, list(FORMATS.values())):
+            error = type(program.refusal()).__name__
+            for name, profile in profiles.items():
+                verdict = judging.judge(program, Outputs({}), Refused(error), profile).verdict
+                owed = Verdict.ALLOWED if _EXCUSES[name] == error else Verdict.VIOLATION
+                prover.same(verdict, owed, f"{op}, {error}, under {name} = accepted")

@@ -1,0 +1,111 @@
+"""Where each move puts each element, for all values. numpy's moves on positions say where."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import permutations, product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array
+from gradlaw.laws.proofs.calls import EXTENT, RANK, Call, bounds_of, calls
+from gradlaw.laws.proofs.proof import Control, proof
+from gradlaw.laws.proofs.prover import Prover
+from gradlaw.laws.proofs.symbols.expressions import names, spelled, unknown
+from gradlaw.reference.loops import Loops
+from gradlaw.spec.formats import float32
+from gradlaw.spec.ops.broadcasting import BroadcastAxes
+from gradlaw.spec.shapes import Shape
+
+
+def _pad(x: Array, axis: int, start: int, extent: int) -> Array:
+    result = np.full((*x.shape[:axis], extent, *x.shape[axis + 1 :]), "0.0", object)
+    result.swapaxes(0, axis)[start : start + x.shape[axis]] = x.swapaxes(0, axis)
+    return result
+
+
+def _unfold(x: Array, axis: int, size: int, stride: int, dilation: int) -> Array:
+    starts = np.arange(0, x.shape[axis] - (size - 1) * dilation, stride)
+    return x.take(starts[:, None] + dilation * np.arange(size), axis)
+
+
+_MOVES: dict[str, Callable[..., Array]] = {
+    "reshape": lambda x, shape: x.reshape(shape),
+    "permute": np.transpose,
+    "squeeze": np.squeeze,
+    "unsqueeze": np.expand_dims,
+    "narrow": lambda x, axis, start, length: x.take(np.arange(start, start + length), axis),
+    "pad": _pad,
+    "concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "broadcast_to": np.broadcast_to,
+    "broadcast_along": lambda x, axis, extent: np.expand_dims(x, axis).repeat(extent, axis),
+    "unfold": _unfold,
+    "gather": lambda x, axis, indices: x.take(np.array(indices, int), axis),
+    "detach": lambda x: x,
+}
+
+
+def _puts_each_element(prover: Prover, call: Call, move: Callable[..., Array]) -> None:
+    arrays = [
+        np.array(names(letter, prod(shape)), object).reshape(shape)
+        for letter, shape in zip("abc", call.shapes, strict=False)
+    ]
+    expected = move(*arrays, **call.op.parameters)
+    result = call.op(*map(unknown, "abc", call.shapes))
+    prover.same(spelled(result), (float32, expected.shape, tuple(expected.ravel())), call)
+
+
+def _moves_as_its_clause_says(name: str, prover: Prover) -> None:
+    for call in calls(name):
+        _puts_each_element(prover, call, _MOVES[name])
+
+
+def _backwards(real: Any, *operands: Any, **parameters: Any) -> Any:
+    result = real(*operands, **parameters)
+    return replace(result, elements=result.elements[::-1])
+
+
+for _name in _MOVES:
+    _kernel = "reshape" if _name.endswith("squeeze") else _name
+    proof(
+        f"{_name}.places",
+        statement=f"`{_name}` puts each element where its clause says, and computes nothing.",
+        clauses=[f"op.{_name}", "number.nan", "shape.rule"],
+        bounds=bounds_of(_name),
+        controls=[Control("a result written backwards", Loops, _kernel, _backwards)],
+    )(partial(_moves_as_its_clause_says, _name))
+
+
+def _broadcast_axes(x: Array, axes: tuple[int, ...], shape: Shape) -> Array:
+    return np.broadcast_to(np.expand_dims(x, axes), shape)
+
+
+def _aligned_at_the_end(real: Any, op: BroadcastAxes, shape: Shape) -> Any:
+    trailing = (1,) * len(op.axes) + shape
+    fits = all(n in (1, wanted) for n, wanted in zip(trailing, op.shape, strict=True))
+    return trailing if fits else real(op, shape)
+
+
+@proof(
+    "broadcast_axes.places",
+    clauses=["op.broadcast_axes", "shape.axis"],
+    bounds=(
+        f"all values; every subset of axes, rank to {RANK}, extents 0 to {EXTENT}; to rank 3, in"
+        " every order and from either end"
+    ),
+    controls=[Control("numpy's alignment", BroadcastAxes, "with_new_axes", _aligned_at_the_end)],
+)
+def any_axes_can_be_the_new_ones(prover: Prover) -> None:
+    """The result does not vary along `axes`, and along the others it is the stretched operand."""
+    for call in calls("broadcast_axes"):
+        axes, shape = call.op.parameters["axes"], call.op.parameters["shape"]
+        spellings = [axes]
+        if len(shape) <= 3:
+            ends = [(axis, axis - len(shape)) for axis in axes]
+            spellings = [each for order in permutations(ends) for each in product(*order)]
+        for spelling in spellings:
+            respelled = Call(BroadcastAxes(spelling, shape), call.shapes)
+            _puts_each_element(prover, respelled, _broadcast_axes)
+    _puts_each_element(prover, Call(BroadcastAxes((-1,), ()), ((),)), lambda x, **_: x)

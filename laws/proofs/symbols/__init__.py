@@ -1,0 +1,1 @@
+"""Stand-ins for scalars, integers and arrays, on which the shipped code runs unchanged."""
