@@ -13,7 +13,7 @@ from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.oracles import fraction_of, is_nearest, precise
 from gradlaw.spec import ops
 from gradlaw.spec.families import ARITHMETIC, FUNCTIONS
-from gradlaw.spec.formats import FORMATS, Format, float64
+from gradlaw.spec.formats import FORMATS, Format, float32, float64
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.words import Words
 
@@ -87,6 +87,35 @@ def near_ties_are_decided(trial: Trial) -> None:
     columns = zip(*_near_ties(trial.op, trial.dtype), strict=True)
     operands = [trial.given(Words.of_numbers(trial.dtype, (len(x),), x)) for x in columns]
     _claim_correct_rounding(trial, operands)
+
+
+def _around_midpoints(dtype: Format) -> list[Fraction]:
+    """Midpoints of every narrower format, and the words beside them, up to and past overflow."""
+    narrower = [f for f in FORMATS.values() if f.precision < dtype.precision]
+    words = [(f, word) for f in narrower for word in (1, 2, f.one + 1, f.one + 2, f.largest)]
+    middles = [(3 * exact_value(f, w) - exact_value(f, w - 1)) / 2 for f, w in words]
+    nudges = (0, *(Fraction(k, 2 ** (dtype.precision - 1)) for k in (-1, 1)))
+    return [sign * x * (1 + nudge) for x in middles for nudge in nudges for sign in (1, -1)]
+
+
+@law(
+    "cast.near_ties",
+    ops=["cast"],
+    clauses=["op.cast", "number.rounding"],
+    formats=[float64, float32],
+    pins=lambda setting: [Pin(palettes.ordinary)],
+    of_the_spec=True,
+    effort=0,
+)
+def a_cast_rounds_once(trial: Trial) -> None:
+    """Beside a midpoint, where a second rounding would show, a cast gives the nearest word."""
+    numbers = _around_midpoints(trial.dtype)
+    x = trial.given(Words.of_numbers(trial.dtype, (len(numbers),), numbers))
+    for y in [ops.cast(x, dtype=dtype) for dtype in trial.setting.formats]:
+        for word, source in zip(trial.words(y).unpack(), trial.words(x).unpack(), strict=True):
+            if y.dtype.is_finite(word):
+                nearest = is_nearest(y.dtype, word, exact_value(x.dtype, source))
+                trial.holds(nearest, f"{y.dtype.hex(word)} is not nearest.")
 
 
 @law("arithmetic.commutes", ops=["add", "mul"], clauses=["op.add", "op.mul"], effort=0.3)

@@ -27,7 +27,7 @@ def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
 
 
 def _in_each_layout(setting: Setting) -> Iterator[Pin]:
-    if setting.budget.shapes == 0 or setting.budget.examples < 1:
+    if setting.budget.is_one_shape or setting.budget.is_brief:
         return
     op, shapes = standard_calls(setting.op, setting.formats)[0]
     if setting.op in (*BINARY, *UNARY):  # a single axis cannot be transposed
@@ -56,7 +56,7 @@ def an_op_gives_what_its_clause_says(trial: Trial) -> None:
 
 
 def _for_gradients(setting: Setting) -> Iterable[Pin]:
-    is_brief = setting.examiner.backend.is_ours and setting.budget.examples < 1
+    is_brief = setting.examiner.backend.is_ours and setting.budget.is_brief
     return each_palette(setting) if is_brief else on_the_standard_call(setting)
 
 
@@ -120,7 +120,7 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
         for call in bulky_calls(op, length):
             yield from (Pin(palette, call) for palette in (usual, *others[: 2 * (length < 64)]))
     calls = long_calls(op, lengths[-1], setting.formats[:2])
-    for index, call in enumerate(calls[:1] if budget.shapes == 0 else calls):
+    for index, call in enumerate(calls[:1] if budget.is_one_shape else calls):
         count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
         yield from (Pin(palette, call) for palette in (usual, *others[:count]))
 

@@ -40,7 +40,11 @@ _CALLS: dict[str, list[Call]] = {
         call("matmul", *shapes)
         for shapes in (((2, 4, 3), (2, 3, 7)), ((4, 9), (9, 2)), ((1, 35), (35, 1)))
     ],
-    "conv2d": [call("conv2d", (2, 2, 3, 4), (2, 2, 2, 3), stride=2, padding=1, dilation=2)],
+    "conv2d": [
+        call("conv2d", (2, 2, 3, 4), (2, 2, 2, 3), stride=2, padding=1, dilation=2),
+        call("conv2d", (1, 1, 13, 2), (1, 1, 2, 1), padding=1),
+        call("conv2d", (1, 1, 13, 8), (1, 1, 1, 1), stride=5, padding=3),
+    ],
     "avg_pool": [call("avg_pool", (2, 2, 5, 4), size=size, stride=2) for size in (2, 3)],
     "max_pool": [
         call("max_pool", (2, 2, 5, 4), size=2, stride=2),

@@ -1,11 +1,12 @@
 """`sum_to_size`, `reduce_to`, and the order of every sum."""
 
 from itertools import product
+from math import prod
 
 from gradlaw.laws.checking.law import each_palette, law
 from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import draw_expansion, draw_reduction, draw_shape
+from gradlaw.laws.generators.calls import call, draw_expansion, draw_reduction, draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.comparing import is_same
 from gradlaw.laws.judge.verdicts import Verdict
@@ -43,6 +44,24 @@ def equal_shapes_keep_every_word(trial: Trial) -> None:
     """Summing to the tensor's own shape returns its exact words: -0.0 stays -0.0."""
     x = trial.tensor()
     trial.same(ops.sum_to_size(x, shape=x.shape), x)
+
+
+def _of_the_same_size(setting: Setting) -> list[Pin]:
+    pairs = (((1,), ()), ((1, 3), (3,)))
+    return [Pin(palettes.negative_zeros, call(setting.op, x, shape=shape)) for x, shape in pairs]
+
+
+@law(
+    "sum_to_size.adds",
+    ops=["sum_to_size"],
+    clauses=["op.sum_to_size", "sum.order"],
+    pins=_of_the_same_size,
+    effort=0,
+)
+def dropping_an_axis_of_one_is_a_sum(trial: Trial) -> None:
+    """Only equal shapes keep -0.0: summing away an axis of extent 1 gives +0.0."""
+    _, y = trial.applied()
+    trial.same(y, Words.pack(y.dtype, y.shape, [0] * prod(y.shape)))
 
 
 @law("sum_to_size.retains", ops=["sum_to_size"], clauses=["op.sum_to_size", "tensor.immutable"])
