@@ -1,6 +1,6 @@
 """Measures the gate, `diff` and the pytest plugin: `python benchmarks/gate.py [PART ...]`.
 
-The parts are torch, example, diff and plugin. `diff` needs 6 GB of temporary disk.
+The parts are torch, zoo, example, diff and plugin. `diff` needs 6 GB of temporary disk.
 """
 
 import os
@@ -12,6 +12,17 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from gradlaw.gate.gating import Level, run_gate
+from gradlaw.gate.locking import make_lock
+from gradlaw.laws.checking.planning import Selection
+from gradlaw.runs.workers import Workers
+from gradlaw.spec.formats import format_named
+from zoo.correct import CORRECT
+from zoo.engine import Engine, EngineAdapter
+from zoo.faults import FAULTS
 
 GRADLAW = [sys.executable, "-m", "gradlaw"]
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gate"
@@ -38,6 +49,27 @@ def torch(folder):
         counts = next(line for line in printed.splitlines() if " results: " in line)
         print(f"{command} {variables or ''}: exit {status}, {seconds:.0f} s; {counts}", flush=True)
     print(f"the lock has {(folder / 'torch.lock').stat().st_size:,} bytes")
+
+
+def zoo(folder):
+    """Locks the zoo's correct engine, and gates each planted fault and each correct variant."""
+    lock = make_lock(lambda: Workers(EngineAdapter(Engine())), Selection(), lambda *_: None)
+
+    def fails(engine, ops, level, dtypes=()):
+        workers = Workers(EngineAdapter(engine()))
+        return not run_gate(workers, lock, level, Selection(ops, dtypes), lambda *_: None).passed
+
+    for level in Level:
+        missed = [
+            name
+            for name, x in FAULTS.items()
+            if not fails(x.engine, (x.op,), level, (format_named(x.dtype),))
+        ]
+        flagged = [name for name, (x, ops) in CORRECT.items() if ops and fails(x, ops, level)]
+        print(f"by {level}: {len(FAULTS) - len(missed)} of {len(FAULTS)} faults; missed: {missed}")
+        print(
+            f"by {level}: {len(flagged)} of {len(CORRECT) - 1} variants fail: {flagged}", flush=True
+        )
 
 
 def example(folder):
@@ -81,7 +113,7 @@ def plugin(folder):
 
 
 if __name__ == "__main__":
-    for part in (torch, example, diff, plugin):
+    for part in (torch, zoo, example, diff, plugin):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

@@ -1,4 +1,4 @@
-"""Fuzzes every parser of text that gradlaw does not control. Only a GradlawError may come out.
+"""Fuzzes every parser of what gradlaw does not control. Only a GradlawError may come out.
 
     pip install atheris
     python fuzz/parsers.py CORPUS_FOLDER -max_total_time=3600
@@ -7,20 +7,28 @@ The first byte of an input picks the parser. An empty corpus folder is filled wi
 """
 
 import contextlib
+import io
 import json
 import random
 import sys
+import tempfile
 from itertools import islice
 from pathlib import Path
 
 import atheris
+import numpy as np
+from safetensors.numpy import save
 
 with atheris.instrument_imports(include=["gradlaw"]):
     from gradlaw.backends.base import Greeting
     from gradlaw.backends.wire import PACKED
+    from gradlaw.diffing.comparison import Allowance
+    from gradlaw.diffing.describing import compare_all
+    from gradlaw.diffing.tensor_files import reading, tensors_in
     from gradlaw.engine.costs import require_affordable
     from gradlaw.files.cases import parse_cases, read_case, read_reply
     from gradlaw.files.json_text import parse_line
+    from gradlaw.gate.lock_files import load_lock, lock_text
     from gradlaw.runs.profile_files import parse_profile
     from gradlaw.runs.vectors import vectors
     from gradlaw.spec.errors import GradlawError
@@ -29,6 +37,8 @@ with atheris.instrument_imports(include=["gradlaw"]):
     from gradlaw.spec.ops import OPS
 
 SAMPLES = Path(__file__).parent.parent / "tests" / "cases"
+_FOLDER = tempfile.TemporaryDirectory()
+SCRATCH = Path(_FOLDER.name, "input")
 GREETING = (
     '{"gradlaw": 1, "name": "b", "dtypes": ["float32", "bf16"], "ops": ["add", "grad"],'
     ' "version": "1", "device": "cpu", "compiles": true}'
@@ -70,7 +80,20 @@ def profile(data):
     parse_profile(data.decode(errors="replace"), "fuzz.toml")
 
 
-PARSERS = (case_text, protocol_line, greeting, reply, packed_reply, profile)
+def lock(data):
+    SCRATCH.write_bytes(data)
+    lock_text(load_lock(SCRATCH))
+
+
+def tensor_file(data):
+    SCRATCH.write_bytes(data)
+    with contextlib.ExitStack() as closing:
+        tensors = tensors_in(SCRATCH, float16, closing)
+        with reading(SCRATCH):
+            compare_all(tensors, tensors, Allowance())
+
+
+PARSERS = (case_text, protocol_line, greeting, reply, packed_reply, profile, lock, tensor_file)
 
 
 def one_input(data):
@@ -107,6 +130,12 @@ def mutate(data, max_size, seed):
 def valid_inputs():
     yield greeting, GREETING
     yield profile, PROFILE
+    yield lock, (SAMPLES.parent / "gate" / "stored" / "version1.lock").read_text()
+    array = np.arange(6, dtype=np.float32).reshape(2, 3)
+    yield tensor_file, save({"x": array})
+    for write in (np.save, np.savez, np.savez_compressed):
+        write(file := io.BytesIO(), array.T)
+        yield tensor_file, file.getvalue()
     yield packed_reply, '{"outputs": {"y": {"dtype": "f32", "shape": [1], "packed": "AACAPw=="}}}'
     for op in FORWARD_OPS:
         for vector in islice(vectors(op, float16), 5, 8):
@@ -125,7 +154,9 @@ def main():
     if folders and not folders[0].is_file() and not any(folders[0].glob("*")):
         folders[0].mkdir(parents=True, exist_ok=True)
         for index, (parser, text) in enumerate(valid_inputs()):
-            content = bytes([PARSERS.index(parser)]) + text.encode()
+            content = bytes([PARSERS.index(parser)]) + (
+                text.encode() if isinstance(text, str) else text
+            )
             (folders[0] / f"valid-{index}").write_bytes(content)
     atheris.Setup(sys.argv, one_input, custom_mutator=mutate)
     atheris.Fuzz()

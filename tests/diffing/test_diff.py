@@ -130,6 +130,7 @@ def _edited(kind, edit):
         (lambda path: np.save(path, np.array([Payload()])), "pickled"),
         (lambda path: _zipped(path, "model/data.pkl"), "torch.save"),
         (lambda path: _zipped(path, "x.npy"), "no .npy array"),
+        (_edited("npz", lambda data: b"\0.npy".join(data.rsplit(b"x.npy", 1))), "header"),
         (_edited("npy", lambda data: data[:-1]), "cut off"),
         (_edited("npy", lambda data: data[:30]), "header"),
         (_edited("npy", lambda data: data * 2), "something follows"),

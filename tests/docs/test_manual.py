@@ -1,8 +1,8 @@
 """The manual is true: its snippets and commands run, its links resolve, its tables are current.
 
 A comment on the line before a block says what else to do with it:
-`file: NAME` saves it for later commands, `needs: FEATURE` asks for a processor feature, and
-`not run: REASON` leaves it at checking that each command exists and takes those options.
+`file: NAME` saves it for later commands, `from: PATH` finds it in that source file, `needs: FEATURE`
+asks for a processor feature, and `not run: REASON` checks only that each command exists.
 """
 
 import doctest
@@ -97,6 +97,8 @@ def run_block(block, names, folder):
             check_that_it_exists(command)
     elif block.note == "needs" and block.value not in environment().get("features", "").split():
         return
+    elif block.note == "from":
+        assert block.text in (ROOT / block.value).read_text(encoding="utf-8")
     elif block.note == "file":
         (folder / block.value).write_text(block.text, encoding="utf-8")
     elif block.language == "console":

@@ -16,6 +16,7 @@ from gradlaw.spec.errors import BadCase, brief
 from gradlaw.spec.formats import Format, float8_e5m2
 
 NPY_MAGIC = b"\x93NUMPY"
+_AS_NUMPY_PACKS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _LONGEST_HEADER, _LARGEST_ELEMENT, _MOST_AXES = 10_000, 2**16, 64
 
 
@@ -90,13 +91,13 @@ def read_npz(archive: zipfile.ZipFile, untyped: Format | None) -> dict[str, Stor
     if any(member.filename.endswith(".pkl") for member in members):
         raise BadCase("this is a pickle, such as torch.save writes; save it as .safetensors")
     arrays: dict[str, Stored] = {}
-    for member in (member for member in members if not member.is_dir()):
+    for member in (member for member in members if not member.filename.endswith("/")):
         name = member.filename.removesuffix(".npy")
         try:
             if name in arrays:
                 raise BadCase("two arrays have this name")
-            if member.flag_bits & 1:
-                raise BadCase("it is encrypted")
+            if member.flag_bits & 1 or member.compress_type not in _AS_NUMPY_PACKS:
+                raise BadCase("it is encrypted, or compressed in a way that numpy does not use")
             arrays[name] = _array(partial(archive.open, member), member.file_size, untyped)
         except BadCase as error:
             raise BadCase(f"{brief(name)}: {error}") from None
