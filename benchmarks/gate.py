@@ -63,7 +63,9 @@ def zoo(folder):
         missed = [
             name
             for name, x in FAULTS.items()
-            if not fails(x.engine, (x.op,), level, (format_named(x.dtype),))
+            if not any(
+                fails(x.engine, ops, level, (format_named(x.dtype),)) for ops in ((x.op,), ())
+            )
         ]
         flagged = [name for name, (x, ops) in CORRECT.items() if ops and fails(x, ops, level)]
         print(f"by {level}: {len(FAULTS) - len(missed)} of {len(FAULTS)} faults; missed: {missed}")

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from gradlaw.spec.program import Program
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Tensor": "engine.tensor",

@@ -1,8 +1,9 @@
 """The manual is true: its snippets and commands run, its links resolve, its tables are current.
 
 A comment on the line before a block says what else to do with it:
-`file: NAME` saves it for later commands, `from: PATH` finds it in that source file, `needs: FEATURE`
-asks for a processor feature, and `not run: REASON` checks only that each command exists.
+`file: NAME` saves it for later commands, `from: PATH` finds it in that source file,
+`needs: FEATURE` asks for a processor feature, and `not run: REASON` checks only that each command
+exists.
 """
 
 import doctest

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from zoo.faults import FAULTS
+
 PAIRWISE = "ops['sum_along'] = lambda x, axis: np.moveaxis(x, axis, -1).copy().sum(-1) + 0"
 ONE_ULP = """
 def nudged(x):
@@ -150,3 +152,24 @@ def test_the_environment_is_compared_and_holds_no_secret(project, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "77")
     finished = project.gates()
     assert finished.returncode == 0 and "OMP_NUM_THREADS: was" in finished.stdout
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "UnbroadcastSkipsInnerUnitAxes",
+        "PoolStartsFromTheLowestFinite",
+        "UnfoldDropsTheLastWindowWhenStrideExceedsSize",
+        "MatmulSkipsZeros",
+        "AddSkipsTheLastElementOfWholeBlocks",
+        "ExpAssumesAContiguousOperand",
+        "SumCountsAZeroStrideAxisOnce",
+    ],
+)
+def test_a_fault_in_an_odd_shape_layout_or_value_breaks_the_gate(project, name):
+    """benchmarks/gate.py tries every fault of the zoo."""
+    imports = "from zoo.engine import *\nfrom zoo.faults import *\n"
+    project.source = imports + "backend = EngineAdapter(Engine())"
+    project.locks("--op", FAULTS[name].op, "--dtype", "float32")
+    project.source = imports + f"backend = EngineAdapter({name}())"
+    assert "\nbroken " in project.gates("--level", "verdicts").stdout

@@ -122,6 +122,7 @@ def test_where_nothing_is_bounded_nothing_passes():
     [
         ({"like": lambda x: gl.max_pool(x, size=2, stride=2)}, "fails on shapes"),
         ({"like": lambda x: 1.0}, "must return one tensor"),
+        ({"shapes": [(2,), (3,)]}, "one shape for each operand"),
         ({"shapes": [(0,)]}, "shapes must"),
         ({"shapes": [(2**20, 2**20)]}, "past the limit"),
         ({"within": (2, 1)}, "within must"),

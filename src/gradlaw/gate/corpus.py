@@ -6,48 +6,33 @@ A new op or format gets new places, and anything else needs a new `CORPUS_VERSIO
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from gradlaw.backends.base import Greeting
-from gradlaw.fast.arrays import Array
+from gradlaw.gate.corpus_calls import CAST_TARGETS, first_order_calls, second_order_call, small_call
 from gradlaw.laws.checking.planning import Selection
 from gradlaw.laws.checking.shrinking import size_of
 from gradlaw.laws.generators import palettes as p
-from gradlaw.laws.generators.calls import Call, call
-from gradlaw.laws.generators.fixed_calls import bulky_calls, long_calls, standard_calls
+from gradlaw.laws.generators.calls import Call
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.sketch import Sketch, Term, invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec import ops
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import (
-    BINARY,
     FORWARD_OPS,
-    FUNCTIONS,
-    FUSED,
-    MAXIMA,
-    MEANS,
     MOVES,
     NORMS,
-    PRODUCTS,
-    SUMS,
     UNARY,
 )
-from gradlaw.spec.formats import FORMATS, Format, float32, format_named
+from gradlaw.spec.formats import FORMATS, Format, float32
 from gradlaw.spec.program import Program
+from gradlaw.spec.shapes import Shape
 
 CORPUS_VERSION = 1
 
 FORWARD, BACKWARD, SECOND, REFUSAL = DIRECTIONS = ("forward", "backward", "second", "refusal")
-
-_CAST_TARGETS = [format_named(name) for name in ("f64", "f32", "bf16", "f16", "f8e5m2", "f8e4m3fn")]
-_SURVEYED = 2**14
-_PAIRS = (p.EDGE_COUNT**2,)
-# Sums of one term, and gradients with nothing to sum.
-_RANK_ZERO = {
-    "sum": call("sum", ()),
-    **{op: call(op, (), shape=()) for op in ("sum_to_size", "reduce_to", "broadcast_to")},
-}
 
 
 class Place(NamedTuple):
@@ -90,98 +75,19 @@ def cases(place: Place, *, few_shapes: bool) -> list[Program]:
     if op == PROGRAM:
         programs = list(_programs(place))
     elif direction == REFUSAL:
-        invalid = invalid_programs(op, dtype, _CAST_TARGETS)
+        invalid = invalid_programs(op, dtype, CAST_TARGETS)
         by_error = {type(program.refusal()): program for program in reversed(invalid)}
         programs = [replace(program, outputs=("result",)) for program in by_error.values()]
+    elif direction == SECOND:
+        programs = [_second_derivatives(place)]
     else:
-        chosen = _for_second(op) if direction == SECOND else _calls(place, few_shapes)
+        chosen = first_order_calls(op, dtype, forward=direction == FORWARD, few_shapes=few_shapes)
         programs = [
             _case(place, each, palette, FixedSource("corpus", op, index))
             for index, (each, palette) in enumerate(chosen)
         ]
+        programs += _on_views(place) if dtype is float32 and not few_shapes else []
     return sorted(programs, key=lambda program: size_of(program)[1])
-
-
-def _for_second(op: str) -> Iterator[tuple[Call, Palette]]:
-    standard = standard_calls(op, [float32])[0]
-    if op in (*BINARY, *UNARY):
-        standard = Call(standard.op, ((35,),) * len(standard.operands))
-    yield standard, p.positive if op in FUNCTIONS else p.ordinary
-
-
-def _calls(place: Place, few_shapes: bool) -> Iterator[tuple[Call, Palette]]:
-    op, _, direction = place
-    values = [p.ordinary, p.edges, p.negative_zeros]
-    if op == "cast":
-        values = [p.edges, p.midpoints, p.any_word] if direction == FORWARD else [p.ordinary]
-    elif op in MAXIMA:
-        values += [p.ties, p.zeros, p.specials]
-    elif op in FUSED:
-        values += [p.offset, p.spread, p.runs]
-    elif op not in MOVES:
-        values += [p.tiny, p.huge, p.positive if op in FUNCTIONS else p.cancelling]
-    for standard in standard_calls(op, _CAST_TARGETS):
-        yield from ((standard, palette) for palette in values)
-    if op in FUNCTIONS and direction == FORWARD:
-        survey = call(op, *[(_SURVEYED,)] * (1 + (op == "pow")))
-        yield from ((survey, palette) for palette in (_across_the_range, p.any_word))
-    if op in BINARY:
-        special = 0.5 if op == "pow" else 0.0
-        literals = [call(op, _PAIRS, 0.1), call(op, 3.0, _PAIRS), call(op, _PAIRS, special)]
-        yield from ((each, _edges_then_ordinary) for each in literals)
-    if op in _RANK_ZERO:
-        yield _RANK_ZERO[op], p.negative_zeros
-    yield from _by_size(place, few_shapes)
-
-
-def _by_size(place: Place, few_shapes: bool) -> Iterator[tuple[Call, Palette]]:
-    """Libraries switch kernels, and split sums among threads, by size."""
-    op, dtype, direction = place
-    usual = p.positive if op in FUNCTIONS else p.ordinary
-
-    def calls(length: int) -> list[Call]:
-        return long_calls(op, length, [float32 if dtype is not float32 else _CAST_TARGETS[2]])
-
-    if few_shapes:
-        long = calls(4097)[:1] if dtype is float32 else []
-        yield from ((each, palette) for each in long for palette in (usual, p.integers, p.one_nan))
-        return
-    yield calls(1)[0], p.negative_zeros
-    yield calls(4)[0], usual
-    if dtype.bits == 8:
-        return
-    yield from ((each, usual) for each in (*calls(4097), *bulky_calls(op, 33)))
-    if op in (*SUMS, *MEANS, *PRODUCTS):
-        # A sum gives few words, which another order can hit by chance. These terms make it rare.
-        lengths = (7, 67, 515, 4097, 65537) if dtype is float32 else (7, 67, 4097)
-        for length in lengths if direction == FORWARD else ():
-            yield from ((calls(length)[0], palette) for palette in (p.cancelling, _undoing))
-    if op not in MOVES:
-        # A bound says little of a long sum, but one of small integers is exact in every order.
-        yield from ((calls(4097)[0], palette) for palette in (p.integers, p.one_nan))
-    if op in FUSED:
-        yield calls(67)[0], usual
-    if dtype is float32:
-        yield from ((each, usual) for each in calls(65537)[:2] + bulky_calls(op, 129))
-
-
-def _across_the_range(dice: p.Dice) -> Array:
-    """From 2^-8 to 2^8, where the functions bend, overflow and saturate."""
-    return dice.words(dice.signs() * dice.significands() * 2.0**-8 * (1 << dice.roll(16)))
-
-
-def _undoing(dice: p.Dice) -> Array:
-    """The second half undoes the first, so that the sum is made of rounding errors alone."""
-    words, half = p.ordinary(dice), dice.size // 2
-    sign = dice.dtype.sign_bit if dice.operand == 0 else 0
-    words[half : 2 * half] = words[:half] ^ sign
-    return words
-
-
-def _edges_then_ordinary(dice: p.Dice) -> Array:
-    words = p.ordinary(dice)
-    words[: p.EDGE_COUNT] = p.edge_words(dice.dtype)
-    return words
 
 
 def _case(place: Place, chosen: Call, palette: Palette, source: FixedSource) -> Program:
@@ -191,10 +97,36 @@ def _case(place: Place, chosen: Call, palette: Palette, source: FixedSource) -> 
         read_again = tuple(program.inputs) if palette is p.edges else ()
         return replace(program, outputs=("y", *read_again))
     cotangent = palette if palette in (p.negative_zeros, p.integers, p.tiny) else p.ordinary
-    if place.direction == BACKWARD:
-        program = one_call(chosen, place.dtype, source, [palette], cotangent)
-        return replace(program, outputs=tuple(step.out for step in program.steps[1:]))
-    sketch = Sketch(place.dtype, source)
+    program = one_call(chosen, place.dtype, source, [palette], cotangent)
+    return replace(program, outputs=tuple(step.out for step in program.steps[1:]))
+
+
+_VIEWS: tuple[Callable[[Callable[[Shape], Term], Shape], Term], ...] = (
+    lambda new, shape: ops.permute(new(shape[::-1]), axes=range(len(shape))[::-1]),
+    lambda new, shape: ops.narrow(new((*shape[:-1], shape[-1] + 2)), -1, 1, shape[-1]),
+    lambda new, shape: ops.broadcast_to(new((1, *shape[1:])), shape=shape),
+    lambda new, shape: ops.broadcast_to(new((shape[0], *[1] * len(shape[1:]))), shape=shape),
+)
+
+
+def _on_views(place: Place) -> Iterator[Program]:
+    """The operands and the cotangent are transposed, or sliced, or have a stride of zero."""
+    op, shapes = small_call(place.op)
+    for index, view in enumerate(_VIEWS):
+        sketch = Sketch(place.dtype, FixedSource("corpus views", place.op, index))
+        new = partial(sketch.drawn, palette=p.positive)
+        operands = [view(new, shape) for shape in shapes if isinstance(shape, tuple)]
+        results = [y := sketch.step(op, operands)]
+        if place.direction == BACKWARD:
+            new = partial(new, dtype=y.dtype, letter="g")
+            g = view(new, y.shape) if y.shape else new(())
+            results = [sketch.grad(y, g, x) for x in operands]
+        yield sketch.program(results)
+
+
+def _second_derivatives(place: Place) -> Program:
+    chosen, palette = second_order_call(place.op)
+    sketch = Sketch(place.dtype, FixedSource("corpus", place.op, 0))
     operands = [sketch.drawn(x, palette) for x in chosen.operands if isinstance(x, tuple)]
     y = sketch.step(chosen.op, operands)
     g = _cotangent(sketch, y)
@@ -213,11 +145,15 @@ def _programs(place: Place) -> Iterator[Program]:
         lambda a, b, c: a * b + c,
         lambda a, b, c: (a + b) * c - a,
         lambda a, b, c: a * b + a * c + a * a + a,
+        lambda a, b, c: a + b + a,
         lambda a, b, c: ops.sum(a * b) * c,
     )
     for index, formula in enumerate(formulas):
         sketch = Sketch(place.dtype, FixedSource("corpus", PROGRAM, index))
         a, b, c = (sketch.drawn((35,), p.ordinary) for _ in range(3))
         y = formula(a, b, c)
-        backward = place.direction == BACKWARD
-        yield sketch.program([sketch.grad(y, _cotangent(sketch, y), a) if backward else y])
+        if place.direction == BACKWARD:
+            g = _cotangent(sketch, y)
+            yield sketch.program([sketch.grad(y, g, a), g])
+        else:
+            yield sketch.program([y])

@@ -127,6 +127,10 @@ def check_function(
         raise BadRequest("dtypes is empty, so there is nothing to check")
     names = _operand_names(like)
     operands = Operands.read(shapes, within, len(names) or 1)
+    try:
+        inspect.signature(like).bind(*operands.shapes)
+    except TypeError as error:
+        raise BadRequest(f"shapes must hold one shape for each operand of like: {error}") from None
     names = [*names, *["x"] * len(operands.shapes)][: len(operands.shapes)]
     first = next(operands.draws(budget, FixedSource(), few_shapes=True))
     example = operands.drawn(first, formats[0], FixedSource())
