@@ -28,7 +28,7 @@ _CALLS: dict[str, list[Call]] = {
     **{op: [call(op, (3, 7), (3, 7))] for op in ("mul", "maximum", "minimum", "pow")},
     **{op: [call(op, (3, 7))] for op in ("exp", "log")},
     "cast": [call("cast", (6, 7), dtype=dtype) for dtype in (bfloat16, float8_e4m3fn)],
-    "max_along": [call("max_along", (3, 4, 5), axis=1)],
+    "max_along": [call("max_along", shape, axis=1) for shape in ((3, 4, 5), (2, 11, 2))],
     "reduce_to": [
         call("reduce_to", (3, 2, 5, 4), shape=shape)
         for shape in ((2, 1, 4), (5, 1), (3, 1, 1, 4), (3, 2, 5, 1), ())
@@ -71,6 +71,7 @@ def _past_every_size(setting: Setting) -> Iterator[Pin]:
     some = (palettes.ordinary, palettes.specials, palettes.midpoints, palettes.ties, palettes.huge)
     for palette in some[: setting.budget.pinned // 2]:
         yield from (Pin(palette, valid) for valid in _CALLS[setting.op])
+    yield Pin(palettes.ordinary, _CALLS[setting.op][-1], layout="permute")
 
 
 @law(
