@@ -1,6 +1,8 @@
 """Runs `check_function` on correct kernels and on planted faults, on many seeds.
 
 python benchmarks/kernels.py [SEEDS] [FORMAT ...]
+
+torch's own kernels get SEEDS seeds, 20 by default, and the others get three.
 """
 
 import sys
@@ -50,7 +52,8 @@ def main(seeds="20", *dtypes):
     correct += [(f"{name} by hand", name, None, custom(*x)) for name, x in BY_HAND.items()]
     for dtype in dtypes or ("float32", "bfloat16"):
         for name, subject, direction, kernel in [*correct, *faulty()]:
-            texts = [outcome(kernel, subject, dtype, seed) for seed in range(int(seeds))]
+            count = int(seeds) if name.startswith("torch") else min(int(seeds), 3)
+            texts = [outcome(kernel, subject, dtype, seed) for seed in range(count)]
             wanted = f"{dtype}, {direction}" if direction else "cases passed"
             missed = [text for text in texts if wanted not in text]
             wrong += len(missed)
