@@ -1,94 +1,30 @@
 """`check_function`: a user's own kernel, judged against its formula."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from gradlaw.engine.importing import as_format
-from gradlaw.fast.arrays import as_float64, to_array
-from gradlaw.files.text import printable
-from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.checking.budgets import BUDGETS
 from gradlaw.laws.checking.examiner import Hearing
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource, Source
 from gradlaw.laws.judge.formulas import readings
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.reports.faults import case_lines, fault_lines, row
 from gradlaw.spec.cases import Outputs
-from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.errors import BadRequest, Refusal, brief, unknown
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 from gradlaw.testing.function_cases import Formula, KernelExaminer, shrunk
 from gradlaw.testing.function_inputs import Draw, Operands
+from gradlaw.testing.function_reports import ACCUMULATORS, Passed, Tally, failure_text
 from gradlaw.testing.libraries import kernel_of
 
 _LARGEST_VALUE = 2**17
 """A long extent that makes any value larger is passed over."""
-_MOST_INCONCLUSIVE = 1 / 8
-_ACCUMULATORS = CONVENTIONS["accumulator"].values
-
-
-@dataclass
-class _Tally:
-    """Of one format."""
-
-    dtype: Format
-    verdicts: Counter[Verdict] = field(default_factory=Counter)
-    widths: dict[str, list[float]] = field(default_factory=dict)
-    """For each output and ordinary case: the median reach of its bounds, relative to the value."""
-
-    on_ordinary_values: Counter[Verdict] = field(default_factory=Counter)
-
-    @property
-    def shortfall(self) -> str | None:
-        """Why too little was judged for a pass."""
-        if unbounded := [name for name, widths in self.widths.items() if not widths]:
-            return f"no bound is known for {', '.join(unbounded)} on any ordinary input"
-        missed, cases = (
-            self.on_ordinary_values[Verdict.INCONCLUSIVE],
-            self.on_ordinary_values.total(),
-        )
-        if missed > _MOST_INCONCLUSIVE * cases:
-            return f"{missed} of {cases} ordinary cases miss bounds that are in doubt there"
-        return None
-
-    @np.errstate(all="ignore")
-    def note(self, verdict: Verdict, bounds: Iterable[Enclosure], labels: Sequence[str]) -> None:
-        """Of a case on ordinary values."""
-        self.on_ordinary_values[verdict] += 1
-        for label, x in zip(labels, bounds, strict=True):
-            is_bound = np.isfinite(x.low) & np.isfinite(x.high) & ~x.doubt
-            widths = self.widths.setdefault(label, [])
-            width = np.where(x.spans, (x.high - x.low) / np.abs(x.high + x.low), 0)
-            telling = is_bound & x.spans if x.spans.any() else is_bound
-            widths += [float(np.median(width[telling]))] if telling.any() else []
-
-    def __str__(self) -> str:
-        roundoff = scale(self.dtype).roundoff
-        medians = {name: np.median(x) for name, x in self.widths.items()}
-        widths = ", ".join(f"{name} ±{x:.2g} ({x / roundoff:.0f} u)" for name, x in medians.items())
-        unjudged = self.verdicts[Verdict.INCONCLUSIVE]
-        judged = f"{self.verdicts[Verdict.ALLOWED]} cases passed, {unjudged} inconclusive"
-        return f"{self.dtype}: {judged}; median relative bounds: {widths}"
-
-
-@dataclass(frozen=True, repr=False)
-class Passed:
-    """What was checked, and how sharply. It is for printing."""
-
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
 
 
 def check_function(
@@ -118,7 +54,7 @@ def check_function(
     __tracebackhide__ = True
     for kind, value, known in (
         ("budget", budget, BUDGETS),
-        ("accumulator", accumulator, _ACCUMULATORS),
+        ("accumulator", accumulator, ACCUMULATORS),
     ):
         if value not in known:
             raise BadRequest(unknown(kind, value, known))
@@ -195,9 +131,9 @@ def _cases(
 
 def _check_format(
     examiner: KernelExaminer, dtype: Format, budget: str, seed: int, title: str
-) -> _Tally:
+) -> Tally:
     __tracebackhide__ = True
-    tally, heard = _Tally(dtype), list[Hearing]()
+    tally, heard = Tally(dtype), list[Hearing]()
     for draw, program in _cases(examiner, dtype, budget, seed):
         examiner.strided = draw.strided
         if not heard:
@@ -206,7 +142,7 @@ def _check_format(
         if hearing.judgement.verdict.fails:
             hearing = _in_another_reading(hearing, heard, examiner)
         if hearing.judgement.verdict.fails:
-            raise AssertionError(_failure(shrunk(hearing, examiner), examiner, title, seed))
+            raise AssertionError(failure_text(shrunk(hearing, examiner), examiner, title, seed))
         tally.verdicts[hearing.judgement.verdict] += 1
         if hearing.reply:
             heard.append(hearing)
@@ -235,31 +171,3 @@ def _in_another_reading(
             examiner.reading = reading
             return examiner.judged(*replies[0])
     return failing
-
-
-def _failure(hearing: Hearing, examiner: KernelExaminer, title: str, seed: int) -> str:
-    program, fault = hearing.program, hearing.judgement.fault
-    assert fault is not None
-    dtype, is_backward = examiner.operands_of(program)[0].dtype, fault.name in program.outputs[1:]
-    direction = ", backward" if is_backward else ", forward" if fault.name else ""
-    inputs = list(program.inputs.items())
-    steps = tuple(step for step in program.steps if step.op != "grad")
-    shown = Program(dict(inputs if is_backward else inputs[:-1]), steps, ())
-    lines = [f"{hearing.judgement.verdict}  {title}, {dtype}{direction}, seed {seed}"]
-    lines += case_lines(shown) + fault_lines(fault)
-    if examiner.strided and not replace(examiner, strided=False).hear(program).judgement.fault:
-        lines.append(
-            row("cause", "strides: it passes when the operands and the cotangent are contiguous")
-        )
-    if not all(np.isfinite(as_float64(to_array(x))).all() for x in examiner.operands_of(program)):
-        lines.append(
-            "  If it need not take NaN and infinities, within=(low, high) leaves them out."
-        )
-    for looser in _ACCUMULATORS[_ACCUMULATORS.index(examiner.accumulator) + 1 :]:
-        if (
-            hearing.reply
-            and not replace(examiner, accumulator=looser).hear(program).judgement.fault
-        ):
-            lines.append(f"  This case is within the bounds of accumulator={looser!r}.")
-            break
-    return printable("\n".join(lines))
