@@ -18,10 +18,7 @@ class _ImportedOnUse:
 z3: Any = _ImportedOnUse()
 
 _LONGEST = 300
-_TO_SAT = (
-    *("simplify", "fpa2bv", "simplify", "propagate-values", "ackermannize_bv", "bit-blast"),
-    *("aig", "sat"),
-)
+_TO_SAT = "simplify fpa2bv simplify propagate-values ackermannize_bv bit-blast aig sat"
 
 
 class Refuted(Exception):
@@ -49,16 +46,26 @@ class Prover:
         self.cases += 1
 
     def valid(self, claim: Term, about: object, *, by_bits: bool = False) -> None:
-        """Claims that a formula is true for all values of its unknowns."""
-        solver = self.solver(by_bits=by_bits)
+        """Claims that a formula is true for all values of its unknowns.
+
+        `by_bits` makes one SAT problem of it, which is the quickest way for floating point.
+        """
+        if by_bits:
+            # In a shared context, z3's time would depend on which proofs ran before.
+            context = z3.Context()
+            solver = self._limited(z3.Then(*_TO_SAT.split(), ctx=context).solver())
+            claim = claim.translate(context)
+        else:
+            solver = self.solver()
         solver.add(z3.Not(claim))
         if is_satisfiable(solver):
             raise Refuted(f"{about}, at {assignment(solver.model())}")
         self.cases += 1
 
-    def solver(self, *, by_bits: bool = False) -> Any:
-        """`by_bits` makes one SAT problem of a question, which is quickest for floating point."""
-        solver = z3.Then(*_TO_SAT).solver() if by_bits else z3.SimpleSolver()
+    def solver(self) -> Any:
+        return self._limited(z3.SimpleSolver())
+
+    def _limited(self, solver: Any) -> Any:
         solver.set(timeout=max(1, round(1000 * self.timeout)))
         return solver
 
@@ -71,7 +78,8 @@ def is_satisfiable(solver: Any, *assumptions: Term) -> bool:
 
 
 def assignment(model: Any) -> str:
-    values = {unknown.name(): model[unknown] for unknown in model if not unknown.arity()}
+    named = [unknown for unknown in model if "!" not in unknown.name()]  # z3's own names have one
+    values = {unknown.name(): model[unknown] for unknown in named if not unknown.arity()}
     return ", ".join(
         f"{name} = {hex(value.as_long()) if z3.is_bv_value(value) else value}"
         for name, value in sorted(values.items())

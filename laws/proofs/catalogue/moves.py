@@ -19,6 +19,8 @@ from gradlaw.spec.formats import float32
 from gradlaw.spec.ops.broadcasting import BroadcastAxes
 from gradlaw.spec.shapes import Shape
 
+_RANK = 3
+
 
 def _pad(x: Array, axis: int, start: int, extent: int) -> Array:
     result = np.full((*x.shape[:axis], extent, *x.shape[axis + 1 :]), "0.0", object)
@@ -58,7 +60,7 @@ def _puts_each_element(prover: Prover, call: Call, move: Callable[..., Array]) -
 
 
 def _moves_as_its_clause_says(name: str, prover: Prover) -> None:
-    for call in calls(name):
+    for call in calls(name, _RANK):
         _puts_each_element(prover, call, _MOVES[name])
 
 
@@ -73,7 +75,7 @@ for _name in _MOVES:
         f"{_name}.places",
         statement=f"`{_name}` puts each element where its clause says, and computes nothing.",
         clauses=[f"op.{_name}", "number.nan", "shape.rule"],
-        bounds=bounds_of(_name),
+        bounds=bounds_of(_name, _RANK),
         controls=[Control("a result written backwards", Loops, _kernel, _backwards)],
     )(partial(_moves_as_its_clause_says, _name))
 

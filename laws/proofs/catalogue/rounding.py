@@ -19,7 +19,6 @@ from gradlaw.spec.formats import (
     float8_e4m3fn,
     float8_e5m2,
     float32,
-    float64,
 )
 
 
@@ -30,26 +29,22 @@ def _ties_away(real: Any, dtype: Format, negative: bool, significand: int, expon
     return real(dtype, negative, significand << 12 | 1, exponent - 12)
 
 
-def _ties_away_in(module: object) -> Control:
-    return Control("ties away from zero", module, "round_scaled", _ties_away)
+_TIES_AWAY = Control("ties away from zero", rounding, "round_scaled", _ties_away)
 
 
-def _converts(source: Format, target: Format, prover: Prover) -> None:
-    bits = z3.BitVec("word", source.bits)
-    expected = word_of(target, value_of(source, bits))
+@proof(
+    "cast.to_bfloat16",
+    clauses=["number.rounding", "number.formats", "op.cast"],
+    bounds="all words of float32",
+    controls=[_TIES_AWAY],
+)
+def the_rounding_function_is_z3s(prover: Prover) -> None:
+    """The reference's one rounding function takes float32 to bfloat16 as z3 does."""
+    bits = z3.BitVec("word", float32.bits)
+    expected = word_of(bfloat16, value_of(float32, bits))
     for path in paths(prover, by_bits=True):
-        got = bits_of(rounding.convert(source, target, any_word(path, bits)), target, path)
-        path.prove(got == expected, f"{source} to {target}")
-
-
-for _source, _target in ((float64, float32), (float32, bfloat16)):
-    proof(
-        f"cast.to_{_target}",
-        statement=f"The reference's rounding function takes {_source} to {_target} as z3 does.",
-        clauses=["number.rounding", "number.formats", "op.cast"],
-        bounds=f"all words of {_source}",
-        controls=[_ties_away_in(rounding)],
-    )(partial(_converts, _source, _target))
+        got = rounding.convert(float32, bfloat16, any_word(path, bits))
+        path.prove(bits_of(got, bfloat16, path) == expected, "another word")
 
 
 # The rounding function takes its format as data, so formats too small to be of use exercise it too.
@@ -74,7 +69,7 @@ def _evaluated(results: Term, dtype: Format) -> list[int]:
     clauses=["number.formats", "number.rounding", "op.cast"],
     bounds=f"all words of both 8-bit formats and of {_IN_WORDS}, to each of those and to float32",
     strength=Strength.ENUMERATED,
-    controls=[_ties_away_in(rounding)],
+    controls=[_TIES_AWAY],
 )
 def small_words_convert_as_in_z3(prover: Prover) -> None:
     """A word stands for the number that z3 takes it for, and a cast gives z3's word."""

@@ -94,20 +94,23 @@ def _equals_the_add_fold(dtype: Format, prover: Prover) -> None:
     def shipped(count: int) -> Term:
         return folding.subtract_fold(np.array([[_Term(x) for x in terms[:count]]]), 1)[0].value
 
-    for count in (1, 2):
-        claim(shipped(count) == reduce(_add, terms[:count], zero), f"{count} terms")
+    claim(shipped(1) == _add(zero, terms[0]), "one term")
     for count in range(1, _TERMS + 1):
         written = _sub(zero, reduce(_sub, terms[:count], zero))
         prover.holds(shipped(count).eq(written), f"{count} terms give another expression")
 
-    # Neither fold ever holds -0.0, and on any other total 0 + t and 0 - (0 - t) are t. So the claim
-    # on two terms, with the total as the first, is the step of an induction on the length.
+    def mirrored(total: Term) -> Term:
+        return z3.If(z3.fpIsZero(total), zero, z3.fpNeg(total))
+
+    # By induction on the length: the add fold's total is not -0.0, and this fold holds its mirror.
     total, x = z3.FPs("total x", sort_of(dtype))
-    reached, negative_zero = total != z3.fpNeg(zero), z3.fpNeg(zero)
-    for following in (_add(total, x), _sub(total, x)):
-        claim(z3.Implies(reached, following != negative_zero), "a total of -0.0")
-    for again in (_add(zero, total), _sub(zero, _sub(zero, total))):
-        claim(z3.Implies(reached, again == total), "a new start from the total")
+    reached, following = total != z3.fpNeg(zero), _add(total, x)
+    claim(z3.Implies(reached, following != z3.fpNeg(zero)), "a total of -0.0")
+    claim(_sub(zero, x) == mirrored(_add(zero, x)), "a step from zero")
+    stepped = _sub(z3.fpNeg(total), x) == mirrored(following)
+    claim(z3.Or(z3.fpIsZero(total), stepped), "a step from any other total")
+    claim(z3.Implies(reached, _sub(zero, mirrored(total)) == total), "the last subtraction")
+    claim(z3.Implies(reached, _add(zero, total) == total), "a new start from the total")
 
 
 for _dtype in (float32, float64):

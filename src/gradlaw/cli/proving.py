@@ -71,6 +71,7 @@ def _lines(proof: Proof, outcome: Outcome) -> list[str]:
     lines += wrapped(f"{_INDENT}within    ", proof.bounds)
     if not holds:
         return lines + wrapped(f"{_INDENT}because   ", outcome.shipped.reason)
+    lines.append(f"{_INDENT}cases     {outcome.shipped.cases:,}")
     lines += wrapped(f"{_INDENT}rejects   ", "; ".join(outcome.rejected))
     for name, made in outcome.controls.items():
         if made.answer is not Answer.REFUTED:

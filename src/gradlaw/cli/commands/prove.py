@@ -20,12 +20,16 @@ def prove(
     ] = None,
     clause: Clauses = None,
     jobs: options.Jobs = None,
-    timeout: options.Timeout = 600,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            callback=options._seconds,
+            help="How long z3 may take over one question. No answer is `unknown`, and a failure.",
+        ),
+    ] = 600,
 ) -> None:
-    """Prove laws about the shipped code, and see that each proof rejects a wrong variant.
-
-    For --timeout, a case is one question to z3. No answer in time is `unknown`, and a failure.
-    """
+    """Prove laws about the shipped code, and see that each proof rejects a wrong variant."""
     from gradlaw.cli.proving import prove_command
 
     raise typer.Exit(prove_command(split(proof), split(clause), options.job_count(jobs), timeout))
