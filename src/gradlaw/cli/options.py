@@ -19,7 +19,7 @@ BACKENDS = (
 )
 
 
-def _seconds(value: float) -> float:
+def checked_seconds(value: float) -> float:
     if not 0 < value <= 10**6 or math.isnan(value):
         raise typer.BadParameter("it must be a positive number of seconds")
     return value
@@ -38,7 +38,8 @@ Profile = Annotated[
     typer.Option(metavar="spec|FILE", help="Judge under this profile, and do not probe for one."),
 ]
 Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", callback=_seconds, help="How long one case may take.")
+    float,
+    typer.Option(metavar="SECONDS", callback=checked_seconds, help="How long one case may take."),
 ]
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes. The default is one a core, up to 8.")

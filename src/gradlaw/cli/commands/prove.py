@@ -24,7 +24,7 @@ def prove(
         float,
         typer.Option(
             metavar="SECONDS",
-            callback=options._seconds,
+            callback=options.checked_seconds,
             help="How long z3 may take over one question. No answer is `unknown`, and a failure.",
         ),
     ] = 600,
