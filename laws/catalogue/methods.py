@@ -33,7 +33,7 @@ _CALLS: dict[str, list[Call]] = {
         call("reduce_to", (3, 2, 5, 4), shape=shape)
         for shape in ((2, 1, 4), (5, 1), (3, 1, 1, 4), (3, 2, 5, 1), ())
     ],
-    "sum_along": [call("sum_along", (2, 9, n), axis=1) for n in (2, 4)],
+    "sum_along": [call("sum_along", x, axis=1) for x in ((2, 0, 2), (2, 9, 2), (2, 9, 4))],
     "scatter": [call("scatter", (3, 5, 4), axis=1, indices=(2, 0, 2, 1, 2), extent=3)],
     "fold": [call("fold", (3, 4, 3, 2), axis=1, size=3, stride=1, extent=6)],
     "matmul": [

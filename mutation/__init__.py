@@ -1,0 +1,1 @@
+"""Tests the laws and the spec's examples on mutants of spec/, reference/ and fast/."""
