@@ -23,7 +23,7 @@ def score(
 ) -> tuple[list[str], list[str]]:
     """The lines of the table, and those of the problems. `notes` are those on the same files."""
     counts: dict[str, Counter[str]] = {}
-    problems = []
+    problems, closed = [], []
     for mutant in mutants:
         fate, note = fates[mutant.name], notes.get(mutant.name)
         column = "killed" if fate.is_kill else note.kind if note else "no note"
@@ -31,7 +31,9 @@ def score(
         if column == "no note":
             problems.append(f"survives, at line {mutant.line}: {mutant.name}")
         elif note and fate.is_kill:
-            problems.append(f"stale note, {fate.how} in `{fate.killer}`: {mutant.name}")
+            # A longer hunt may close a gap, but a kill refutes a claim of equivalence.
+            stale = problems if note.kind == "equivalent" else closed
+            stale.append(f"stale note, {fate.how} in `{fate.killer}`: {mutant.name}")
     gone = notes.keys() - {mutant.name for mutant in mutants}
     problems += [f"stale note, no such mutant: {name}" for name in sorted(gone)]
     counts["all"] = sum(counts.values(), Counter())
@@ -46,4 +48,4 @@ def score(
         rows.append([folder, *(f"{n:,}" for n in numbers), *(f"{r:.1%}" for r in _rates(count))])
     manners = Counter(fates[x.name].how for x in mutants if fates[x.name].is_kill).most_common()
     kills = f"Kills: {', '.join(f'{n:,} {how}' for how, n in manners) or 'none'}."
-    return [*(f"| {' | '.join(row)} |" for row in rows), "", kills], problems
+    return [*closed, *(f"| {' | '.join(row)} |" for row in rows), "", kills], problems

@@ -71,7 +71,9 @@ def _near_ties(op: str, dtype: Format) -> list[tuple[float, ...]]:
         exact = [(square, 2.0), (cube, 3.0), (cube**2 / 16, 1.5), (2, dtype.quantum_exponent - 1)]
         return [*exact, *((x, y) for x in near_one for y in (0.5, -1, 1.5, 1 / roundoff))]
     scales = (roundoff, roundoff / 2, 2.0**-half, 2.0 ** max(dtype.min_exponent, -200))
-    return [(k * scale,) for k in (-3, -2, -1, 1, 2, 3, 6) for scale in scales]
+    # Just below the smallest normal number, a result of full precision is often a midpoint.
+    subnormal = [(0.693 * dtype.min_exponent - k / 8,) for k in range(16)]
+    return [*subnormal, *((k * scale,) for k in (-3, -2, -1, 1, 2, 3, 6) for scale in scales)]
 
 
 @law(

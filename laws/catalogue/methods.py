@@ -31,7 +31,7 @@ _CALLS: dict[str, list[Call]] = {
     "max_along": [call("max_along", shape, axis=1) for shape in ((3, 4, 5), (2, 11, 2))],
     "reduce_to": [
         call("reduce_to", (3, 2, 5, 4), shape=shape)
-        for shape in ((2, 1, 4), (5, 1), (3, 1, 1, 4), (3, 2, 5, 1), ())
+        for shape in ((2, 1, 4), (5, 1), (3, 1, 1, 4), (3, 2, 5, 1), (3, 2, 5, 4), ())
     ],
     "sum_along": [call("sum_along", x, axis=1) for x in ((2, 0, 2), (2, 9, 2), (2, 9, 4))],
     "scatter": [call("scatter", (3, 5, 4), axis=1, indices=(2, 0, 2, 1, 2), extent=3)],
@@ -71,6 +71,7 @@ def _past_every_size(setting: Setting) -> Iterator[Pin]:
     some = (palettes.ordinary, palettes.specials, palettes.midpoints, palettes.ties, palettes.huge)
     for palette in some[: setting.budget.pinned // 2]:
         yield from (Pin(palette, valid) for valid in _CALLS[setting.op])
+    yield Pin(palettes.negative_zeros, _CALLS[setting.op][-1])
     yield Pin(palettes.ordinary, _CALLS[setting.op][-1], layout="permute")
 
 

@@ -86,6 +86,7 @@ def test_only_equivalent_mutants_leave_the_count():
 def test_a_survivor_with_no_note_and_a_stale_note_are_problems():
     assert scored(1, [])[1][0] == f"survives, at line 1: {MUTANTS[0].name}"
     assert scored(0, ["equivalent"])[1] == [f"stale note, refuted in `a law`: {MUTANTS[0].name}"]
+    assert scored(0, ["gap"])[0][0].startswith("stale note") and not scored(0, ["gap"])[1]
     assert score([], {}, {"gone": Note("gap", "why")})[1] == ["stale note, no such mutant: gone"]
 
 
