@@ -96,7 +96,7 @@ def _around_midpoints(dtype: Format) -> list[Fraction]:
     narrower = [f for f in FORMATS.values() if f.precision < dtype.precision]
     words = [(f, word) for f in narrower for word in (1, 2, f.one + 1, f.one + 2, f.largest)]
     middles = [(3 * exact_value(f, w) - exact_value(f, w - 1)) / 2 for f, w in words]
-    nudges = (0, *(Fraction(k, 2 ** (dtype.precision - 1)) for k in (-1, 1)))
+    nudges = [Fraction(k, 2 ** (dtype.precision - 1)) for k in (0, -1, 1)]
     return [sign * x * (1 + nudge) for x in middles for nudge in nudges for sign in (1, -1)]
 
 
