@@ -2,8 +2,8 @@
 
 A comment on the line before a block says what else to do with it:
 `file: NAME` saves it for later commands, `from: PATH` finds it in that source file,
-`needs: FEATURE` asks for a processor feature, and `not run: REASON` checks only that each command
-exists.
+`needs: FEATURE` names the widest vectors for which it holds, and `not run: REASON` checks only that
+each command exists.
 """
 
 import doctest
@@ -92,11 +92,16 @@ def check_that_it_exists(command):
         assert (ROOT / arguments[arguments[0] == "-m"]).exists()
 
 
+def widest_vectors():
+    features = environment().get("features", "").split()
+    return next((name for name in ("avx512f", "avx2") if name in features), None)
+
+
 def run_block(block, names, folder):
     if block.note == "not run":
         for command, _ in commands(block.text):
             check_that_it_exists(command)
-    elif block.note == "needs" and block.value not in environment().get("features", "").split():
+    elif block.note == "needs" and block.value != widest_vectors():
         return
     elif block.note == "from":
         assert block.text in (ROOT / block.value).read_text(encoding="utf-8")
