@@ -1,10 +1,15 @@
 """TOML as people read it: commented tables, with one line for each entry."""
 
 import textwrap
-from collections.abc import Mapping
-from typing import Any
+import tomllib
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import tomlkit
+
+from gradlaw.spec.errors import BadCase, BadRequest, Refusal
+
+T = TypeVar("T")
 
 
 def table(title: str, comment: str, entries: Mapping[str, Any]) -> str:
@@ -26,7 +31,22 @@ def _spelled(value: Any) -> str:
     return str(tomlkit.item(value).as_string())
 
 
-def line_of(text: str, field: str) -> int:
+def parse_toml(
+    text: str, name: str, read: Callable[[dict[str, Any]], T], not_toml: str = "not TOML"
+) -> T:
+    """What `read` makes of the document. An error names the file, and the line where it can."""
+    try:
+        if not text.strip():
+            raise BadCase("the file is empty")
+        return read(tomllib.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise BadRequest(f"{name}: {not_toml}: {error}") from None
+    except Refusal as refusal:
+        line = _line_of(text, vars(refusal).get("place", ("",))[0])
+        raise BadRequest(f"{name}:{line}: {refusal}") from None
+
+
+def _line_of(text: str, field: str) -> int:
     """The line on which a dotted field stands, as near as a search for its parts can tell."""
     lines, at = [line.partition("#")[0] for line in text.split("\n")], 0
     for part in field.split("."):

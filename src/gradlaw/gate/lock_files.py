@@ -1,7 +1,6 @@
 """Locks as TOML: sorted, and with one line for each result, so that a diff reads well."""
 
 import base64
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,7 +9,7 @@ from typing import Any
 
 from gradlaw.files.fields import member, only_known, require_version, typed, within
 from gradlaw.files.text import read_text
-from gradlaw.files.toml_text import flattened, line_of, table
+from gradlaw.files.toml_text import flattened, parse_toml, table
 from gradlaw.gate.corpus import CORPUS_VERSION, DIRECTIONS, Place, has_cases
 from gradlaw.gate.records import Record
 from gradlaw.laws.checking.planning import Selection
@@ -18,7 +17,7 @@ from gradlaw.laws.judge.profile import Profile
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.runs.profile_files import profile_document, read_profile
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief, unknown
+from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, format_named
 from gradlaw.spec.program import FORMAT_VERSION
@@ -114,17 +113,9 @@ def _detail(record: Record) -> str:
 
 def load_lock(path: Path) -> Lock:
     text = read_text(path)
-    try:
-        if not text.strip():
-            raise BadCase("the file is empty")
-        return _read_lock(tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
-        if "\n<<<<<<< " in f"\n{text}":
-            raise BadRequest(f"{path}: it holds a merge conflict; take either side") from None
-        raise BadRequest(f"{path}: not a lock, since it is not TOML: {error}") from None
-    except Refusal as refusal:
-        line = line_of(text, vars(refusal).get("place", ("",))[0])
-        raise BadRequest(f"{path}:{line}: {refusal}") from None
+    if "\n<<<<<<< " in f"\n{text}":
+        raise BadRequest(f"{path}: it holds a merge conflict; take either side")
+    return parse_toml(text, str(path), _read_lock, "not a lock, since it is not TOML")
 
 
 def _read_lock(document: dict[str, Any]) -> Lock:

@@ -1,6 +1,5 @@
 """Profiles as TOML: commented for people, and versioned."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Any
 from gradlaw.backends.base import Greeting
 from gradlaw.files.fields import member, only_known, require_version, typed, within
 from gradlaw.files.text import read_text
-from gradlaw.files.toml_text import line_of, table
+from gradlaw.files.toml_text import parse_toml, table
 from gradlaw.laws.judge.profile import EXACT, SPEC, Profile, Scope
 from gradlaw.runs.probing import Findings
 from gradlaw.spec.clauses import statement
 from gradlaw.spec.conventions import CONVENTIONS, most_ulps
-from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief, unknown
+from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import FORMATS, Format, format_named
 from gradlaw.spec.program import FORMAT_VERSION
@@ -34,15 +33,7 @@ def load_profile(name: str) -> Profile:
 
 
 def parse_profile(text: str, name: str) -> Profile:
-    try:
-        if not text.strip():
-            raise BadCase("the file is empty")
-        return read_profile(tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
-        raise BadRequest(f"{name}: not TOML: {error}") from None
-    except Refusal as refusal:
-        line = line_of(text, vars(refusal).get("place", ("",))[0])
-        raise BadRequest(f"{name}:{line}: {refusal}") from None
+    return parse_toml(text, name, read_profile)
 
 
 def read_profile(document: dict[str, Any]) -> Profile:

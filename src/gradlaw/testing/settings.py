@@ -10,6 +10,7 @@ from gradlaw.backends.loading import DEFAULT_TIMEOUT
 from gradlaw.files.fields import only_known, typed, within
 from gradlaw.files.text import read_text
 from gradlaw.files.toml_text import flattened
+from gradlaw.gate.lock_files import checked_reason
 from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief
 
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
@@ -46,8 +47,7 @@ class Settings:
         if not 0 < settings.timeout <= 10**6:
             raise BadCase(f"timeout must be a positive number of seconds, not {settings.timeout}")
         for pattern, reason in settings.accepted.items():
-            if not isinstance(reason, str) or not reason.strip():
-                raise BadCase(f"the violation in {brief(pattern)} needs a written reason")
+            checked_reason(pattern, reason)
         return settings
 
 
