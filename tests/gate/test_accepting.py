@@ -21,11 +21,19 @@ def test_an_update_takes_in_an_allowed_change(project):
     assert "Not locked" not in project.gates().stdout and project.gates().returncode == 0
 
 
-def test_an_update_takes_in_no_new_violation_without_a_reason(broken):
+@pytest.mark.parametrize("replaces", [lambda x: x.gates("--update"), lambda x: x.locks()])
+def test_no_new_violation_gets_into_a_lock_without_a_reason(broken, replaces):
     before = broken.lock.read_bytes()
-    finished = broken.gates("--update")
+    finished = replaces(broken)
     assert finished.returncode == 1 and "--accept 'neg.float32.forward=REASON'" in finished.stderr
     assert broken.lock.read_bytes() == before
+
+
+def test_locking_again_keeps_an_old_violation_and_takes_a_new_one_with_its_reason(broken):
+    assert broken.locks("--op", "neg", "--accept", "neg=it is 0 - x").returncode == 0
+    broken.lock.unlink()
+    assert [broken.locks("--op", "neg").returncode for _ in range(2)] == [0, 0]
+    assert "no reason is given" in broken.gates().stdout
 
 
 def test_an_accepted_violation_passes_until_it_is_fixed(broken):

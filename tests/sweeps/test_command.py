@@ -15,7 +15,7 @@ from protocol.test_failures import UNRULY, eventually
 from sweeps.planted import NEG_SWEEP, assert_all_counted_once, sweep_command, write_neg
 
 STATE = Path("my.state")
-RESUMABLE = [*NEG_SWEEP, "--state", str(STATE)]
+RESUMABLE = [*NEG_SWEEP, "--state", str(STATE), "--resume"]
 
 
 def test_numpy_is_probed_and_its_errors_are_those_that_numpy_shows():
@@ -111,9 +111,9 @@ def test_it_goes_on_after_ctrl_c_or_a_kill(ending):
     if ending is signal.SIGINT:
         assert process.returncode == 130
         assert "4,194,304 of 16,777,216 inputs" in stdout
-        assert "the same command goes on" in stderr and "Traceback" not in stderr
+        assert "with --resume goes on" in stderr and "Traceback" not in stderr
     Path("wait").unlink()
-    done, report = sweep_command(*NEG_SWEEP)
+    done, report = sweep_command(*NEG_SWEEP, "--resume")
     assert "going on after 4,194,304 inputs" in done.stderr
     assert_all_counted_once(report)
     assert not list(Path(".gradlaw").iterdir())
@@ -177,3 +177,21 @@ def test_a_state_that_an_editor_saved_again_is_resumed_with_other_jobs(state_tex
     assert "going on" in done.stderr
     assert_all_counted_once(report)
     assert not STATE.exists()
+
+
+def test_without_resume_no_old_result_is_mixed_in_and_no_progress_is_lost(state_text):
+    write_neg(hook="x = np.where(x == np.float32(1.3), 0, x)")  # which no spot check sees
+    STATE.write_text(state_text)
+    done, report = sweep_command(*RESUMABLE[:-1])
+    assert "starting afresh. An earlier sweep had done 4,194,304 inputs" in done.stderr
+    assert report["special"]["flushed_result"]["count"] == 0 and report["worst_ulps"] > 10**9
+    write_neg()
+    options = shlex.split(done.stderr.partition("unchanged, ")[2].partition(" goes on")[0])
+    done, report = sweep_command(*NEG_SWEEP, *options)
+    assert "going on after 4,194,304 inputs" in done.stderr
+    assert_all_counted_once(report)
+
+
+def test_resuming_nothing_says_so():
+    done, _ = sweep_command("neg", "--dtype", "f8e5m2", "--resume")
+    assert done.returncode == 0 and "nothing to resume" in done.stderr

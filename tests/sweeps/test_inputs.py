@@ -71,7 +71,7 @@ def test_a_part_sends_only_its_own_inputs_and_each_at_its_usual_position():
         ("exp --dtype f16 --exact --profile spec", "give one"),
         ("exp --dtype f16 --backend nump", "did you mean 'numpy'?"),
         ("exp --dtype bf16 --backend numpy", "does not list bfloat16"),
-        ("exp --dtype f16 --state report.json", "the same file"),
+        ("exp --dtype f16 --state report.json", "named twice"),
         ("exp --dtype f16 --state .", "it is a folder"),
     ],
 )

@@ -42,17 +42,29 @@ def _parsed(name: str) -> tuple[str, str]:
     return kind, rest
 
 
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command, posix=os.name == "posix")
+    except ValueError as error:
+        raise BadRequest(f"the command {brief(command)} cannot be split: {error}") from None
+
+
+def files_named_by(name: str) -> list[Path]:
+    """The user's own module or program, which no report may replace."""
+    kind, _, rest = name.partition(":")
+    module = rest.rpartition(":")[0] if kind == "py" else rest
+    stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
+    named = _words(rest) if kind == "cmd" else [f"{stem}.py", f"{stem}/__init__.py"]
+    return [Path(each) for each in named if os.path.isfile(each)]
+
+
 def load(name: str, timeout: float = DEFAULT_TIMEOUT) -> Backend:
     """The backend of this name. Any but our own runs in a process of its own."""
     kind, rest = _parsed(name)
     if name in IMPLEMENTATIONS:
         return Implementation(IMPLEMENTATIONS[name])
     if kind == "cmd":
-        try:
-            command = shlex.split(rest, posix=os.name == "posix")
-        except ValueError as error:
-            raise BadRequest(f"the command {brief(rest)} cannot be split: {error}") from None
-        return ProcessBackend(name, command, timeout=timeout, start_timeout=timeout)
+        return ProcessBackend(name, _words(rest), timeout=timeout, start_timeout=timeout)
     wire = Spooled(spool) if (spool := new_spool()) else PACKED
     arguments = [name, json.dumps(vars(limits.current())), *map(str, wire.descriptors)]
     return ProcessBackend(

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gradlaw.backends.loading import DEFAULT_TIMEOUT
+from gradlaw.backends.loading import DEFAULT_TIMEOUT, files_named_by
 from gradlaw.cli.destinations import Destinations
 from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
-from gradlaw.files.text import require_writable, write_text
+from gradlaw.files.text import require_apart, write_text
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.reports.report import Report, save_failures, sheet_of
 from gradlaw.reports.summary import profile_lines
@@ -29,7 +29,6 @@ def check_command(
     strictness: list[str],
     reports: Destinations,
 ) -> int:
-    reports.require_usable()
     keep_hypothesis_out_of_the_working_folder()
     # `fast` is judged by `reference`, so one pass shows that each law holds on both.
     name = "fast" if backend is None else backend
@@ -64,8 +63,7 @@ def check_command(
 
 
 def probe_command(backend: str, output: Path | None, jobs: int, timeout: float) -> None:
-    if output:
-        require_writable(output)
+    require_apart([output], files_named_by(backend))
     with progress_bar() as progress, start_workers(backend, timeout, jobs) as workers:
         greeting = workers.greeting
         findings = probe(workers, FORWARD_OPS, greeting.dtypes, progress)

@@ -6,11 +6,10 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from gradlaw.files.text import read_text, require_writable, write_text
+from gradlaw.files.text import read_text, require_apart, write_text
 from gradlaw.reports.junit import junit_text
 from gradlaw.reports.markdown import markdown_text
 from gradlaw.reports.sheet import Sheet
-from gradlaw.spec.errors import BadRequest
 
 
 @dataclass(frozen=True)
@@ -20,14 +19,9 @@ class Destinations:
     markdown: Path | None = None
     html: Path | None = None
 
-    def require_usable(self, *read: Path) -> None:
+    def require_usable(self, *read: Path | None) -> None:
         """Finds a bad destination before the work is done. `read` must not be overwritten."""
-        taken = [os.path.realpath(path) for path in read]
-        for path in filter(None, astuple(self)):
-            require_writable(path)
-            if os.path.realpath(path) in taken and (path.is_file() or not path.exists()):
-                raise BadRequest(f"{path} is named twice, and one use would overwrite the other")
-            taken.append(os.path.realpath(path))
+        require_apart(astuple(self), read)
 
     def write(self, document: dict[str, Any], sheet: Sheet) -> None:
         if self.json:

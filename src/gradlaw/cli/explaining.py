@@ -16,7 +16,7 @@ from gradlaw.explaining.expressions import parse_expression
 from gradlaw.explaining.subjects import Subject, differentiated
 from gradlaw.explaining.typed import parse_value, parse_values
 from gradlaw.files.cases import Located, load_cases
-from gradlaw.files.text import require_writable, write_text
+from gradlaw.files.text import write_text
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.runs.profile_files import chosen_profile
 from gradlaw.spec.errors import BadRequest, unknown
@@ -87,8 +87,6 @@ def explain_command(
     opened: bool,
     everything: bool,
 ) -> int:
-    if html:
-        require_writable(html)
     if profile_name and not backend:
         raise BadRequest("--profile judges a backend, so it needs --backend")
     profile = chosen_profile(profile_name, exact=False)

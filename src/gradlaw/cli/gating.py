@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from gradlaw.backends.loading import files_named_by
 from gradlaw.cli.destinations import Destinations
 from gradlaw.cli.output import progress_bar, show, warn
 from gradlaw.files.text import require_writable, write_text
@@ -64,17 +65,15 @@ def _write(lock: Lock, path: Path, earlier: Mapping[str, str]) -> None:
     show("\n\n".join("\n".join(lines) for lines in sections if lines))
 
 
-def lock_command(start: Starter, path: Path, only: Selection, given: Mapping[str, str]) -> None:
-    require_writable(path)
-    earlier: Mapping[str, str] = {}
+def lock_command(start: Starter, path: Path, only: Selection, given: Mapping[str, str]) -> int:
+    """A first lock records what is there. One that replaces another follows `--update`."""
+    old = None
     if path.is_file() and path.stat().st_size:
         try:
-            earlier = load_lock(path).accepted
+            old = load_lock(path)
         except BadRequest as error:
             raise BadRequest(f"{error}; it was left alone, so delete it to lock afresh") from None
-    with progress_bar() as progress:
-        lock = make_lock(start, only, progress)
-    _write(_with_acceptances(lock, earlier, given), path, earlier)
+    return _relock(start, path, only, old, given)
 
 
 def gate_command(
@@ -83,7 +82,7 @@ def gate_command(
     if level not in list(Level):
         raise BadRequest(unknown("level", level, Level))
     lock = load_lock(path)
-    reports.require_usable(path)
+    reports.require_usable(path, *files_named_by(backend))
     with progress_bar() as progress, start() as workers:
         gating = run_gate(workers, lock, Level(level), only, progress)
         report = GateReport(gating, backend, path.name)
@@ -99,23 +98,31 @@ def gate_command(
 
 
 def update_command(start: Starter, path: Path, given: Mapping[str, str]) -> int:
-    """A violation that the old lock does not have gets in only with a reason."""
     old = load_lock(path)
+    print()
+    return _relock(start, path, old.selection, old, given)
+
+
+def _relock(
+    start: Starter, path: Path, only: Selection, old: Lock | None, given: Mapping[str, str]
+) -> int:
+    """A violation that the old lock does not have gets in only with a reason."""
     require_writable(path)
+    earlier = old.accepted if old else {}
     with progress_bar() as progress:
-        lock = make_lock(start, old.selection, progress)
-    lock = _with_acceptances(lock, old.accepted, given)
+        lock = _with_acceptances(make_lock(start, only, progress), earlier, given)
+    # Cases are matched by position, which means nothing between two choices of shapes.
+    known = old.records if old and old.few_shapes == lock.few_shapes else {}
     unexplained = [
         place
         for place, record in lock.records.items()
-        if record.fails_beyond(old.records.get(place)) and lock.acceptance(place) is None
+        if record.fails_beyond(known.get(place)) and lock.acceptance(place) is None
     ]
-    if unexplained:
+    if old and unexplained:
         warn(
             f"{path} was not updated, because these are new violations: {listed(unexplained)}."
             f" Fix them, or give each a reason, as in --accept '{unexplained[0]}=REASON'."
         )
         return 1
-    print()
-    _write(lock, path, old.accepted)
+    _write(lock, path, earlier)
     return 0

@@ -1,19 +1,18 @@
 """The `sweep` command."""
 
 import json
-import os
 import sys
 import time
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from gradlaw.backends.loading import DEFAULT_TIMEOUT
+from gradlaw.backends.loading import DEFAULT_TIMEOUT, files_named_by
 from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
-from gradlaw.files.text import require_writable, write_text
+from gradlaw.files.text import require_apart, write_text
 from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.runs.probing import Progress
-from gradlaw.runs.profile_files import chosen_profile
+from gradlaw.runs.profile_files import chosen_profile, profile_file
 from gradlaw.runs.workers import Workers, start_workers
 from gradlaw.spec.errors import BadRequest
 from gradlaw.sweeps.inputs import Inputs
@@ -35,17 +34,18 @@ class Options(NamedTuple):
     exact: bool
     profile: str | None
     state: Path | None
+    resume: bool
     json: Path | None
 
 
 def sweep_command(inputs: Inputs, backend: str, options: Options) -> int:
     started, method = time.monotonic(), method_for(inputs, backend)
     profile = chosen_profile(options.profile, exact=options.exact)
-    bookmark = Bookmark(request_of(inputs, backend), options.state)
+    bookmark = Bookmark(request_of(inputs, backend), options.state, resumes=options.resume)
+    read = [profile_file(options.profile), *files_named_by(backend)]
+    require_apart([options.json, options.state], read)
     if options.json:
-        require_writable(options.json)
-        if os.path.realpath(options.json) == os.path.realpath(bookmark.path):
-            raise BadRequest("--json and --state name the same file")
+        require_apart([options.json], [bookmark.path])
     if method.slow_because and inputs.count > _LONG_SWEEP:
         warn(f"this is slow, because {method.slow_because}; --from and --to sweep a part")
     jobs = min(options.jobs, len(inputs.cut(method.piece)))
@@ -59,7 +59,7 @@ def sweep_command(inputs: Inputs, backend: str, options: Options) -> int:
     if not sweep.left.count:
         bookmark.discard()
     elif sweep.tally.swept and bookmark.path.exists():
-        warn(f"the same command goes on from here; the progress is kept in {bookmark.path}")
+        warn(f"the same command with --resume goes on from here, by {bookmark.path}")
     if isinstance(ending, KeyboardInterrupt):
         return INTERRUPTED
     if ending:
@@ -80,9 +80,9 @@ class _Watch:
     def run(self, workers: Workers) -> BaseException | None:
         """Gives what cut the sweep short, if anything did, so that the rest is still reported."""
         sweep, count = self._sweep, self._sweep.inputs.count
-        self._bookmark.open(workers, sweep)
-        if resumed := sweep.tally.swept:
-            warn(f"going on after {resumed:,} inputs, from {self._bookmark.path}")
+        if remark := self._bookmark.open(workers, sweep):
+            warn(remark)
+        resumed = sweep.tally.swept
         started = saved = logged = time.monotonic()
         try:
             for _ in run_sweep(workers, sweep):

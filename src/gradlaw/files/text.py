@@ -46,6 +46,25 @@ def require_writable(path: Path) -> None:
         raise BadRequest(f"{path}: cannot be written: {existing} is not a writable folder")
 
 
+def require_apart(written: Iterable[Path | None], read: Iterable[Path | None] = ()) -> None:
+    """Each destination must be writable, and be neither an input nor another destination."""
+    taken = set(map(_identity, filter(None, read)))
+    for path in filter(None, written):
+        require_writable(path)
+        if _identity(path) in taken and (path.is_file() or not path.exists()):
+            raise BadRequest(f"{path} is named twice, and one use would overwrite the other")
+        taken.add(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of one file: links, and other cases where the system ignores case."""
+    try:
+        found = os.stat(0 if str(path) == "-" else path)
+    except (OSError, ValueError):
+        return os.path.realpath(path)
+    return found.st_dev, found.st_ino
+
+
 def write_text(path: Path, text: str | Iterable[str]) -> None:
     pieces = [text] if isinstance(text, str) else text
     write_bytes(path, (piece.encode(errors="backslashreplace") for piece in pieces))

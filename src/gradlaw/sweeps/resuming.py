@@ -1,7 +1,8 @@
-"""Keeps a sweep's state in a file, and goes on from it only if it is the same sweep."""
+"""Keeps a sweep's state in a file, and goes on from it only when asked to."""
 
 import contextlib
 import hashlib
+import shlex
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -23,18 +24,18 @@ _FOLDER = Path(".gradlaw")
 
 
 class Bookmark:
-    def __init__(self, request: Identity, path: Path | None) -> None:
+    def __init__(self, request: Identity, path: Path | None, *, resumes: bool) -> None:
         """Refuses the file of another request at once, before any backend is started."""
         if path:
             require_writable(path)
         # Not `.json`, which `gradlaw run .gradlaw` would take for a case.
         name = f"sweep.{request['op']}.{request['dtype']}.{digest(request)[:8]}.state"
         self.path, self._identity = path or _FOLDER / name, request
-        self._saved = load_state(self.path)
+        self._saved, self._resumes = load_state(self.path), resumes
         self._require_same()
 
-    def open(self, workers: Workers, sweep: Sweep) -> None:
-        """Puts the saved tally, if there is one, in the sweep."""
+    def open(self, workers: Workers, sweep: Sweep) -> str | None:
+        """Puts the saved tally in the sweep, or sets it aside. Gives what to say of that."""
         greeting, inputs, size = sweep.greeting, sweep.inputs, sweep.method.batch
         profile = sweep.method.profile
         self._identity = self._identity | {
@@ -47,15 +48,26 @@ class Bookmark:
         self._require_same()
         (sample,) = workers.run([Task(partial(_sample, inputs, size))])
         self._identity["sample"] = sample
-        if self._saved:
-            # A backend keeps its name and its version while its author changes it.
-            examples = _examples(self._saved.tally)
-            repeated = list(
-                workers.run([Task(partial(_repeats, inputs, size, x)) for x in examples])
-            )
-            if not all(repeated) or sample != self._saved.identity.get("sample"):
-                raise cannot_resume(self.path, "the backend now gives other words than it did")
-            sweep.tally = self._saved.tally
+        if self._saved is None:
+            return "there is nothing to resume, so it starts afresh" if self._resumes else None
+        if not self._resumes:
+            return self._set_aside(self._saved)
+        # A backend keeps its name and its version while its author changes it.
+        tasks = [Task(partial(_repeats, inputs, size, x)) for x in _examples(self._saved.tally)]
+        if not all(list(workers.run(tasks))) or sample != self._saved.identity.get("sample"):
+            raise cannot_resume(self.path, "the backend now gives other words than it did")
+        sweep.tally = self._saved.tally
+        return f"going on after {sweep.tally.swept:,} inputs, from {self.path}"
+
+    def _set_aside(self, saved: State) -> str:
+        """No spot check sees every change of a kernel, so only the user can say that none came."""
+        aside = self.path.with_stem(f"{self.path.stem}.{digest(repr(saved))[:8]}")
+        save_state(aside, saved)
+        self.discard()
+        return (
+            f"starting afresh. An earlier sweep had done {saved.tally.swept:,} inputs; if the"
+            f" backend is unchanged, --resume --state {shlex.quote(str(aside))} goes on from there"
+        )
 
     def save(self, sweep: Sweep) -> None:
         save_state(self.path, State(self._identity, sweep.tally))
@@ -65,7 +77,7 @@ class Bookmark:
             self.path.resolve().unlink()
 
     def _require_same(self) -> None:
-        for name, value in self._identity.items():
+        for name, value in self._identity.items() if self._resumes else ():
             if self._saved and (saved := self._saved.identity.get(name)) != value:
                 cause = (
                     f"it is of a sweep whose {name} is {brief(saved, 99)}, not {brief(value, 99)}"

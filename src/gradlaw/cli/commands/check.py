@@ -32,9 +32,10 @@ def check(
 ) -> None:
     """Run the laws on a backend, or with none across reference and fast."""
     from gradlaw.api import request_for
+    from gradlaw.backends.loading import files_named_by
     from gradlaw.cli.checking import check_command
     from gradlaw.cli.destinations import Destinations
-    from gradlaw.runs.profile_files import chosen_profile
+    from gradlaw.runs.profile_files import chosen_profile, profile_file
 
     strictness = chosen_profile(profile, exact=exact)
     request = request_for(
@@ -42,6 +43,7 @@ def check(
     )
     replay = ["--exact"] if exact else ["--profile", profile] if profile else []
     reports = Destinations(json, junit, markdown, html)
+    reports.require_usable(profile_file(profile), *files_named_by(backend or ""))
     count = options.job_count(jobs)
     raise typer.Exit(check_command(backend, request, count, scheduler, timeout, replay, reports))
 

@@ -58,8 +58,13 @@ def explain(
     timeout: options.Timeout = 30,
 ) -> None:
     """Show every rounding of an expression or a saved case, forward and backward."""
+    from gradlaw.backends.loading import files_named_by
     from gradlaw.cli.explaining import explain_command, subject_of
+    from gradlaw.files.text import require_apart
+    from gradlaw.runs.profile_files import profile_file
 
+    read = [Path(expression.strip()), profile_file(profile), *files_named_by(backend or "")]
+    require_apart([html], read)
     subject = subject_of(expression.strip(), values or [], dtype, cotangent, order, case)
     raise typer.Exit(
         explain_command(

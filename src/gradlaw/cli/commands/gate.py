@@ -32,7 +32,8 @@ def lock(
     from gradlaw.cli.gating import acceptances, lock_command, selection_of, starter
 
     start = starter(backend, timeout, options.job_count(jobs))
-    lock_command(start, output, selection_of(split(op), split(dtype)), acceptances(accept or ()))
+    only, given = selection_of(split(op), split(dtype)), acceptances(accept or ())
+    raise typer.Exit(lock_command(start, output, only, given))
 
 
 def gate(

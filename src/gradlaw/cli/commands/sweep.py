@@ -37,16 +37,21 @@ def sweep(
         Path | None,
         typer.Option(metavar="FILE", help="Keep the progress here, and not under .gradlaw."),
     ] = None,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JSON report.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from where a stop left this sweep.")
+    ] = False,
+    json: options.Json = None,
 ) -> None:
     """Try every input of an elementwise op, and report the errors in ULPs.
 
-    If it is interrupted or killed, the same command goes on from where it was.
+    After a stop, the same command with --resume goes on from where it was.
     """
     from gradlaw.sweeps.inputs import chosen_inputs
 
     inputs = chosen_inputs(op, dtype, into, low, high)  # a bad request needs no slow import
     from gradlaw.cli.sweeping import Options, sweep_command
 
-    chosen = Options(options.job_count(jobs), scheduler, timeout, exact, profile, state, json)
+    chosen = Options(
+        options.job_count(jobs), scheduler, timeout, exact, profile, state, resume, json
+    )
     raise typer.Exit(sweep_command(inputs, backend, chosen))
