@@ -32,7 +32,7 @@ speed: $(VENV)/installed-for-development
 
 ## Mutates spec, reference and fast, with the laws and the spec's examples as the only killers.
 mutation: $(VENV)/installed-for-development
-	$(BIN)/python -m mutation
+	PYTHONPATH=tests $(BIN)/python -m mutation
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

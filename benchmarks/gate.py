@@ -15,11 +15,11 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from gradlaw.gate.gating import Level, run_gate
-from gradlaw.gate.locking import make_lock
-from gradlaw.laws.checking.planning import Selection
-from gradlaw.runs.workers import Workers
+from gradlaw.check.plan import Selection
+from gradlaw.gate.job import Level, run_gate
+from gradlaw.gate.locker import make_lock
 from gradlaw.spec.formats import format_named
+from gradlaw.workers.tasks import Workers
 from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter
 from zoo.faults import FAULTS

@@ -17,19 +17,19 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from external import mpfr
+from cross_checks import mpfr
 from gradlaw.backends.builtin import Implementation
 from gradlaw.cli.options import job_count
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.judge.comparing import flat_words
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.runs.workers import start_workers
+from gradlaw.laws.judge.distances import flat_words
 from gradlaw.spec.cases import Outputs
-from gradlaw.sweeps.inputs import chosen_inputs
-from gradlaw.sweeps.methods import method_for
-from gradlaw.sweeps.running import Sweep, run_sweep
-from gradlaw.sweeps.screening import ESTIMATES, screened
-from gradlaw.sweeps.text_report import report_text
+from gradlaw.spec.verdicts import Verdict
+from gradlaw.sweep.inputs import chosen_inputs
+from gradlaw.sweep.job import Sweep, run_sweep
+from gradlaw.sweep.methods import method_for
+from gradlaw.sweep.report import report_text
+from gradlaw.sweep.screen import ESTIMATES, screened
+from gradlaw.workers.choice import start_workers
 
 
 def by_mpfr(inputs, operands):

@@ -14,8 +14,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.reports.report import Report
+from gradlaw.check.report import Report
+from gradlaw.spec.verdicts import Verdict
 from zoo.checks import clear, hunt
 from zoo.correct import CORRECT
 from zoo.faults import FAULTS

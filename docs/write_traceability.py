@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gradlaw.laws.proofs.catalogue import PROOFS
 from gradlaw.laws.proofs.proof import Proof, Strength
-from gradlaw.laws.traceability import Evidence, evidence_by_clause
+from gradlaw.laws.proofs.traceability import Evidence, evidence_by_clause
 from gradlaw.spec import VERSION
 from gradlaw.spec.clauses import page_of
 

@@ -21,8 +21,8 @@ from gradlaw.fast.arrays import (
     rounded,
 )
 from gradlaw.fast.blocks import blocks, in_chunks
+from gradlaw.fast.close_calls import settle
 from gradlaw.fast.self_tests import self_test
-from gradlaw.fast.settling import settle
 from gradlaw.spec.formats import Format, float32, float64
 
 _TRUST = 2.0**-44

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import averaging, convolution, functions, pooling, products, sums, tuning
+from gradlaw.fast import averages, convolution, functions, pooling, products, sums, tuning
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -53,7 +53,7 @@ _QUIET.run(np.seterr, all="ignore")
 
 FUSIONS: dict[str, Callable[..., Fused[Array] | None]] = {
     "max_pool": pooling.max_pool,
-    "avg_pool": averaging.avg_pool,
+    "avg_pool": averages.avg_pool,
     "conv2d": convolution.conv2d,
 }
 

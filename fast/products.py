@@ -12,7 +12,7 @@ import numpy as np
 from gradlaw.fast import jit, tuning
 from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, finish, widen
 from gradlaw.fast.blocks import blocks, spans
-from gradlaw.fast.folding import ordered_fold
+from gradlaw.fast.folds import ordered_fold
 from gradlaw.fast.self_tests import (
     ACCUMULATORS,
     identical,

@@ -8,7 +8,7 @@ import numpy as np
 from gradlaw.fast import tuning
 from gradlaw.fast.arrays import FORMAT_OF, Array, finish, widen
 from gradlaw.fast.blocks import blocks
-from gradlaw.fast.folding import summed
+from gradlaw.fast.folds import summed
 from gradlaw.fast.self_tests import (
     ACCUMULATORS,
     identical,

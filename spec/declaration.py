@@ -12,7 +12,7 @@ from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, unknown
 from gradlaw.spec.formats import Format
 from gradlaw.spec.parameters import READERS, plain
 from gradlaw.spec.shapes import Shape, Signature, resolve_axis
-from gradlaw.spec.values import OPS, Value
+from gradlaw.spec.values import OPERATORS, Value
 
 V = TypeVar("V", bound=Value)
 
@@ -173,6 +173,10 @@ class Composite(Op):
         raise NotImplementedError
 
 
+OPS: dict[str, type[Op]] = {}
+"""Every op, by its name."""
+
+
 class OpFunction(Protocol):
     """An op as users call it: operands first, then parameters."""
 
@@ -190,7 +194,7 @@ def declare(cls: type[Op]) -> OpFunction:
     """Enters an op in the table, and gives the function that applies it."""
     OPS[cls.name] = cls
     names = list(cls.declared)
-    plain_op = None if names else cls()
+    plain_op = OPERATORS[cls.name] = None if names else cls()
 
     def function(*operands: Any, **parameters: Any) -> Any:
         if len(operands) == cls.arity:

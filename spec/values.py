@@ -1,20 +1,15 @@
 """What ops are applied to. Rules and composites see nothing of a value but this interface."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape
 
-if TYPE_CHECKING:
-    from gradlaw.spec.declaration import Op
-
-# Filled as the ops are declared. It lives here so that the operators below can reach them.
-OPS: dict[str, type[Op]] = {}
+# The ops are built on values, so here they have no type. Declaring an op enters it.
+OPERATORS: dict[str, Any] = {}
 
 
 # Not an ABC, whose `isinstance` would slow every op. mypy still checks the abstract methods.
@@ -38,7 +33,7 @@ class Value:
     def shape(self) -> Shape: ...
 
     @abstractmethod
-    def apply(self, op: Op, operands: Sequence[object]) -> Self:
+    def apply(self, op: Any, operands: Sequence[object]) -> Self:
         """Applies `op` to operands among which this value stands. The others may be literals."""
 
     @abstractmethod
@@ -46,7 +41,7 @@ class Value:
         """A rank-0 leaf of this value's format."""
 
     def _operator(self, name: str, *operands: object) -> Self:
-        return self.apply(OPS[name](), operands)
+        return self.apply(OPERATORS[name], operands)
 
     def __add__(self, other: object) -> Self:
         return self._operator("add", self, other)

@@ -2,11 +2,25 @@
 
 # ruff: noqa: I001
 from gradlaw.laws.catalogue import sums, broadcasts, selection, literals, each_op, adjoints
-from gradlaw.laws.catalogue import algebra, normalising, fused, derivatives, refusals, windows
+from gradlaw.laws.catalogue import algebra, invariants, fused, derivatives, refusals, windows
 from gradlaw.laws.catalogue import methods, programs, myths
-from gradlaw.laws.checking.law import LAWS
+from gradlaw.laws.search.law import LAWS
 
 __all__ = [
-    "LAWS", "adjoints", "algebra", "broadcasts", "derivatives", "each_op", "fused", "literals",
-    "methods", "myths", "normalising", "programs", "refusals", "selection", "sums", "windows",
+    "LAWS",
+    "adjoints",
+    "algebra",
+    "broadcasts",
+    "derivatives",
+    "each_op",
+    "fused",
+    "invariants",
+    "literals",
+    "methods",
+    "myths",
+    "programs",
+    "refusals",
+    "selection",
+    "sums",
+    "windows",
 ]  # fmt: skip

@@ -5,11 +5,11 @@ from fractions import Fraction
 from operator import mul
 from typing import Any
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import Term
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.formats import float16, float32, float64
 from gradlaw.spec.shapes import Shape

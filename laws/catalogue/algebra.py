@@ -5,12 +5,12 @@ from fractions import Fraction
 from itertools import pairwise
 
 from gradlaw.engine.tensor import data_of
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import draw_shape
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.oracles import fraction_of, is_nearest, precise
+from gradlaw.laws.judge.oracles import fraction_of, is_nearest, precise
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import ARITHMETIC, FUNCTIONS
 from gradlaw.spec.formats import FORMATS, Format, float32, float64

@@ -2,9 +2,9 @@
 
 from itertools import product
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Trial
 from gradlaw.laws.generators.calls import draw_reduction
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words

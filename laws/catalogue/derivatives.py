@@ -9,13 +9,13 @@ from math import prod
 
 from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor, data_of
-from gradlaw.laws.checking.law import Statement, law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.fixed_calls import long_calls
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource
-from gradlaw.laws.oracles import AGREEMENT, derivative_gap, precise
+from gradlaw.laws.judge.oracles import AGREEMENT, derivative_gap, precise
+from gradlaw.laws.search.law import Statement, law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, NORMS
 from gradlaw.spec.formats import float64

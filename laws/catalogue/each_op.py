@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from gradlaw.laws.checking import budgets
-from gradlaw.laws.checking.law import each_palette, law
-from gradlaw.laws.checking.trial import LAYOUTS, Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call
 from gradlaw.laws.generators.fixed_calls import bulky_calls, ladder, long_calls, standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs
+from gradlaw.laws.search import budgets
+from gradlaw.laws.search.law import each_palette, law
+from gradlaw.laws.search.trial import LAYOUTS, Pin, Setting, Trial
 from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
 
 _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)

@@ -3,9 +3,9 @@
 from typing import cast
 
 from gradlaw.fast.kernels import FUSIONS
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Trial
 from gradlaw.laws.generators.sketch import Term
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.declaration import Composite
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call, draw_shape
 from gradlaw.laws.generators.palettes import EDGE_COUNT, LITERALS
 from gradlaw.laws.generators.sketch import Term
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.families import ARITHMETIC
 from gradlaw.spec.shapes import Shape
 

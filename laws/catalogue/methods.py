@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from gradlaw.backends.builtin import Implementation
 from gradlaw.fast import self_tests, tuning
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.formats import bfloat16, float8_e4m3fn, float32, float64
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from gradlaw.laws.checking.law import Statement, law
-from gradlaw.laws.checking.trial import Trial
 from gradlaw.laws.generators import palettes
+from gradlaw.laws.search.law import Statement, law
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from math import prod
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import accepts, draw_call_on, draw_shape
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS, MAXIMA, MOVES, PRODUCTS, SUMS
+from gradlaw.spec.verdicts import Verdict
 
 _ORDER_PROOF = ("add", "sub", "mul", "neg", "abs", *MAXIMA, *MOVES, *SUMS, *PRODUCTS)
 _ANY = tuple(op for op in FORWARD_OPS if op != "cast")

@@ -9,11 +9,11 @@ from itertools import product
 from math import inf, nan, prod
 from typing import Any
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call
 from gradlaw.laws.generators.fixed_calls import long_calls, near_misses, standard_calls
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.declaration import AlongAxis
 from gradlaw.spec.errors import Refusal

@@ -3,10 +3,10 @@
 from functools import reduce
 from math import inf, nan, prod
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.sketch import Term
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.words import Words

@@ -3,20 +3,20 @@
 from itertools import product
 from math import prod
 
-from gradlaw.laws.checking.law import each_palette, law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call, draw_expansion, draw_reduction, draw_shape
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.judge.comparing import is_same
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.laws.oracles import ordered_sum
+from gradlaw.laws.judge.distances import is_same
+from gradlaw.laws.judge.oracles import ordered_sum
+from gradlaw.laws.search.law import each_palette, law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.reference import scalars
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.ops.broadcasting import ReduceTo, SumToSize
 from gradlaw.spec.rounding import convert
 from gradlaw.spec.shapes import Shape, with_rank
+from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from gradlaw.laws.checking.law import law
-from gradlaw.laws.checking.trial import Pin, Setting, Trial
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.sketch import Term
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.formats import float32
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words

@@ -20,6 +20,10 @@ class Call(NamedTuple):
     operands: tuple[Shape | float, ...]
     """Each is a tensor's shape or a literal."""
 
+    @property
+    def shapes(self) -> list[Shape]:
+        return [x for x in self.operands if isinstance(x, tuple)]
+
 
 def call(name: str, *operands: Shape | float, **parameters: Any) -> Call:
     return Call(OPS[name].build(parameters), operands)

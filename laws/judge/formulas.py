@@ -20,13 +20,13 @@ from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Enclosing
 from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.gradient_models import GradientModel
-from gradlaw.laws.judge.lifting import Altered, enclosure_of, freed, lifted, outside_range
-from gradlaw.laws.judge.profile import SPEC, Profile, Scope
+from gradlaw.laws.judge.lifts import Altered, enclosure_of, freed, lifted, outside_range
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import MAXIMA, NORMS
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.profile import SPEC, Profile, Scope
 from gradlaw.spec.program import Program, Step
 
 # Below float32 an op is one float32 result rounded once, so little allowance is needed, and the

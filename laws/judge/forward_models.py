@@ -9,8 +9,7 @@ from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.judge.lifting import enclosure_of, freed, lanes_of, lifted, outside_range
-from gradlaw.laws.judge.profile import Profile
+from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, lifted, outside_range
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.declaration import Op
@@ -18,6 +17,7 @@ from gradlaw.spec.families import ARITHMETIC, FUSED, MAXIMA, MEANS, NORMS, PRODU
 from gradlaw.spec.formats import Format, float32, float64
 from gradlaw.spec.ops.images import Conv2d
 from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.profile import Profile
 from gradlaw.spec.shapes import Signature
 
 Operand = Enclosure | float

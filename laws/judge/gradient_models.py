@@ -16,7 +16,7 @@ from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, Enclosing
 from gradlaw.laws.judge.forward_models import ForwardModel
-from gradlaw.laws.judge.lifting import (
+from gradlaw.laws.judge.lifts import (
     Altered,
     Given,
     enclosure_of,
@@ -26,12 +26,12 @@ from gradlaw.laws.judge.lifting import (
     outside_range,
     real_lanes,
 )
-from gradlaw.laws.judge.profile import Profile
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
 from gradlaw.spec.families import FUNCTIONS, MAXIMA, NORMS, SOFTMAXES
 from gradlaw.spec.ops.means import Widened
 from gradlaw.spec.ops.normalising import CrossEntropy, LogSoftmax
+from gradlaw.spec.profile import Profile
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.values import Value
 

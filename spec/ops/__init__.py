@@ -1,5 +1,6 @@
 """Every op, as a function. Importing this package fills the table of declarations."""
 
+from gradlaw.spec.declaration import OPS
 from gradlaw.spec.ops.arithmetic import add, cast, div, mul, neg, sub
 from gradlaw.spec.ops.broadcasting import (
     broadcast_along,
@@ -26,7 +27,6 @@ from gradlaw.spec.ops.normalising import (
     softmax,
 )
 from gradlaw.spec.ops.selection import abs, max_along, maximum, minimum, relu
-from gradlaw.spec.values import OPS
 
 PUBLIC_OPS = tuple(sorted(name for name, op in OPS.items() if not op.internal))
 """The ops that a backend can be sent, `grad` among them."""

@@ -1,10 +1,9 @@
 """The step that asks for a gradient. It has no kernel: the tape carries it out."""
 
-from gradlaw.spec.declaration import Op
+from gradlaw.spec.declaration import OPS, Op
 from gradlaw.spec.errors import BadExtent
 from gradlaw.spec.formats import Format
 from gradlaw.spec.shapes import Shape
-from gradlaw.spec.values import OPS
 
 
 class Grad(Op):

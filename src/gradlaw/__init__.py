@@ -4,17 +4,21 @@ The names in `__all__` are the public API. Each is imported on first use, so tha
 and pytest start quickly, and `gradlaw.spec` and `gradlaw.reference` load without numpy.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from gradlaw.version import __version__ as __version__
+
 if TYPE_CHECKING:
-    from gradlaw.api import check
+    from gradlaw.check.api import check
     from gradlaw.backends.adapter import Adapter
-    from gradlaw.backends.loading import adapter
+    from gradlaw.backends.loader import adapter
     from gradlaw.engine.autodiff import grad, vjp
-    from gradlaw.engine.recording import record
+    from gradlaw.engine.tracer import record
     from gradlaw.engine.tensor import Tensor, tensor
-    from gradlaw.explaining.explanation import explain
+    from gradlaw.explain.explanation import explain
     from gradlaw.spec.errors import (
         BadAxis, BadCase, BadExtent, BadIndex, BadRank, BadRequest, FormatMismatch, GradlawError,
         IncompatibleBroadcast, NotReducible, TooLarge, UnsafeFloatMode, WindowDoesNotFit,
@@ -32,18 +36,17 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from gradlaw.spec.program import Program
 
-__version__ = "0.2.0"
 
 _HOMES = {
     "Tensor": "engine.tensor",
     "tensor": "engine.tensor",
     "grad": "engine.autodiff",
     "vjp": "engine.autodiff",
-    "record": "engine.recording",
+    "record": "engine.tracer",
     "Adapter": "backends.adapter",
-    "adapter": "backends.loading",
-    "check": "api",
-    "explain": "explaining.explanation",
+    "adapter": "backends.loader",
+    "check": "check.api",
+    "explain": "explain.explanation",
 }
 _SPEC_MODULES = ("errors", "formats", "limits", "ops", "program")
 
@@ -143,3 +146,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the package `check` or `explain` must not hide the function of that name.
+        if name not in _HOMES or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

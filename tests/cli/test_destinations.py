@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from protocol.commands import GRADLAW, case, gradlaw
+from commands import GRADLAW, case, gradlaw
 
 SWEEP = "sweep neg --dtype f16"
 

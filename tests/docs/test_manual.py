@@ -89,7 +89,7 @@ def check_that_it_exists(command):
     elif program == "make":
         assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
     elif program == "python":
-        assert (ROOT / arguments[arguments[0] == "-m"]).exists()
+        assert (ROOT / (f"tests/{arguments[1]}" if arguments[0] == "-m" else arguments[0])).exists()
 
 
 def widest_vectors():

@@ -10,13 +10,13 @@ from gradlaw.engine import interpreter
 from gradlaw.engine.tape import Tape
 from gradlaw.fast import convolution, kernels, pooling
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.checking.budgets import BUDGETS
-from gradlaw.laws.checking.examiner import Examiner, Hearing
-from gradlaw.laws.checking.running import check_law
-from gradlaw.laws.checking.trial import Setting
-from gradlaw.laws.judge.profile import EXACT
-from gradlaw.laws.judge.verdicts import Aspect, Judgement, Verdict
+from gradlaw.laws.search.budgets import BUDGETS
+from gradlaw.laws.search.counterexamples import check_law
+from gradlaw.laws.search.examiner import Examiner, Hearing
+from gradlaw.laws.search.trial import Setting
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.profile import EXACT
+from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
 
 each_format = pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
-from gradlaw.fast import folding, functions, jit, self_tests, sums, tuning
+from gradlaw.fast import folds, functions, jit, self_tests, sums, tuning
 
 
 def pairwise_subtraction(patch):
-    patch.setattr(folding, "subtract_fold", lambda x, axis: np.asarray(x.sum(axis)))
+    patch.setattr(folds, "subtract_fold", lambda x, axis: np.asarray(x.sum(axis)))
 
 
 def fused_einsum(patch):

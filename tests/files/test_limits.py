@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from commands import case, gradlaw, tensor
 from gradlaw.files.cases import parse_cases
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.limits import Limits, limited
-from protocol.commands import case, gradlaw, tensor
 
 
 def chain(length):

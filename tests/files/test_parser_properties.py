@@ -1,4 +1,4 @@
-"""Seeded properties of the parsers. fuzz/parsers.py searches the same ground for longer."""
+"""Seeded properties of the parsers. tests/fuzz/parsers.py searches the same ground for longer."""
 
 import contextlib
 import copy
@@ -10,15 +10,15 @@ import tomlkit
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from commands import CASE_FILES
 from gradlaw.backends.base import Greeting
 from gradlaw.backends.wire import PACKED
 from gradlaw.files import oversize
 from gradlaw.files.cases import load_all, parse_cases, read_case, read_reply
 from gradlaw.files.json_text import parse_line
-from gradlaw.runs.profile_files import parse_profile, read_profile
+from gradlaw.files.profiles import parse_profile, read_profile
 from gradlaw.spec.errors import GradlawError
 from gradlaw.spec.limits import Limits, limited
-from protocol.commands import CASE_FILES
 
 seeded = settings(
     max_examples=150,

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from commands import case, gradlaw, gradlaw_process, tensor
+from gradlaw.files.profiles import load_profile
 from gradlaw.files.text import write_text
-from gradlaw.runs.profile_files import load_profile
 from gradlaw.spec.formats import float32
-from protocol.commands import case, gradlaw, gradlaw_process, tensor
 
 LINE = json.dumps(case() | {"name": "négation"}, ensure_ascii=False)
 PRETTY = json.dumps(case(), indent=2)

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from gradlaw.backends.loading import load
+from commands import CASE_FILES, QUICK, case, gradlaw, python_backend, tensor
+from gradlaw.backends.loader import load
+from gradlaw.check.vectors import vectors
 from gradlaw.files.cases import load_all
-from gradlaw.runs.vectors import vectors
 from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.formats import FORMATS
-from protocol.commands import CASE_FILES, QUICK, case, gradlaw, python_backend, tensor
 
 NAMES = ("case", "reply", "greeting", "profile", "report")
 SCHEMAS = {
@@ -55,7 +55,7 @@ def test_cases_replies_and_greetings():
 )
 def test_reports(backend, options, field):
     if backend == "exit":
-        backend = python_backend(Path(__file__).parents[1] / "protocol" / "unruly.py", backend)
+        backend = python_backend(Path(__file__).parents[1] / "backends" / "unruly.py", backend)
     gradlaw("check", backend, *QUICK, *options, "--json", "report.json")
     report = json.loads(Path("report.json").read_text())
     VALIDATORS["report"].validate(report)

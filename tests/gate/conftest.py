@@ -2,9 +2,9 @@ import textwrap
 
 import pytest
 
-from gradlaw.backends import loading
-from gradlaw.runs import workers
-from protocol.commands import gradlaw
+from commands import gradlaw
+from gradlaw.backends import loader
+from gradlaw.workers import choice
 
 _BACKEND = """
 import numpy as np
@@ -36,7 +36,7 @@ class Project:
     def load(self, name, timeout=None):
         names = {}
         exec(self.source, names)
-        return names["backend"] if name == "ours" else loading.load(name)
+        return names["backend"] if name == "ours" else loader.load(name)
 
     def locks(self, *options, backend="ours"):
         return gradlaw("lock", backend, "-o", self.lock, "--jobs", 1, *options)
@@ -48,6 +48,6 @@ class Project:
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     project = Project(tmp_path)
-    monkeypatch.setattr(workers, "load", project.load)
+    monkeypatch.setattr(choice, "load", project.load)
     monkeypatch.chdir(tmp_path)
     return project

@@ -1,39 +1,15 @@
 """Locks open as people save them, in every release, and a damaged one is named as such."""
 
-import hashlib
-import json
 import re
 from pathlib import Path
 
 import pytest
 
-from gradlaw.backends.loading import load
-from gradlaw.gate.corpus import cases, places
-from gradlaw.gate.lock_files import load_lock, lock_text
-from gradlaw.laws.checking.planning import Selection
+from gradlaw.files.locks import load_lock, lock_text
+from gradlaw.files.recipes import RECIPES
 from gradlaw.spec.errors import BadRequest
 
-STORED = Path(__file__).parent / "stored"
-FIRST_RELEASE = (STORED / "version1.lock").read_text()
-DIGESTS = json.loads((STORED / "corpus1.json").read_text())
-
-
-def corpus_digest(op, dtypes):
-    digest = hashlib.sha256()
-    for place in places(load("fast").greeting, Selection()):
-        for few in (False, True) if place.op == op and place.dtype.name in dtypes else ():
-            programs = cases(place, few_shapes=few)
-            assert programs, place
-            for program in programs:
-                written = program.to_json(lambda x: [x.dtype.name, x.shape, x.buffer.hex()])
-                digest.update(json.dumps(written).encode())
-    return digest.hexdigest()[:16]
-
-
-@pytest.mark.parametrize("op", DIGESTS["ops"])
-def test_the_corpus_never_changes(op):
-    """Users' locks depend on it. If a generator must change, the corpus keeps the old one."""
-    assert corpus_digest(op, DIGESTS["dtypes"]) == DIGESTS["ops"][op]
+FIRST_RELEASE = (Path(__file__).parents[1] / "stored/0.2.0/small.lock").read_text()
 
 
 def test_a_lock_of_the_first_release_opens_whole_and_passes(project):
@@ -93,3 +69,10 @@ def test_lock_overwrites_no_other_kind_of_file(project):
     project.lock.write_text("precious")
     assert project.locks().returncode == 2
     assert project.lock.read_text() == "precious"
+
+
+def test_other_inputs_than_the_locked_ones_are_no_change_of_the_backend(project, monkeypatch):
+    project.locks("--op", "neg")
+    monkeypatch.setitem(RECIPES, "huge", RECIPES["tiny"])
+    finished = project.gates()
+    assert finished.returncode == 2 and "are not those that were locked" in finished.stderr

@@ -41,19 +41,21 @@ mutants = [
 
 @pytest.fixture
 def tree(tmp_path):
-    for name in ("src", "spec", "reference", "fast", "laws", "mutation", "tests/spec"):
+    for name in ("src", "spec", "reference", "fast", "laws", "tests/mutation", "tests/spec"):
         ignored = shutil.ignore_patterns("__pycache__", "survivors")
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=ignored)
     (tmp_path / "spec/toy.py").write_text(TOY)
     (tmp_path / "spec/toy.md").write_text(PAGE)
-    (tmp_path / "mutation/survivors").mkdir()
-    (tmp_path / "mutation/survivors/toy.toml").write_text(NOTES, "utf-8")
+    (tmp_path / "tests/mutation/survivors").mkdir()
+    (tmp_path / "tests/mutation/survivors/toy.toml").write_text(NOTES, "utf-8")
     return tmp_path
 
 
 def run(tree, path, killers):
     command = [sys.executable, "-m", "mutation", path, "--killers", killers, "--jobs", "1"]
-    return subprocess.run(command, cwd=tree, capture_output=True, encoding="utf-8", check=False)
+    return subprocess.run(
+        command, cwd=tree / "tests", capture_output=True, encoding="utf-8", check=False
+    )
 
 
 def test_a_missing_example_is_found_and_then_no_longer(tree):

@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 import gradlaw as gl
 from browser import browser  # noqa: F401
-from gradlaw.runs import workers
-from protocol.commands import QUICK, gradlaw
+from commands import QUICK, gradlaw
+from gradlaw.workers import choice
 
 HOSTILE = (
     '</title></pre><script>document.title="ran"</script><img src=x onerror=alert(1)>'
@@ -40,11 +40,11 @@ def folder(request, tmp_path_factory):
         patch.chdir(folder)
         options = [*QUICK, "--law", "op.value", "--op", "neg,abs,exp,add"]
         if request.param == "gate":
-            patch.setattr(workers, "load", lambda *_: backend())
+            patch.setattr(choice, "load", lambda *_: backend())
             assert gradlaw("lock", "x", "-o", "a.lock", "--jobs", 1).returncode == 0
             options = ["--lock", "a.lock", "--jobs", 1]
         faulty = backend(neg=lambda x: 0 - x, abs=refuses, exp=one_ulp_off)
-        patch.setattr(workers, "load", lambda *_: faulty)
+        patch.setattr(choice, "load", lambda *_: faulty)
         finished = gradlaw(request.param, HOSTILE, *options, *reports)
     assert finished.returncode == 1 and "\x1b" not in finished.stdout
     return folder

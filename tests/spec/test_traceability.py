@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.proofs.catalogue import PROOFS
-from gradlaw.laws.traceability import gaps
+from gradlaw.laws.proofs.traceability import gaps
 from gradlaw.spec import VERSION
 
 ROOT = Path(__file__).parents[2]

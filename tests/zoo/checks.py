@@ -2,13 +2,13 @@
 
 from functools import cache
 
-from gradlaw.api import request_for
+from gradlaw.check.api import request_for
+from gradlaw.check.job import run_check
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.judge.profile import SPEC
-from gradlaw.runs.checking import run_check
-from gradlaw.runs.probing import probe
-from gradlaw.runs.workers import Workers
+from gradlaw.laws.search.probe import probe
 from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.profile import SPEC
+from gradlaw.workers.tasks import Workers
 from zoo.engine import Engine, EngineAdapter
 
 # These check the same cases whichever ops are selected, so a catch here is a catch in a full run.

@@ -15,8 +15,7 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds import functions, intervals, sums
 from gradlaw.laws.bounds.enclosure import Enclosure
 from gradlaw.laws.judge import gradient_models
-from gradlaw.laws.judge.profile import SPEC
-from gradlaw.laws.judge.stepwise import Walk
+from gradlaw.laws.judge.steps import Walk
 from gradlaw.laws.proofs.grids import (
     Experiment,
     every_value,
@@ -29,6 +28,7 @@ from gradlaw.laws.proofs.grids import (
 from gradlaw.laws.proofs.proof import Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.spec.formats import bfloat16, float16, float32
+from gradlaw.spec.profile import SPEC
 
 
 def _allowed(experiment: Experiment) -> tuple[Array, Enclosure]:

@@ -8,9 +8,7 @@ import numpy as np
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators.sketch import invalid_programs
-from gradlaw.laws.judge import judging
-from gradlaw.laws.judge.profile import SPEC, Profile, Scope
-from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.laws.judge import replies
 from gradlaw.laws.proofs.departures import DEPARTURES
 from gradlaw.laws.proofs.grids import step, words_of
 from gradlaw.laws.proofs.proof import Body, Control, Strength, proof
@@ -19,7 +17,9 @@ from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, float8_e5m2, float32
+from gradlaw.spec.profile import SPEC, Profile, Scope
 from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
 
 
@@ -33,21 +33,21 @@ def _always(name: str, value: str) -> Control:
     def judge(real: Any, program: Program, reply: Any, expected: Any, profile: Profile) -> Any:
         return real(program, reply, expected, _everywhere(name, value))
 
-    return Control(f"a judge that always takes `{value}`", judging, "judge", judge)
+    return Control(f"a judge that always takes `{value}`", replies, "judge", judge)
 
 
-def _tells_apart(prover: Prover, name: str, program: Program, replies: dict[str, Words]) -> None:
-    """`replies` has the program's one output under each value but the spec's."""
+def _tells_apart(prover: Prover, name: str, program: Program, given: dict[str, Words]) -> None:
+    """`given` has the program's one output under each value but the spec's."""
     convention, expected, (output,) = CONVENTIONS[name], answer(program, FAST), program.outputs
-    replies = {convention.values[0]: expected.values[output], **replies}
+    given = {convention.values[0]: expected.values[output], **given}
     for place, followed in enumerate(convention.values):
         # `probe` takes the first value that accepts, so no earlier one may.
         for value in convention.values[: place + 1]:
-            reply = Outputs({output: replies[followed]})
-            verdict = judging.judge(program, reply, expected, _everywhere(name, value)).verdict
+            reply = Outputs({output: given[followed]})
+            verdict = replies.judge(program, reply, expected, _everywhere(name, value)).verdict
             right = verdict.passes if value == followed else verdict is Verdict.VIOLATION
             about = f"under {name} = {value}, a backend with {followed} is {verdict}"
-            prover.holds(right, about, replies[followed].size)
+            prover.holds(right, about, given[followed].size)
 
 
 @np.errstate(all="ignore")
@@ -55,11 +55,11 @@ def _follows_its_text(name: str, prover: Prover) -> None:
     experiment = DEPARTURES[name].experiment()
     program = experiment.program
     dtype = program.signatures[program.outputs[0]].dtype
-    replies = {
+    given = {
         value: words_of(model(**experiment.inputs), dtype)
         for value, model in DEPARTURES[name].models.items()
     }
-    _tells_apart(prover, name, program, replies)
+    _tells_apart(prover, name, program, given)
 
 
 def _rewrites_payloads(prover: Prover) -> None:
@@ -113,6 +113,6 @@ def a_convention_excuses_one_error(prover: Prover) -> None:
         for program in invalid_programs(op, float32, list(FORMATS.values())):
             error = type(program.refusal()).__name__
             for name, profile in profiles.items():
-                verdict = judging.judge(program, Outputs({}), Refused(error), profile).verdict
+                verdict = replies.judge(program, Outputs({}), Refused(error), profile).verdict
                 owed = Verdict.ALLOWED if _EXCUSES[name] == error else Verdict.VIOLATION
                 prover.same(verdict, owed, f"{op}, {error}, under {name} = accepted")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.fast import arrays, folding, tuning
+from gradlaw.fast import arrays, folds, tuning
 from gradlaw.fast.arrays import NUMPY_TYPES
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover, Term, z3
@@ -92,7 +92,7 @@ def _equals_the_add_fold(dtype: Format, prover: Prover) -> None:
     terms = z3.FPs([f"x{position}" for position in range(_TERMS)], sort_of(dtype))
 
     def shipped(count: int) -> Term:
-        return folding.subtract_fold(np.array([[_Term(x) for x in terms[:count]]]), 1)[0].value
+        return folds.subtract_fold(np.array([[_Term(x) for x in terms[:count]]]), 1)[0].value
 
     claim(shipped(1) == _add(zero, terms[0]), "one term")
     for count in range(1, _TERMS + 1):
@@ -128,13 +128,13 @@ for _dtype in (float32, float64):
         controls=[
             Control(
                 "a negation for the last subtraction",
-                folding,
+                folds,
                 "subtract_fold",
                 lambda real, x, axis: -np.subtract.reduce(x, axis=axis, initial=0),
             ),
             Control(
                 "a reversed order",
-                folding,
+                folds,
                 "subtract_fold",
                 lambda real, x, axis: real(np.flip(x, axis), axis),
             ),

@@ -6,17 +6,17 @@ import numpy as np
 
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.judge import judging
-from gradlaw.laws.judge.profile import EXACT, SPEC, Profile
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.laws.probing import ulps
+from gradlaw.laws.judge import replies
 from gradlaw.laws.proofs.grids import Experiment, gradient_by, step, words_of
 from gradlaw.laws.proofs.proof import Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover
+from gradlaw.laws.search import ulps
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import FORMATS, float32, float64
+from gradlaw.spec.profile import EXACT, SPEC, Profile
 from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
 
 _LEVELS = {
@@ -67,7 +67,7 @@ def _never_exact(real: Any, program: Program, reply: Reply, expected: Reply, lev
     clauses=["verdict.meaning", "verdict.strictness"],
     bounds="one example of each of 14 kinds of reply, under `--exact`, `--profile spec` and a file",
     strength=Strength.ENUMERATED,
-    controls=[Control("freedoms under `--exact`", judging, "judge", _never_exact)],
+    controls=[Control("freedoms under `--exact`", replies, "judge", _never_exact)],
 )
 def each_kind_of_reply_has_its_verdict(prover: Prover) -> None:
     """A reply gets the verdict that the tables give it, at each level of strictness."""
@@ -75,7 +75,7 @@ def each_kind_of_reply_has_its_verdict(prover: Prover) -> None:
         refusal = program.refusal()
         expected = Refused(type(refusal).__name__) if refusal else answer(program, FAST)
         for (level, profile), owed in zip(_LEVELS.items(), verdicts.split() * 3, strict=False):
-            verdict = judging.judge(program, reply, expected, profile).verdict
+            verdict = replies.judge(program, reply, expected, profile).verdict
             prover.same(verdict, Verdict(owed), f"{reply} under {level}")
 
 

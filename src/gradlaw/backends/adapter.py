@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradlaw.backends.base import Backend, BackendFailure, Greeting
-from gradlaw.engine.importing import array_words, as_format
+from gradlaw.engine.conversions import array_words, as_format
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.errors import BadRequest, unknown

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gradlaw import __version__
 from gradlaw.backends.base import Backend, Greeting
 from gradlaw.engine.costs import require_affordable
 from gradlaw.engine.interpreter import answer
@@ -13,6 +12,7 @@ from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program
+from gradlaw.version import __version__
 
 
 class Implementation(Backend):

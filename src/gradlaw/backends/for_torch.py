@@ -16,7 +16,7 @@ from gradlaw.backends.spelling import (
     fold_by,
     pad_widths,
 )
-from gradlaw.engine.importing import array_words
+from gradlaw.engine.conversions import array_words
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import FORMATS

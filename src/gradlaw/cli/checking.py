@@ -3,21 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gradlaw.backends.loading import DEFAULT_TIMEOUT, files_named_by
-from gradlaw.cli.destinations import Destinations
+from gradlaw.backends.loader import DEFAULT_TIMEOUT, files_named_by
+from gradlaw.check.job import Request, run_check
+from gradlaw.check.report import Report, save_failures, sheet_of
+from gradlaw.check.summary import profile_lines
 from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
+from gradlaw.files.profiles import profile_text
 from gradlaw.files.text import require_apart, write_text
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.reports.report import Report, save_failures, sheet_of
-from gradlaw.reports.summary import profile_lines
-from gradlaw.runs.checking import Request, run_check
-from gradlaw.runs.hypothesis_home import keep_hypothesis_out_of_the_working_folder
-from gradlaw.runs.probing import probe
-from gradlaw.runs.profile_files import profile_text
-from gradlaw.runs.surveying import surveys
-from gradlaw.runs.workers import start_workers
+from gradlaw.laws.search.probe import probe
+from gradlaw.laws.search.surveys import surveys
+from gradlaw.reports.destinations import Destinations
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.verdicts import Verdict
+from gradlaw.workers.choice import start_workers
+from gradlaw.workers.hypothesis_home import keep_hypothesis_out_of_the_working_folder
 
 
 def check_command(
@@ -69,9 +69,11 @@ def probe_command(backend: str, output: Path | None, jobs: int, timeout: float) 
         findings = probe(workers, FORWARD_OPS, greeting.dtypes, progress)
     if findings.unanswered:
         warn(f"not probed, because the backend hung: {', '.join(sorted(findings.unanswered))}")
+    identity = {"backend": greeting.name, "version": greeting.version, "device": greeting.device}
+    text = profile_text(findings.profile, findings.measured, greeting.dtypes, **identity)
     if output is None:
-        print(profile_text(findings, greeting), end="")
+        print(text, end="")
         return
-    write_text(output, profile_text(findings, greeting))
+    write_text(output, text)
     sections = profile_lines(findings.profile, findings, greeting.dtypes)
     show("\n\n".join([*("\n".join(lines) for lines in sections if lines), f"Wrote {output}"]))

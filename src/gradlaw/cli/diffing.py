@@ -4,12 +4,12 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
-from gradlaw.cli.destinations import Destinations
 from gradlaw.cli.output import show
-from gradlaw.diffing.comparison import Allowance
-from gradlaw.diffing.describing import Outcome, compare_all, comparison_json, outcome_sections
-from gradlaw.diffing.tensor_files import reading, tensors_in
+from gradlaw.diff.comparison import Allowance
+from gradlaw.diff.report import Outcome, compare_all, comparison_json, outcome_sections
+from gradlaw.files.tensor_files import reading, tensors_in
 from gradlaw.files.text import write_text
+from gradlaw.reports.destinations import Destinations
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import format_named
 from gradlaw.spec.program import FORMAT_VERSION

@@ -8,19 +8,19 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from gradlaw.backends.loading import load
+from gradlaw.backends.loader import load
 from gradlaw.cli.output import progress_bar, show
-from gradlaw.explaining.comparing import compare
-from gradlaw.explaining.explanation import Explanation
-from gradlaw.explaining.expressions import parse_expression
-from gradlaw.explaining.subjects import Subject, differentiated
-from gradlaw.explaining.typed import parse_value, parse_values
+from gradlaw.explain.comparison import compare
+from gradlaw.explain.explanation import Explanation
+from gradlaw.explain.expressions import parse_expression
+from gradlaw.explain.subjects import Subject, differentiated
+from gradlaw.explain.typed_values import parse_value, parse_values
 from gradlaw.files.cases import Located, load_cases
+from gradlaw.files.profiles import chosen_profile
 from gradlaw.files.text import write_text
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.runs.profile_files import chosen_profile
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.formats import format_named
+from gradlaw.spec.verdicts import Verdict
 
 _STYLES = {
     r"^\S.*": "bold",

@@ -6,30 +6,31 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from gradlaw.backends.loading import files_named_by
-from gradlaw.cli.destinations import Destinations
+from gradlaw.backends.loader import files_named_by
+from gradlaw.check.plan import Selection
 from gradlaw.cli.output import progress_bar, show, warn
+from gradlaw.files.corpus import Corpus
+from gradlaw.files.locks import Lock, checked_reason, covers, load_lock, lock_text
 from gradlaw.files.text import require_writable, write_text
-from gradlaw.gate.gating import Level, run_gate
-from gradlaw.gate.lock_files import Lock, checked_reason, covers, load_lock, lock_text
-from gradlaw.gate.locking import Starter, make_lock
+from gradlaw.gate.job import Level, run_gate
+from gradlaw.gate.locker import Starter, make_lock
 from gradlaw.gate.report import GateReport, listed, unrepeated_lines, violation_lines
-from gradlaw.laws.checking.planning import Selection
-from gradlaw.reports.summary import counted
-from gradlaw.runs.surveying import surveys
-from gradlaw.runs.workers import start_workers
+from gradlaw.laws.search.surveys import surveys
+from gradlaw.reports.destinations import Destinations
+from gradlaw.reports.lines import counted
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.formats import format_named
+from gradlaw.workers.choice import start_workers
 
 
 def starter(backend: str, timeout: float, jobs: int) -> Starter:
     return partial(start_workers, backend, timeout, jobs)
 
 
-def selection_of(ops: Sequence[str], dtypes: Sequence[str]) -> Selection:
+def selection_of(ops: Sequence[str], dtypes: Sequence[str]) -> Corpus:
     if "grad" in ops:
         raise BadRequest("`grad` is not locked on its own: each op's results hold its gradients")
-    return Selection(tuple(ops), tuple(map(format_named, dtypes)))
+    return Corpus(Selection(tuple(ops)).ops, tuple(map(format_named, dtypes)))
 
 
 def acceptances(given: Sequence[str]) -> dict[str, str]:
@@ -65,7 +66,7 @@ def _write(lock: Lock, path: Path, earlier: Mapping[str, str]) -> None:
     show("\n\n".join("\n".join(lines) for lines in sections if lines))
 
 
-def lock_command(start: Starter, path: Path, only: Selection, given: Mapping[str, str]) -> int:
+def lock_command(start: Starter, path: Path, only: Corpus, given: Mapping[str, str]) -> int:
     """A first lock records what is there. One that replaces another follows `--update`."""
     old = None
     if path.is_file() and path.stat().st_size:
@@ -77,7 +78,7 @@ def lock_command(start: Starter, path: Path, only: Selection, given: Mapping[str
 
 
 def gate_command(
-    start: Starter, backend: str, path: Path, level: str, only: Selection, reports: Destinations
+    start: Starter, backend: str, path: Path, level: str, only: Corpus, reports: Destinations
 ) -> int:
     if level not in list(Level):
         raise BadRequest(unknown("level", level, Level))
@@ -100,11 +101,11 @@ def gate_command(
 def update_command(start: Starter, path: Path, given: Mapping[str, str]) -> int:
     old = load_lock(path)
     print()
-    return _relock(start, path, old.selection, old, given)
+    return _relock(start, path, old.corpus, old, given)
 
 
 def _relock(
-    start: Starter, path: Path, only: Selection, old: Lock | None, given: Mapping[str, str]
+    start: Starter, path: Path, only: Corpus, old: Lock | None, given: Mapping[str, str]
 ) -> int:
     """A violation that the old lock does not have gets in only with a reason."""
     require_writable(path)
@@ -112,7 +113,7 @@ def _relock(
     with progress_bar() as progress:
         lock = _with_acceptances(make_lock(start, only, progress), earlier, given)
     # Cases are matched by position, which means nothing between two choices of shapes.
-    known = old.records if old and old.few_shapes == lock.few_shapes else {}
+    known = old.records if old and old.corpus.shapes == lock.corpus.shapes else {}
     unexplained = [
         place
         for place, record in lock.records.items()

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
+from gradlaw.check.plan import Selection
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.checking.law import Law
-from gradlaw.laws.checking.planning import Selection
 from gradlaw.laws.proofs.proof import Strength
-from gradlaw.laws.traceability import Evidence, chosen_clauses, evidence_by_clause
-from gradlaw.reports.summary import wrapped
+from gradlaw.laws.proofs.traceability import Evidence, chosen_clauses, evidence_by_clause
+from gradlaw.laws.search.law import Law
+from gradlaw.reports.lines import wrapped
 from gradlaw.spec.errors import BadRequest
 
 _OPS_NAMED = 12

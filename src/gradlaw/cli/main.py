@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from gradlaw import __version__
 from gradlaw.cli.commands import cases, check, diff, explain, gate, laws, prove, sweep
 from gradlaw.spec.errors import GradlawError
+from gradlaw.version import __version__
 
 app = typer.Typer(
     add_completion=False,

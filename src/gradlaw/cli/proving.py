@@ -9,10 +9,11 @@ from gradlaw.cli.output import INTERRUPTED, progress_bar, show
 from gradlaw.laws.proofs.attempts import Answer, Outcome, outcome_of
 from gradlaw.laws.proofs.catalogue import PROOFS
 from gradlaw.laws.proofs.proof import Proof, Strength
-from gradlaw.laws.traceability import chosen_clauses, chosen_proofs, gaps
-from gradlaw.reports.summary import wrapped
-from gradlaw.runs.workers import Bench, Task, WorkerProcesses
+from gradlaw.laws.proofs.traceability import chosen_clauses, chosen_proofs, gaps
+from gradlaw.reports.lines import wrapped
 from gradlaw.spec.errors import BadRequest
+from gradlaw.workers.processes import WorkerProcesses
+from gradlaw.workers.tasks import Bench, Task
 
 _INDENT = " " * 14
 

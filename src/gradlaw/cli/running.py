@@ -4,17 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from gradlaw.backends.loading import load
+from gradlaw.backends.loader import load
 from gradlaw.cli.output import INTERRUPTED, progress_bar, show
 from gradlaw.files.cases import Located
-from gradlaw.laws.checking.examiner import Examiner, Hearing
-from gradlaw.laws.judge.verdicts import Verdict
+from gradlaw.files.profiles import chosen_profile
+from gradlaw.laws.search.examiner import Examiner, Hearing
+from gradlaw.laws.search.replay import default_profile, run_case
 from gradlaw.reports.faults import case_lines, fault_lines
-from gradlaw.reports.summary import counted
-from gradlaw.runs.profile_files import chosen_profile
-from gradlaw.runs.replaying import default_profile, run_case
+from gradlaw.reports.lines import counted
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.verdicts import Verdict
 
 
 def _describe(located: Located, hearing: Hearing) -> str:

@@ -7,20 +7,20 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from gradlaw.backends.loading import DEFAULT_TIMEOUT, files_named_by
+from gradlaw.backends.loader import DEFAULT_TIMEOUT, files_named_by
 from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
+from gradlaw.files.profiles import chosen_profile, profile_file
 from gradlaw.files.text import require_apart, write_text
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.runs.probing import Progress
-from gradlaw.runs.profile_files import chosen_profile, profile_file
-from gradlaw.runs.workers import Workers, start_workers
 from gradlaw.spec.errors import BadRequest
-from gradlaw.sweeps.inputs import Inputs
-from gradlaw.sweeps.json_report import report_json, request_of
-from gradlaw.sweeps.methods import method_for
-from gradlaw.sweeps.resuming import Bookmark
-from gradlaw.sweeps.running import Sweep, prepare, run_sweep
-from gradlaw.sweeps.text_report import report_text
+from gradlaw.spec.verdicts import Verdict
+from gradlaw.sweep.bookmark import Bookmark
+from gradlaw.sweep.document import report_json, request_of
+from gradlaw.sweep.inputs import Inputs
+from gradlaw.sweep.job import Sweep, prepare, run_sweep
+from gradlaw.sweep.methods import method_for
+from gradlaw.sweep.report import report_text
+from gradlaw.workers.choice import start_workers
+from gradlaw.workers.tasks import Progress, Workers
 
 _SAVING_SECONDS = 1.0
 _LOGGING_SECONDS = 10.0

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from gradlaw.check.vectors import SUITE_VERSION, write_vectors
 from gradlaw.cli.output import progress_bar
 from gradlaw.files.starters import first_commands, write_starter
-from gradlaw.runs.vectors import SUITE_VERSION, write_vectors
 from gradlaw.spec.formats import format_named
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from gradlaw.engine import importing
+from gradlaw.engine import conversions
 from gradlaw.engine.tape import Tape, pull_back
 from gradlaw.engine.tensor import Tensor, kernels_of, loaded, slot_on, tensor, watched
 from gradlaw.spec.errors import BadCase, BadRank, brief
@@ -40,9 +40,9 @@ def vjp(function: Callable[..., Tensor], *arguments: object) -> tuple[Tensor, Pu
 def _as_cotangent(cotangent: object, result: Tensor) -> Tensor:
     if isinstance(cotangent, Tensor):
         return cotangent
-    if importing.is_array(cotangent):
-        return loaded(importing.array_words(cotangent), kernels_of(result))
-    return loaded(importing.nested_words(cotangent, result.dtype), kernels_of(result))
+    if conversions.is_array(cotangent):
+        return loaded(conversions.array_words(cotangent), kernels_of(result))
+    return loaded(conversions.nested_words(cotangent, result.dtype), kernels_of(result))
 
 
 def gradient_or_zero(gradient: Value | None, x: Tensor) -> Tensor:

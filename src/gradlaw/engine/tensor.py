@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self, cast
 
-from gradlaw.engine import importing
+from gradlaw.engine import conversions
 from gradlaw.engine.tape import Entries, Entry, FusedEntry, Tape, save
 from gradlaw.fast.arrays import Array, bits_of, to_array
 from gradlaw.fast.kernels import FAST
@@ -204,11 +204,11 @@ def _gathered(op: Op, operands: Sequence[object], first: Tensor) -> list[Tensor]
 def _as_operand(op: Op, operand: object, kernels: Kernels[Any], dtype: Format) -> Tensor:
     if isinstance(operand, Tensor):
         return moved(operand, kernels)
-    number = importing.as_number(operand)
+    number = conversions.as_number(operand)
     if number is not None and op.takes_literal:
         return Tensor(kernels, kernels.constant(dtype, number), dtype, ())
-    if number is None and importing.is_array(operand):
-        return loaded(importing.array_words(operand), kernels)
+    if number is None and conversions.is_array(operand):
+        return loaded(conversions.array_words(operand), kernels)
     if isinstance(operand, Value):
         raise AssertionError(f"a rule applied {op.name} to a value outside its read set")
     raise BadCase(f"{op.name}: {brief(operand)} cannot be an operand here; use gradlaw.tensor")
@@ -234,15 +234,15 @@ def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Te
     """
     if on is not None and on not in IMPLEMENTATIONS:
         raise BadCase(unknown("implementation", on, IMPLEMENTATIONS))
-    target = None if dtype is None else importing.as_format(dtype)
+    target = None if dtype is None else conversions.as_format(dtype)
     if isinstance(values, Tensor):
         result = values
         if on is not None and not values._kernels.is_recording:
             result = moved(values, IMPLEMENTATIONS[on])
-    elif importing.is_array(values):
-        result = loaded(importing.array_words(values, target), IMPLEMENTATIONS[on or "fast"])
+    elif conversions.is_array(values):
+        result = loaded(conversions.array_words(values, target), IMPLEMENTATIONS[on or "fast"])
     else:
-        words = importing.nested_words(values, target or float64)
+        words = conversions.nested_words(values, target or float64)
         result = loaded(words, IMPLEMENTATIONS[on or "fast"])
     return result if target in (None, result.dtype) else cast_op(result, dtype=target)
 

@@ -10,6 +10,7 @@ from gradlaw.spec.program import FORMAT_VERSION
 T = TypeVar("T")
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
+_KINDS[int] = "a whole number"
 
 
 @contextmanager

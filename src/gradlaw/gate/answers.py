@@ -11,12 +11,12 @@ from gradlaw.backends.base import Backend, BackendFailure, ask
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.checking.examiner import Hearing, no_reply
-from gradlaw.laws.judge.comparing import flat_words, is_nan
-from gradlaw.laws.judge.judging import judge
-from gradlaw.laws.judge.profile import Profile
+from gradlaw.laws.judge.distances import flat_words, is_nan
+from gradlaw.laws.judge.replies import judge
+from gradlaw.laws.search.examiner import Hearing, no_reply
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 

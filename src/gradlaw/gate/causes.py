@@ -4,15 +4,16 @@ from decimal import Context, Decimal
 
 import numpy as np
 
-from gradlaw.gate.corpus import FORWARD, REFUSAL
-from gradlaw.gate.examining import Examination
-from gradlaw.gate.gating import Gating
+from gradlaw.files.corpus import FORWARD, REFUSAL
+from gradlaw.gate.examination import Examination
+from gradlaw.gate.job import Gating
 from gradlaw.gate.movements import Example, Kind, Movement
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.reports.faults import case_lines, fault_lines, row
+from gradlaw.reports.faults import case_lines, fault_lines
+from gradlaw.reports.lines import row
 from gradlaw.reports.tensors import with_hex
 from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
 from gradlaw.spec.families import FUNCTIONS, FUSED, MEANS, PRODUCTS, REPEATS, SUMS
+from gradlaw.spec.verdicts import Verdict
 
 _HEADINGS = {1: "toward the exact value", -1: "away from the exact value"}
 

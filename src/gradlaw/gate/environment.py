@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradlaw import __version__
+from gradlaw.version import __version__
 
 _PACKAGES = ("numpy", "ml_dtypes", "torch", "triton", "jax", "jaxlib", "tinygrad")
 # A closed list, because the rest of a CI job's environment holds its secrets.

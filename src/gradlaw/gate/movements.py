@@ -10,9 +10,9 @@ import numpy as np
 
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, as_float64
 from gradlaw.gate.answers import Answer
-from gradlaw.gate.exact import at_positions, exact_values, is_elementwise
+from gradlaw.gate.exact_values import at_positions, exact_values, is_elementwise
 from gradlaw.gate.records import Locked
-from gradlaw.laws.judge.comparing import words_apart
+from gradlaw.laws.judge.distances import words_apart
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 

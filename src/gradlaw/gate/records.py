@@ -5,44 +5,21 @@ each word as its distance from the spec's, which is mostly 0 and so takes little
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
+from gradlaw.files.locks import Record
 from gradlaw.gate.answers import Answer, digest_of, digest_of_words
-from gradlaw.laws.judge.verdicts import Verdict
 from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.verdicts import Verdict, gravest
 
 _MARK_BYTES = 3
 _KEPT_WHOLE, _KEPT_OF_A_LARGE_CASE = 512, 48
 _FAR = -128
 """Stands for a distance that a byte cannot hold. Those follow the rest, in eight bytes each."""
-
-
-@dataclass(frozen=True)
-class Record:
-    verdict: Verdict
-    """The gravest of its cases'."""
-    digest: str | None
-    """None if the backend did not give the same words twice."""
-    differing: int = 0
-    """How many words are not the spec's."""
-    verdicts: tuple[Verdict, ...] = ()
-    """Each case's, unless they are all the same."""
-    packed: bytes = b""
-
-    def verdict_of(self, case: int) -> Verdict:
-        return self.verdicts[case] if case < len(self.verdicts) else self.verdict
-
-    def fails_beyond(self, earlier: "Record | None") -> bool:
-        """Whether a case fails here that did not there."""
-        if earlier is None:
-            return self.verdict.fails
-        cases = range(max(len(self.verdicts), len(earlier.verdicts), 1))
-        return any(self.verdict_of(n).fails and not earlier.verdict_of(n).fails for n in cases)
 
 
 class Locked(NamedTuple):
@@ -53,10 +30,6 @@ class Locked(NamedTuple):
     words: Array | None = None
     known: Array | None = None
     """The positions at which `words` are the locked ones."""
-
-
-def gravest(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=list(Verdict).index)
 
 
 def _kept(case: Answer, size: int) -> Array:

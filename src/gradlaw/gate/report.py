@@ -6,19 +6,18 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from gradlaw.files.corpus import DIRECTIONS, Place
+from gradlaw.files.locks import Lock
 from gradlaw.files.text import printable
 from gradlaw.gate.causes import causes, exact_decimal, example_lines, extent, measured_again
-from gradlaw.gate.corpus import DIRECTIONS, Place
-from gradlaw.gate.examining import Examination
-from gradlaw.gate.gating import Gating, Status
-from gradlaw.gate.lock_files import Lock
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.reports.faults import row
-from gradlaw.reports.sheet import Cell, Finding, Grade, Sheet
-from gradlaw.reports.summary import wrapped
+from gradlaw.gate.examination import Examination
+from gradlaw.gate.job import Gating, Status
+from gradlaw.reports.lines import row, wrapped
+from gradlaw.reports.report import Cell, Finding, Grade, Sheet
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import float32
 from gradlaw.spec.program import FORMAT_VERSION
+from gradlaw.spec.verdicts import Verdict
 
 _GRADES = {
     **{status: Grade.FAILED for status in Status if status.fails},

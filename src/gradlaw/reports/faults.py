@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from gradlaw.laws.judge.comparing import flat_words
-from gradlaw.laws.judge.verdicts import Aspect, Fault
+from gradlaw.laws.judge.distances import flat_words
+from gradlaw.reports.lines import row
 from gradlaw.reports.tensors import spelled, with_hex
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import decimal, word_of
+from gradlaw.spec.verdicts import Aspect, Fault
 
 _MOST_ROWS = 12
-
-
-def row(label: str, text: str) -> str:
-    return f"  {label:<9} {text}"
 
 
 def _some(rows: list[str]) -> list[str]:

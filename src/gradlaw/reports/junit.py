@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from gradlaw.files.text import printable
-from gradlaw.reports.sheet import Cell, Grade, Sheet
+from gradlaw.reports.report import Cell, Grade, Sheet
 
 _ELEMENTS = {
     Grade.FAILED: "failure",

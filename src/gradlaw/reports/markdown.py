@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from gradlaw.files.text import printable
-from gradlaw.reports.sheet import Grade, Sheet
+from gradlaw.reports.report import Grade, Sheet
 
 # GitHub drops a summary of more than 1 MiB.
 _MOST_FINDINGS, _MOST_CHARACTERS = 40, 4000

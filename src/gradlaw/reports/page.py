@@ -5,9 +5,9 @@ from importlib.resources import files
 import jinja2
 
 from gradlaw.files.text import printable
-from gradlaw.laws.probing.ulps import SURVEY_BINADES
+from gradlaw.laws.search.ulps import SURVEY_BINADES
 from gradlaw.reports import plots
-from gradlaw.reports.sheet import Sheet
+from gradlaw.reports.report import Sheet
 
 
 def _shown(value: object) -> object:

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from gradlaw.laws.judge.comparing import ULP_BANDS
-from gradlaw.laws.probing.ulps import SURVEY_BINADES, Survey
+from gradlaw.laws.judge.distances import ULP_BANDS
+from gradlaw.laws.search.ulps import SURVEY_BINADES, Survey
 from gradlaw.spec.conventions import SPEC_ULPS
 
 WIDTH, HEIGHT = 300, 70

@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from gradlaw.laws.judge.comparing import flat_words
+from gradlaw.laws.judge.distances import flat_words
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import decimal
 from gradlaw.spec.words import Words

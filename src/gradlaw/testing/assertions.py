@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from gradlaw.diffing.comparison import Allowance
-from gradlaw.diffing.describing import compare_all, outcome_sections
-from gradlaw.diffing.stored import Stored
+from gradlaw.diff.comparison import Allowance
+from gradlaw.diff.report import compare_all, outcome_sections
+from gradlaw.files.stored import Stored
 from gradlaw.files.text import printable
 from gradlaw.spec.errors import BadCase, brief
 from gradlaw.testing.leaves import paired

@@ -11,18 +11,18 @@ from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array, as_float64, to_array, to_words
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds.enclosure import Enclosure
-from gradlaw.laws.checking.examiner import Hearing
-from gradlaw.laws.checking.shrinking import Shrinker
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.judge.comparing import flat_words
+from gradlaw.laws.judge.distances import flat_words
 from gradlaw.laws.judge.formulas import kernel_bounds
-from gradlaw.laws.judge.judging import fault_at, misshapen, violation
-from gradlaw.laws.judge.profile import SPEC, Profile
-from gradlaw.laws.judge.verdicts import Aspect, Fault, Judgement, Verdict
+from gradlaw.laws.judge.replies import fault_at, misshapen, violation
+from gradlaw.laws.search.examiner import Hearing
+from gradlaw.laws.search.shrinker import Shrinker
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import GradlawError, Refusal
 from gradlaw.spec.ops import Grad
+from gradlaw.spec.profile import SPEC, Profile
 from gradlaw.spec.program import Program, Step
+from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
 from gradlaw.spec.words import Words
 from gradlaw.testing.function_inputs import Operands
 from gradlaw.testing.libraries import Kernel, NoTensor

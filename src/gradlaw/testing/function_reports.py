@@ -9,12 +9,13 @@ import numpy as np
 from gradlaw.fast.arrays import as_float64, to_array
 from gradlaw.files.text import printable
 from gradlaw.laws.bounds.enclosure import Enclosure, scale
-from gradlaw.laws.checking.examiner import Hearing
-from gradlaw.laws.judge.verdicts import Verdict
-from gradlaw.reports.faults import case_lines, fault_lines, row
+from gradlaw.laws.search.examiner import Hearing
+from gradlaw.reports.faults import case_lines, fault_lines
+from gradlaw.reports.lines import row
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Verdict
 from gradlaw.testing.function_cases import KernelExaminer
 
 _MOST_INCONCLUSIVE = 1 / 8

@@ -6,13 +6,13 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from gradlaw.engine.importing import as_format
-from gradlaw.laws.checking.budgets import BUDGETS
-from gradlaw.laws.checking.examiner import Hearing
+from gradlaw.engine.conversions import as_format
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource, Source
 from gradlaw.laws.judge.formulas import readings
+from gradlaw.laws.search.budgets import BUDGETS
+from gradlaw.laws.search.examiner import Hearing
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import BadRequest, Refusal, brief, unknown
 from gradlaw.spec.formats import Format

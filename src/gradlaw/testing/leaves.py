@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.diffing.stored import Stored, in_memory
-from gradlaw.engine.importing import array_words, is_array, nested_words
+from gradlaw.engine.conversions import array_words, is_array, nested_words
 from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array, to_array
+from gradlaw.files.stored import Stored, in_memory
 from gradlaw.spec.errors import BadCase, brief
 
 

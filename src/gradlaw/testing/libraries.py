@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradlaw.engine.importing import array_words, is_array
+from gradlaw.engine.conversions import array_words, is_array
 from gradlaw.fast.arrays import Array, to_array
 from gradlaw.spec.errors import BadRequest, brief, unknown
 from gradlaw.spec.words import Words

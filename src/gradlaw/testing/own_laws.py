@@ -11,8 +11,8 @@ from hypothesis import HealthCheck
 from hypothesis.strategies import SearchStrategy
 
 from gradlaw.backends.base import Backend, ask
-from gradlaw.backends.loading import load
-from gradlaw.engine.importing import as_format, as_number
+from gradlaw.backends.loader import load
+from gradlaw.engine.conversions import as_format, as_number
 from gradlaw.engine.tensor import Tensor, loaded, stored, tensor
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators.sketch import Term

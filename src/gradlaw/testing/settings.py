@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from gradlaw.backends.loading import DEFAULT_TIMEOUT
+from gradlaw.backends.loader import DEFAULT_TIMEOUT
 from gradlaw.files.fields import only_known, typed, within
+from gradlaw.files.locks import checked_reason
 from gradlaw.files.text import read_text
 from gradlaw.files.toml_text import flattened
-from gradlaw.gate.lock_files import checked_reason
 from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief
 
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {

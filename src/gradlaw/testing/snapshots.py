@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gradlaw.diffing.comparison import Allowance
-from gradlaw.diffing.safetensors_files import read_safetensors, safetensors_bytes
-from gradlaw.diffing.stored import Stored
-from gradlaw.diffing.tensor_files import reading
+from gradlaw.diff.comparison import Allowance
 from gradlaw.files.fields import require_version
+from gradlaw.files.safetensors import read_safetensors, safetensors_bytes
+from gradlaw.files.stored import Stored
+from gradlaw.files.tensor_files import reading
 from gradlaw.files.text import printable, write_bytes
 from gradlaw.gate.environment import differences, environment
 from gradlaw.spec.errors import BadCase, BadRequest, brief
@@ -56,7 +56,7 @@ class Snapshot:
         if complaint and self.updates:
             metadata = {f"{_ENVIRONMENT}{key}": text for key, text in environment().items()}
             metadata = {"gradlaw": str(FORMAT_VERSION), **metadata}
-            write_bytes(path, safetensors_bytes(tensors, metadata))
+            write_bytes(path, [safetensors_bytes(tensors, metadata)])
         elif complaint:
             raise AssertionError(f"{complaint}\n`pytest --gradlaw-update` writes {path}")
 

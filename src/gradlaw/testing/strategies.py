@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from hypothesis import strategies
 from hypothesis.strategies import SearchStrategy
 
-from gradlaw.engine.importing import as_format
+from gradlaw.engine.conversions import as_format
 from gradlaw.engine.tensor import Tensor, loaded
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators import palettes as p

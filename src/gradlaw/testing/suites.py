@@ -8,26 +8,26 @@ from fnmatch import fnmatchcase
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradlaw.api import request_for
 from gradlaw.backends.base import Backend
-from gradlaw.backends.loading import load
+from gradlaw.backends.loader import load
+from gradlaw.check.api import request_for
+from gradlaw.check.findings import finding_of
+from gradlaw.check.groups import Group
+from gradlaw.check.job import Request
+from gradlaw.check.plan import Job, formats_to_check, ops_to_probe, plan, unlisted
+from gradlaw.files.profiles import chosen_profile
 from gradlaw.files.text import printable
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.checking.examiner import Examiner
-from gradlaw.laws.checking.planning import Job, formats_to_check, ops_to_probe, plan, unlisted
-from gradlaw.laws.checking.running import check_law
-from gradlaw.laws.checking.trial import Setting
-from gradlaw.laws.judge.profile import EXACT, Profile
-from gradlaw.reports.findings import finding_of
-from gradlaw.reports.grouping import Group
-from gradlaw.runs.checking import Request
-from gradlaw.runs.probing import probe
-from gradlaw.runs.profile_files import chosen_profile
-from gradlaw.runs.workers import Workers
+from gradlaw.laws.search.counterexamples import check_law
+from gradlaw.laws.search.examiner import Examiner
+from gradlaw.laws.search.probe import probe
+from gradlaw.laws.search.trial import Setting
 from gradlaw.spec.errors import BadRequest, GradlawError, brief
 from gradlaw.spec.formats import Format
+from gradlaw.spec.profile import EXACT, Profile
 from gradlaw.testing.own_laws import EXAMPLES, OwnLaw, Unjudged, search
 from gradlaw.testing.settings import Settings, project_settings
+from gradlaw.workers.tasks import Workers
 
 if TYPE_CHECKING:
     import pytest

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
-from gradlaw.engine.importing import as_number
+from gradlaw.engine.conversions import as_number
 from gradlaw.engine.tensor import stored, tensor
 from gradlaw.laws.generators.sketch import Sketch, Term
 from gradlaw.laws.generators.sources import FixedSource

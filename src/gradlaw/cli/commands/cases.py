@@ -29,12 +29,12 @@ def run(
 @with_limit_options
 def serve(backend: options.Backend, timeout: options.Timeout = 30) -> None:
     """Answer cases on standard input, by the process protocol."""
-    from gradlaw.backends import serving
-    from gradlaw.backends.loading import load
+    from gradlaw.backends import server
+    from gradlaw.backends.loader import load
 
-    streams = serving.claim_standard_streams()
+    streams = server.claim_standard_streams()
     with load(backend, timeout) as loaded:
-        serving.serve(loaded, *streams)
+        server.serve(loaded, *streams)
 
 
 def vectors(

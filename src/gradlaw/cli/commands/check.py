@@ -31,11 +31,11 @@ def check(
     html: options.Html = None,
 ) -> None:
     """Run the laws on a backend, or with none across reference and fast."""
-    from gradlaw.api import request_for
-    from gradlaw.backends.loading import files_named_by
+    from gradlaw.backends.loader import files_named_by
+    from gradlaw.check.api import request_for
     from gradlaw.cli.checking import check_command
-    from gradlaw.cli.destinations import Destinations
-    from gradlaw.runs.profile_files import chosen_profile, profile_file
+    from gradlaw.files.profiles import chosen_profile, profile_file
+    from gradlaw.reports.destinations import Destinations
 
     strictness = chosen_profile(profile, exact=exact)
     request = request_for(

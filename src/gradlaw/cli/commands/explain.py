@@ -58,10 +58,10 @@ def explain(
     timeout: options.Timeout = 30,
 ) -> None:
     """Show every rounding of an expression or a saved case, forward and backward."""
-    from gradlaw.backends.loading import files_named_by
+    from gradlaw.backends.loader import files_named_by
     from gradlaw.cli.explaining import explain_command, subject_of
+    from gradlaw.files.profiles import profile_file
     from gradlaw.files.text import require_apart
-    from gradlaw.runs.profile_files import profile_file
 
     read = [Path(expression.strip()), profile_file(profile), *files_named_by(backend or "")]
     require_apart([html], read)

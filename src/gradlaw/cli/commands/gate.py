@@ -62,7 +62,7 @@ def gate(
     if update and (op or dtype):
         raise BadRequest("--update rewrites the whole lock, and so it takes no --op or --dtype")
     from gradlaw.cli import gating
-    from gradlaw.cli.destinations import Destinations
+    from gradlaw.reports.destinations import Destinations
 
     start = gating.starter(backend, timeout, options.job_count(jobs))
     only, given = gating.selection_of(split(op), split(dtype)), gating.acceptances(accept or ())

@@ -46,7 +46,7 @@ def sweep(
 
     After a stop, the same command with --resume goes on from where it was.
     """
-    from gradlaw.sweeps.inputs import chosen_inputs
+    from gradlaw.sweep.inputs import chosen_inputs
 
     inputs = chosen_inputs(op, dtype, into, low, high)  # a bad request needs no slow import
     from gradlaw.cli.sweeping import Options, sweep_command

@@ -1,1 +1,0 @@
-"""Runs laws on a backend: trials, shrinking, and the account of each failure."""

@@ -1,0 +1,1 @@
+"""Looks for what a backend does: draws trials, shrinks failures, and probes its conventions."""

@@ -1,0 +1,90 @@
+"""Finds an op's conventions: for each, the first value whose model accepts the witnesses."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from gradlaw.backends.base import BackendFailure
+from gradlaw.laws.judge.replies import judge
+from gradlaw.laws.search.examiner import Examiner, Hearing
+from gradlaw.laws.search.witnesses import PROBING_ORDER, Witnesses
+from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
+from gradlaw.spec.families import ARITHMETIC, BINARY, FORWARD_OPS, FUSED, MOVES, REPEATS
+from gradlaw.spec.formats import Format
+from gradlaw.spec.profile import Profile, Scope
+from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Aspect, Verdict
+
+# Until its own turn, each of these is left open, so that it cannot spoil another's witness.
+_LEFT_OPEN = ("zero_sum", "zero_tie", "zero_gradient", "nan_gradient")
+
+TELLING_OPS = ("add", "mul")
+_INHERITED = {
+    ("subnormals", "flushed"): [
+        op for op in FORWARD_OPS if op not in (*ARITHMETIC, "neg", *MOVES) or op in REPEATS
+    ],
+    ("gradient_accumulator", "narrow"): [*BINARY, *FUSED, "matmul"],
+}
+
+
+def probe_conventions(
+    examiner: Examiner, op: str, dtype: Format, *, refusals: bool, breadth: int
+) -> Iterator[dict[Scope, str]]:
+    """The op's departures in this format, as they are found. With `refusals`, also what it accepts.
+
+    A witness on which the backend crashes is passed over, and a hang raises BackendFailure.
+    """
+    formats = examiner.backend.greeting.dtypes
+    witnesses = Witnesses(op, dtype, formats, breadth)
+    names = [
+        name
+        for name in PROBING_ORDER
+        if op in CONVENTIONS[name].ops and dtype in CONVENTIONS[name].formats
+        if refusals or name not in ACCEPTANCES.values()
+    ]
+    open_values = {Scope(name, op, dtype): "unspecified" for name in _LEFT_OPEN if name in names}
+    profile = examiner.profile.changed(open_values)
+    for name in names:
+        owed_alike = formats if name in ACCEPTANCES.values() else [dtype]
+        scopes = [Scope(name, op, each) for each in owed_alike]
+        options = [profile.changed(dict.fromkeys(scopes, v)) for v in CONVENTIONS[name].values]
+        hearings = [_heard(examiner.under(options[0]), case) for case in witnesses.of(name)]
+        profile = _best_fit(options, [hearing for hearing in hearings if hearing.reply])
+        yield {scope: profile.departures[scope] for scope in scopes if scope in profile.departures}
+
+
+def implied(profile: Profile, ops: Collection[str], formats: Sequence[Format]) -> dict[Scope, str]:
+    """What holds for `add` and `mul` may hold for whatever is computed with them.
+
+    No set of witnesses reaches every intermediate of a formula or a gradient.
+    """
+    return {
+        Scope(name, op, dtype): value
+        for (name, value), heirs in _INHERITED.items()
+        for dtype in formats
+        if all(profile.value(name, op, dtype) == value for op in TELLING_OPS)
+        for op in heirs
+        if op in ops
+    }
+
+
+def _heard(examiner: Examiner, case: Program) -> Hearing:
+    hearing = examiner.hear(case)
+    if hearing.judgement.fault and hearing.judgement.fault.aspect is Aspect.HANG:
+        raise BackendFailure(hearing.judgement.fault.message, hung=True)
+    return hearing
+
+
+def _best_fit(options: Sequence[Profile], hearings: Sequence[Hearing]) -> Profile:
+    """The option that leaves the fewest violations. On a draw, the one nearest to the spec."""
+    best = options[0]
+    fewest = sum(hearing.judgement.verdict is Verdict.VIOLATION for hearing in hearings)
+    for option in options[1:]:
+        if not fewest:
+            break
+        violations = sum(
+            judge(h.program, h.reply, h.expected, option).verdict is Verdict.VIOLATION
+            for h in hearings
+            if h.reply and h.expected
+        )
+        if violations < fewest:
+            best, fewest = option, violations
+    return best

@@ -1,0 +1,73 @@
+"""What checking one law, op and format comes to."""
+
+from dataclasses import dataclass
+
+from gradlaw.laws.judge.replies import refused_step
+from gradlaw.laws.judge.steps import derivative_orders
+from gradlaw.laws.search.trial import Tally
+from gradlaw.spec.cases import Case
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Aspect, Fault, Verdict
+
+DIRECTIONS = ("forward", "backward", "second derivative")
+
+
+@dataclass(frozen=True)
+class Failure:
+    case: Case
+    fault: Fault
+    cause: str = ""
+    threshold: int | None = None
+    """The case passes with its longest axis cut to this."""
+
+    @property
+    def blamed(self) -> tuple[tuple[str, ...], str]:
+        """The ops of the first step that went wrong, and the direction."""
+        return _blame(self.case.program, self.fault)
+
+
+def _blame(program: Program, fault: Fault) -> tuple[tuple[str, ...], str]:
+    steps = {step.out: step for step in program.steps}
+    if program.refusal() or not steps:
+        refused = refused_step(program)
+        return ((refused.op,) if refused else ()), "refusal"
+    step = steps.get(fault.name, program.steps[-1])
+    order = min(derivative_orders(program)[step.out], 2) if step.op == "grad" else 0
+    if order == 0 and all(name in program.outputs or name in program.inputs for name in step.names):
+        return (step.op,), DIRECTIONS[0]
+    involved = program.ancestors(step.names[:1] if order else [step.out])
+    if order == 1:
+        involved = {passed.out for passed in program.between(step.names[2], step.names[0])}
+    ops = dict.fromkeys(s.op for s in program.steps if s.out in involved and s.op != "grad")
+    return tuple(ops) or ("grad",), DIRECTIONS[order]
+
+
+@dataclass(frozen=True)
+class Result:
+    law: str
+    op: str
+    dtype: Format
+    tally: Tally
+    failure: Failure | None = None
+    refutation: Case | None = None
+    """For a myth: the counterexample that was found."""
+    skipped: Verdict = Verdict.UNSUPPORTED
+    """The verdict if no case was sent."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failure:
+            no_reply = self.failure.fault.aspect in (Aspect.CRASH, Aspect.HANG)
+            return Verdict.ERROR if no_reply else Verdict.VIOLATION
+        return next((v for v in Verdict if self.tally.verdicts[v]), self.skipped)
+
+    @property
+    def cases(self) -> int:
+        return self.tally.verdicts.total()
+
+    @property
+    def reasons(self) -> list[str]:
+        """The conventions and freedoms behind `allowed`, or why nothing was judged."""
+        conventions = self.tally.conventions if self.verdict is Verdict.ALLOWED else set()
+        return sorted(conventions) + sorted(self.tally.reasons.get(self.verdict, ()))[:8]

@@ -1,0 +1,98 @@
+"""Measures a scalar function's error in ULPs, and sets its budget."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.engine.interpreter import answer
+from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.fast.kernels import FAST
+from gradlaw.laws.bounds.enclosure import scale
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import call
+from gradlaw.laws.generators.palettes import EDGE_COUNT, Dice
+from gradlaw.laws.generators.sketch import one_call
+from gradlaw.laws.generators.sources import FixedSource
+from gradlaw.laws.judge.distances import band_counts, ulps_apart
+from gradlaw.spec.cases import Outputs
+from gradlaw.spec.conventions import ULP_LADDER, most_ulps
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program
+
+_SAMPLES = 2**16 + 1
+
+SURVEY_BINADES = range(-12, 11)
+"""The powers of two by which a survey tells inputs apart. The two ends take in all beyond them."""
+
+
+class Survey(NamedTuple):
+    op: str
+    dtype: Format
+    counts: list[int]
+    """How many inputs have an error in each of the `ULP_BANDS`."""
+    worst_by_binade: list[int]
+    """From the most negative first operand to the most positive."""
+
+
+def _every_kind(dice: Dice) -> Array:
+    """Every word of a small format; else a mix of all magnitudes, and of where functions bend."""
+    if dice.dtype.bits <= 16 and dice.operand == 0:
+        return np.arange(dice.size) % (1 << dice.dtype.bits)
+    around_one = dice.words(dice.signs() * np.ldexp(dice.significands(), dice.roll(10) - 6))
+    mixed = [around_one, around_one, palettes.spread(dice), palettes.any_word(dice)]
+    return np.asarray(np.choose(np.arange(dice.size) // 4**dice.operand % 4, mixed))
+
+
+def _samples(op: str, dtype: Format) -> Iterator[Program]:
+    source = FixedSource("ulps", op)
+    shapes = [(_SAMPLES,)] * (2 if op == "pow" else 1)
+    yield one_call(call(op, *shapes), dtype, source, [_every_kind], None)
+    if op == "pow":  # libraries have shortcuts for literal bases and exponents
+        for operands in [((EDGE_COUNT**2,), power) for power in (3.0, -2.0, -0.5)]:
+            yield one_call(call(op, *operands), dtype, source, [palettes.positive], None)
+
+
+@np.errstate(all="ignore")
+def survey_of(backend: Backend, op: str, dtype: Format) -> Survey | None:
+    """The errors where operands and result are normal, or None if nothing was measured."""
+    inputs, errors = [], []
+    for program in _samples(op, dtype):
+        try:
+            reply = ask(backend, program)
+        except BackendFailure as failure:
+            if failure.hung:
+                raise
+            continue
+        exact = answer(program, FAST).values
+        given = reply.values.get("y") if isinstance(reply, Outputs) else None
+        if given is None or (given.dtype, given.shape) != (dtype, exact["y"].shape):
+            continue
+        # Subnormals and special values have conventions and laws of their own.
+        values = [as_float64(to_array(words)) for words in (*exact.values(), given)]
+        smallest = scale(dtype).smallest_normal
+        normal = np.all([(np.abs(x) >= smallest) & np.isfinite(x) for x in values], 0)
+        inputs.append(values[0][normal])
+        errors.append(ulps_apart(exact["y"], given)[normal])
+    return _survey_from(op, dtype, *map(np.concatenate, (inputs, errors))) if inputs else None
+
+
+def _survey_from(op: str, dtype: Format, inputs: Array, errors: Array) -> Survey:
+    count = len(SURVEY_BINADES)
+    rank = np.clip(np.frexp(inputs)[1] - 1 - SURVEY_BINADES[0], 0, count - 1)
+    worst = np.zeros(2 * count, np.uint64)
+    np.maximum.at(worst, np.where(inputs < 0, count - 1 - rank, count + rank), errors)
+    return Survey(op, dtype, band_counts(errors).tolist(), worst.tolist())
+
+
+def measure_ulps(backend: Backend, op: str, dtype: Format) -> int | None:
+    survey = survey_of(backend, op, dtype)
+    return max(survey.worst_by_binade) if survey else None
+
+
+def budget_for(op: str, dtype: Format, measured: int) -> int:
+    """The first rung strictly above what was measured. An exact `sqrt` stays exact."""
+    if op == "sqrt" and measured == 0:
+        return 0
+    return min([most_ulps(dtype), *(rung for rung in ULP_LADDER if rung > measured)])

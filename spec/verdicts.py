@@ -1,0 +1,69 @@
+"""The six verdicts, and what is known of a failure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gradlaw.spec.words import Words
+
+
+class Verdict(StrEnum):
+    """From the gravest down. Of several verdicts on one law, the gravest stands."""
+
+    VIOLATION = "violation"
+    ERROR = "error"
+    ALLOWED = "allowed"
+    EXACT = "exact"
+    INCONCLUSIVE = "inconclusive"
+    UNSUPPORTED = "unsupported"
+
+    @property
+    def fails(self) -> bool:
+        return self in (Verdict.VIOLATION, Verdict.ERROR)
+
+    @property
+    def passes(self) -> bool:
+        return self in (Verdict.EXACT, Verdict.ALLOWED)
+
+
+def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=list(Verdict).index)
+
+
+class Aspect(StrEnum):
+    """What about a reply is wrong."""
+
+    VALUE = "value"
+    SPECIAL = "special value"
+    ZERO_SIGN = "sign of zero"
+    PAYLOAD = "NaN payload"
+    SIGNATURE = "format or shape"
+    MUTATION = "changed operand"
+    REFUSED = "refused"
+    ACCEPTED = "accepted"
+    CLAIM = "claim"
+    CRASH = "no reply"
+    HANG = "hang"
+
+
+@dataclass(frozen=True)
+class Fault:
+    aspect: Aspect
+    message: str = ""
+    name: str = ""
+    """The first value that is wrong."""
+    expected: Words | None = None
+    actual: Words | None = None
+    position: int = 0
+    """The flat position of its first wrong element."""
+    count: int = 0
+    allowed: tuple[float, float] | None = None
+    stderr: str = ""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str = ""
+    """The freedom that allows the words, or why nothing was judged."""
+    fault: Fault | None = None

@@ -1,0 +1,135 @@
+"""From a backend's name on the command line to the backend."""
+
+import json
+import os
+import shlex
+import sys
+import traceback
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from gradlaw.backends.adapter import Adapter
+from gradlaw.backends.base import Backend
+from gradlaw.backends.builtin import Implementation
+from gradlaw.backends.process import ProcessBackend
+from gradlaw.backends.spool import Spooled, new_spool
+from gradlaw.backends.wire import PACKED
+from gradlaw.engine.tensor import IMPLEMENTATIONS
+from gradlaw.spec import limits
+from gradlaw.spec.errors import BadRequest, GradlawError, brief, unknown
+
+DEFAULT_TIMEOUT = 30.0
+# Importing a large library from a cold disk can take longer than any case.
+_IMPORT_SECONDS = 120.0
+
+_NAMES = (
+    *("reference", "fast", "numpy", "torch", "torch:compile", "torch:cuda", "jax", "jax:jit"),
+    *("tinygrad", "array-api:MODULE", "py:MODULE:NAME", "cmd:COMMAND"),
+)
+
+
+def _parsed(name: str) -> tuple[str, str]:
+    kind, _, rest = name.partition(":")
+    takes_more = kind in ("array-api", "py", "cmd", "torch") and rest.strip()
+    if not takes_more and name not in _NAMES:
+        raise BadRequest(unknown("backend", name, _NAMES))
+    if kind in ("torch", "jax", "tinygrad") and find_spec(kind) is None:
+        raise BadRequest(
+            f"{kind} is not installed; `pip install {kind}` adds it, as does the extra"
+            f" gradlaw[{kind}]"
+        )
+    return kind, rest
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command, posix=os.name == "posix")
+    except ValueError as error:
+        raise BadRequest(f"the command {brief(command)} cannot be split: {error}") from None
+
+
+def files_named_by(name: str) -> list[Path]:
+    """The user's own module or program, which no report may replace."""
+    kind, _, rest = name.partition(":")
+    module = rest.rpartition(":")[0] if kind == "py" else rest
+    stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
+    named = _words(rest) if kind == "cmd" else [f"{stem}.py", f"{stem}/__init__.py"]
+    return [Path(each) for each in named if os.path.isfile(each)]
+
+
+def load(name: str, timeout: float = DEFAULT_TIMEOUT) -> Backend:
+    """The backend of this name. Any but our own runs in a process of its own."""
+    kind, rest = _parsed(name)
+    if name in IMPLEMENTATIONS:
+        return Implementation(IMPLEMENTATIONS[name])
+    if kind == "cmd":
+        return ProcessBackend(name, _words(rest), timeout=timeout, start_timeout=timeout)
+    wire = Spooled(spool) if (spool := new_spool()) else PACKED
+    arguments = [name, json.dumps(vars(limits.current())), *map(str, wire.descriptors)]
+    return ProcessBackend(
+        name,
+        [sys.executable, "-P", "-m", "gradlaw.backends.isolation", *arguments],
+        timeout=timeout,
+        start_timeout=max(timeout, _IMPORT_SECONDS),
+        wire=wire,
+        # Threads that spin while they wait would starve the other jobs.
+        environment={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
+    )
+
+
+def load_here(name: str) -> Backend:
+    """The backend of this name, in this process."""
+    kind, rest = _parsed(name)
+    if kind == "cmd" or name in IMPLEMENTATIONS:
+        return load(name)
+    try:
+        return _users_backend(rest) if kind == "py" else adapter(name)
+    except GradlawError:
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if frame.filename.startswith("<") else f" ({frame.filename}:{frame.lineno})"
+        raise BadRequest(f"{type(error).__name__}: {error}{place}") from None
+
+
+def adapter(name: str) -> Adapter:
+    """The adapter for a library, such as `torch` or `jax:jit`. `replace` puts your kernel in it."""
+    kind, rest = _parsed(name)
+    if kind == "torch":
+        from gradlaw.backends.for_torch import torch_adapter
+
+        return torch_adapter(rest)
+    if kind == "jax":
+        from gradlaw.backends.for_jax import JaxAdapter
+
+        return JaxAdapter(jit=rest == "jit")
+    if kind == "tinygrad":
+        from gradlaw.backends.for_tinygrad import tinygrad_adapter
+
+        return tinygrad_adapter()
+    if kind in ("numpy", "array-api"):
+        from gradlaw.backends.for_array_api import array_api_adapter, numpy_adapter
+
+        return array_api_adapter(rest) if rest else numpy_adapter()
+    raise BadRequest(f"{name} is not a library with an adapter")
+
+
+def _users_backend(location: str) -> Backend:
+    module, _, attribute = location.rpartition(":")
+    if not module or not attribute:
+        raise BadRequest(f"py:{location} must have the form py:MODULE:NAME")
+    folder = Path.cwd()
+    if module.endswith(".py"):
+        folder, module = Path(module).absolute().parent, Path(module).stem
+    sys.path.insert(0, str(folder))
+    names = vars(import_module(module))
+    if attribute not in names:
+        raise BadRequest(unknown(f"name in {module}", attribute, names))
+    found = names[attribute]
+    backend = found() if callable(found) else found
+    if not isinstance(backend, Backend):
+        raise BadRequest(
+            f"{location} must be a gradlaw.Adapter, or a function of no arguments that returns one"
+        )
+    return backend

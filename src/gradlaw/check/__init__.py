@@ -1,0 +1,1 @@
+"""`check`: the laws on a backend, and the test vectors that stand in for them without Python."""

@@ -1,0 +1,62 @@
+"""`gradlaw.check`: the command, for Python."""
+
+from collections.abc import Iterable
+from os import PathLike
+
+from gradlaw.backends.base import Backend
+from gradlaw.backends.loader import DEFAULT_TIMEOUT
+from gradlaw.check.job import Request, run_check
+from gradlaw.check.plan import Selection
+from gradlaw.check.report import Report
+from gradlaw.engine.conversions import as_format
+from gradlaw.files.profiles import chosen_profile
+from gradlaw.laws.search.budgets import BUDGETS
+from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.profile import Profile
+from gradlaw.workers.choice import start_workers
+
+
+def _several(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def request_for(
+    ops: str | Iterable[str],
+    dtypes: object,
+    laws: str | Iterable[str],
+    budget: str,
+    seed: int,
+    profile: Profile | None,
+    *,
+    fail_fast: bool,
+) -> Request:
+    if budget not in BUDGETS:
+        raise BadRequest(unknown("budget", budget, BUDGETS))
+    formats = dtypes if isinstance(dtypes, list | tuple | set) else [dtypes]
+    selection = Selection(_several(ops), tuple(map(as_format, formats)), _several(laws))
+    return Request(selection, BUDGETS[budget], seed, profile, fail_fast)
+
+
+def check(
+    backend: str | Backend = "fast",
+    *,
+    ops: str | Iterable[str] = (),
+    dtypes: object = (),
+    laws: str | Iterable[str] = (),
+    budget: str = "standard",
+    seed: int = 0,
+    exact: bool = False,
+    profile: str | PathLike[str] | None = None,
+    fail_fast: bool = False,
+) -> Report:
+    """Checks the laws on an Adapter, or on a backend named as on the command line.
+
+    The options are those of `gradlaw check`. It runs one job, and writes no files.
+    """
+    strictness = chosen_profile(profile, exact=exact)
+    request = request_for(ops, dtypes, laws, budget, seed, strictness, fail_fast=fail_fast)
+    with start_workers(backend, DEFAULT_TIMEOUT, 1) as workers:
+        outcome = run_check(workers, request, lambda *_: None)
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    return Report(outcome, backend if isinstance(backend, str) else backend.greeting.name)

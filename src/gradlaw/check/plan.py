@@ -1,0 +1,88 @@
+"""Which laws, ops and formats a check covers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from gradlaw.backends.base import Greeting
+from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.search.budgets import Budget
+from gradlaw.laws.search.law import Law
+from gradlaw.laws.search.trial import LAYOUTS
+from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.formats import FORMATS, Format, float32
+from gradlaw.spec.ops import PUBLIC_OPS
+
+
+class Job(NamedTuple):
+    law: str
+    op: str
+    dtype: Format
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the user asked for. An empty field means everything."""
+
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[Format, ...] = ()
+    laws: tuple[str, ...] = ()
+    """Names, patterns such as `max_*`, or the part of a name before its dot."""
+
+    def __post_init__(self) -> None:
+        for op in self.ops:
+            if op not in PUBLIC_OPS:
+                raise BadRequest(unknown("op", op, PUBLIC_OPS))
+        for pattern in self.laws:
+            if not any(_matches(name, pattern) for name in LAWS):
+                raise BadRequest(f"{unknown('law', pattern, LAWS)} (`gradlaw laws` lists them)")
+
+    def picks(self, law: Law, op: str) -> bool:
+        if self.laws and not any(_matches(law.name, pattern) for pattern in self.laws):
+            return False
+        return not self.ops or op == PROGRAM or any(used in self.ops for used in (op, *law.uses))
+
+    def program_ops(self, greeting: Greeting) -> frozenset[str]:
+        """The ops that random programs are made of."""
+        return greeting.ops & (set(self.ops) - {"grad"} or greeting.ops)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern) or name.partition(".")[0] == pattern
+
+
+def formats_to_check(greeting: Greeting, budget: Budget) -> Sequence[Format]:
+    """A quick check of a compiling backend has time for one format."""
+    if greeting.compiles and budget.name == "quick":
+        return [float32] if float32 in greeting.dtypes else greeting.dtypes[:1]
+    return greeting.dtypes
+
+
+def ops_to_probe(jobs: Iterable[Job], selection: Selection, greeting: Greeting) -> set[str]:
+    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUTS)}
+    return ops | selection.program_ops(greeting) if PROGRAM in ops else ops
+
+
+def plan(selection: Selection, formats: Sequence[Format], *, ours: bool) -> list[Job]:
+    """`formats` are those to check if the user names none."""
+    chosen = [dtype for dtype in FORMATS.values() if dtype in (selection.dtypes or formats)]
+    chosen.sort(key=lambda dtype: dtype is not float32)
+    jobs = []
+    for law in LAWS.values():
+        usable = [dtype for dtype in chosen if dtype in law.formats]
+        for op in law.ops if ours or not law.of_the_spec else ():
+            if selection.picks(law, op):
+                jobs += [Job(law.name, op, f) for f in (usable[:1] if law.one_format else usable)]
+    if not jobs:
+        raise BadRequest("no law is selected: nothing matches all of --op, --dtype and --law")
+    return jobs
+
+
+def unlisted(job: Job, selection: Selection, greeting: Greeting) -> list[str]:
+    """What a job needs and the backend does not list."""
+    missing = [] if job.dtype in greeting.dtypes else [job.dtype.name]
+    if job.op == PROGRAM:
+        return missing if selection.program_ops(greeting) - {"grad", "cast"} else ["any op"]
+    return missing + [op for op in (job.op, *LAWS[job.law].uses) if op not in greeting.ops]

@@ -1,0 +1,87 @@
+"""The two overviews that open a report: the conventions, and the verdicts by op and format."""
+
+from collections.abc import Iterable, Sequence
+
+from gradlaw.laws.search.probe import Findings
+from gradlaw.laws.search.results import Result
+from gradlaw.reports.lines import wrapped
+from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
+from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.profile import Profile
+from gradlaw.spec.verdicts import Verdict
+
+
+def departures_in_words(profile: Profile, formats: Iterable[Format]) -> dict[str, str]:
+    """For each `convention = value`, the ops and formats in which it holds."""
+    formats, found = list(formats), {}
+    for name, convention in CONVENTIONS.items():
+        applicable = [dtype for dtype in convention.formats if dtype in formats]
+        for value in convention.values[1:]:
+            ops_by_formats: dict[str, list[str]] = {}
+            for op in convention.ops:
+                held = [f for f in convention.formats if profile.value(name, op, f) == value]
+                where = "" if set(applicable) <= set(held) else f" in {', '.join(map(str, held))}"
+                if held:
+                    ops_by_formats.setdefault(where, []).append(op)
+            if ops_by_formats:
+                places = (", ".join(ops) + where for where, ops in ops_by_formats.items())
+                found[f"{name} = {value}"] = "; ".join(places)
+    return found
+
+
+def profile_lines(
+    profile: Profile, findings: Findings | None, formats: Iterable[Format]
+) -> list[list[str]]:
+    if findings:
+        formats = findings.formats
+    departures = departures_in_words(profile, formats)
+    conventions = ["Conventions in which it departs from the spec:"] if departures else []
+    for label, places in departures.items():
+        conventions += wrapped(f"  {label:<32} ", places)
+    if not findings:
+        return [conventions]
+    measured, lines = findings.measured, []
+    for op, errors in measured["ulps"].items():
+        lines += wrapped(
+            f"  {op + ', largest error':<32} ",
+            ", ".join(f"{n:,} ULP in {f}" for f, n in errors.items()),
+        )
+    for name, order in measured["summation"].items():
+        lines += wrapped(f"  {'order of 64 terms in ' + name:<32} ", order)
+    return [
+        conventions or ["It keeps the spec's conventions."],
+        ["Measured:", *lines] if lines else [],
+    ]
+
+
+def table_lines(results: Sequence[Result]) -> list[list[str]]:
+    """One row for each op, with the gravest verdict in each format."""
+    cells: dict[tuple[str, Format], set[Verdict]] = {}
+    for result in results:
+        cells.setdefault((result.op, result.dtype), set()).add(result.verdict)
+    formats = [dtype for dtype in FORMATS.values() if any(dtype is used for _, used in cells)]
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for op in (*FORWARD_OPS, PROGRAM):
+        verdicts = [cells.get((op, dtype), ()) for dtype in formats]
+        if any(verdicts):
+            gravest = tuple(next((str(v) for v in Verdict if v in cell), "") for cell in verdicts)
+            rows.setdefault(gravest, []).append(op)
+    widths = [
+        max(len(dtype.name), *(len(row[at]) for row in rows)) for at, dtype in enumerate(formats)
+    ]
+
+    def cells_of(texts: Iterable[str]) -> str:
+        return "".join(f"{text:<{width}}  " for text, width in zip(texts, widths, strict=True))
+
+    lines = [cells_of(dtype.name for dtype in formats) + "ops"] if rows else []
+    for gravest, ops in rows.items():
+        lines += wrapped(cells_of(gravest), ", ".join(ops))
+    reasons = {reason for r in results if r.verdict is Verdict.ALLOWED for reason in r.reasons}
+    freedoms = sorted(reason for reason in reasons if " = " not in reason)
+    unjudged = {why for r in results for why in r.tally.reasons.get(Verdict.INCONCLUSIVE, ())}
+    return [
+        lines,
+        wrapped("Freedoms that it uses: ", ", ".join(freedoms)),
+        wrapped("Inconclusive: ", "; ".join(sorted(unjudged))),
+    ]

@@ -1,0 +1,120 @@
+"""How two tensors differ: the first difference, ULPs, signs of zero and NaNs."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from gradlaw.diff.pieces import Piece, pieces
+from gradlaw.fast.arrays import Array
+from gradlaw.files.stored import Stored
+from gradlaw.laws.judge.distances import ULP_BANDS, band_counts, is_nan, words_apart
+from gradlaw.spec.formats import Format
+
+
+class Change(StrEnum):
+    """What can happen to a word from the first tensor to the second, but a step among numbers."""
+
+    LOST_SIGN = "-0.0 became 0.0"
+    GAINED_SIGN = "0.0 became -0.0"
+    GAINED_NAN = "became NaN"
+    LOST_NAN = "was NaN"
+    PAYLOAD = "another NaN"
+    INFINITY = "to or from an infinity"
+
+
+class Difference(NamedTuple):
+    position: int
+    a: object
+    b: object
+    """Words, if the tensors are in a format."""
+    ulps: int | None = None
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What does not count as a difference."""
+
+    any_nan: bool = False
+    ulps: int | None = None
+    """Numbers may lie this far apart. The two zeros are 0 ULP apart."""
+
+
+@dataclass
+class Comparison:
+    a: Stored
+    b: Stored
+    differing: int = 0
+    first: Difference | None = None
+    farthest: Difference | None = None
+    bands: Array = field(default_factory=lambda: np.zeros(len(ULP_BANDS), np.int64))
+    """How many pairs of finite numbers differ by each of the `ULP_BANDS`."""
+    changes: Counter[Change] = field(default_factory=Counter)
+
+    @property
+    def is_comparable(self) -> bool:
+        a, b = self.a, self.b
+        return (a.kind, a.shape, a.element.itemsize) == (b.kind, b.shape, b.element.itemsize)
+
+    @property
+    def is_same(self) -> bool:
+        return self.is_comparable and not self.differing
+
+
+def compare(a: Stored, b: Stored, allowance: Allowance) -> Comparison:
+    comparison = Comparison(a, b)
+    for piece in pieces(a, b) if comparison.is_comparable else ():
+        if piece.a.tobytes() == piece.b.tobytes():
+            continue
+        if a.dtype:
+            _add_words(comparison, piece, a.dtype, allowance)
+        else:
+            raw = [np.ascontiguousarray(x).view(f"V{x.itemsize}") for x in (piece.a, piece.b)]
+            _add_first(comparison, piece, np.flatnonzero(raw[0] != raw[1]))
+    return comparison
+
+
+def _earliest(piece: Piece, places: Array, ulps: Array | None) -> Difference:
+    positions = piece.positions(places)
+    at = int(positions.argmin())
+    a, b = (x[places[at]].item() for x in (piece.a, piece.b))
+    return Difference(int(positions[at]), a, b, None if ulps is None else int(ulps[at]) or None)
+
+
+def _add_first(
+    comparison: Comparison, piece: Piece, places: Array, ulps: Array | None = None
+) -> None:
+    comparison.differing += len(places)
+    if len(places):
+        found = filter(None, [comparison.first, _earliest(piece, places, ulps)])
+        comparison.first = min(found, key=lambda difference: difference.position)
+
+
+def _add_words(comparison: Comparison, piece: Piece, dtype: Format, allowance: Allowance) -> None:
+    places = np.flatnonzero(piece.a != piece.b)
+    a, b = piece.a[places], piece.b[places]
+    was_nan, now_nan = is_nan(a, dtype), is_nan(b, dtype)
+    finite = np.maximum(a & dtype.magnitude_mask, b & dtype.magnitude_mask) < dtype.overflow
+    ulps = np.where(finite, words_apart(a, b, dtype), 0)
+    counts = ~(was_nan & now_nan & allowance.any_nan)
+    if allowance.ulps is not None:
+        counts &= ~finite | (ulps > min(allowance.ulps, 2**64 - 1))
+    zeros = finite & (ulps == 0)
+    for change, where in {
+        Change.LOST_SIGN: zeros & (b == 0),
+        Change.GAINED_SIGN: zeros & (a == 0),
+        Change.GAINED_NAN: now_nan & ~was_nan,
+        Change.LOST_NAN: was_nan & ~now_nan,
+        Change.PAYLOAD: was_nan & now_nan,
+        Change.INFINITY: ~(finite | was_nan | now_nan),
+    }.items():
+        comparison.changes += Counter({change: int((where & counts).sum())})
+    comparison.bands += band_counts(ulps[ulps > 0])
+    _add_first(comparison, piece, places[counts], ulps[counts])
+    if (most := ulps.max()) > 0:
+        found = filter(
+            None, [comparison.farthest, _earliest(piece, places[ulps == most], ulps[ulps == most])]
+        )
+        comparison.farthest = min(found, key=lambda x: (-(x.ulps or 0), x.position))

@@ -1,0 +1,88 @@
+"""From a Program to its Trace."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from gradlaw.engine.costs import require_affordable
+from gradlaw.explain.backward_pass import backward
+from gradlaw.explain.formulas import title_of
+from gradlaw.explain.machine import Tracer
+from gradlaw.explain.trace import Pass, Stage, Trace, Traced
+from gradlaw.spec import limits
+from gradlaw.spec.errors import TooLarge
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.rounding import Number
+
+Written = Mapping[str, Sequence[Number | None]]
+"""For some inputs, each element as it was typed, before it was rounded."""
+
+# A trace keeps every scalar operation, at up to 200 bytes each.
+_SHARE_OF_REFERENCE_WORK = 4
+
+
+def trace_of(program: Program, written: Written) -> Trace:
+    _require_traceable(program)
+    tracer = Tracer(set(program.signatures))
+    values = {
+        name: tracer.input(name, words, written.get(name, ()))
+        for name, words in program.inputs.items()
+    }
+    inputs, passes = list(values.values()), []
+    for steps in _passes(program):
+        if steps[0].op == "grad":
+            y, cotangent, _ = (values[name] for name in steps[0].names)
+            wanted = {step.out: values[step.names[2]] for step in steps}
+            passes.append(backward(tracer, y, cotangent, wanted))
+            values |= {name: passes[-1].gradients[x] for name, x in wanted.items()}
+        else:
+            passes.append(Pass([_forward(tracer, step, values) for step in steps]))
+    return Trace(inputs, passes, [values[name] for name in program.outputs])
+
+
+def _forward(tracer: Tracer, step: Step, values: dict[str, Traced]) -> Stage:
+    order = max(values[name].stage.order for name in step.names)
+    stage = tracer.stage = Stage(title_of(step), order)
+    operands = [values[arg] if isinstance(arg, str) else arg for arg in step.args]
+    result = values[step.out] = step.declaration(*operands)
+    result.name, result.is_result = step.out, True
+    tracer.number(stage.values, "v")
+    return stage
+
+
+def _passes(program: Program) -> Iterator[list[Step]]:
+    """Forward steps in a row, or the `grad` steps that one backward pass answers.
+
+    A case asks for each gradient apart. Sharing a pass changes no word, unless a later step joins
+    two of its gradients and is differentiated in turn.
+    """
+    steps = program.steps
+    asked = Counter(step.args for step in steps if step.op == "grad")
+    last_to_join = max(
+        (at for at, s in enumerate(steps) if s.op != "grad" or s.args[1] not in program.inputs),
+        default=-1,
+    )
+
+    def shared(at: int) -> object:
+        step = steps[at]
+        if step.op != "grad":
+            return "forward"
+        can_share = at > last_to_join and step.args[2] in program.inputs and asked[step.args] == 1
+        return step.args[:2] if can_share else at
+
+    for _, run in groupby(range(len(steps)), shared):
+        yield [steps[at] for at in run]
+
+
+def _require_traceable(program: Program) -> None:
+    require_affordable(program, on_reference=False)
+    most = limits.current().reference_work // _SHARE_OF_REFERENCE_WORK
+    try:
+        with limits.limited(replace(limits.current(), reference_work=most)):
+            require_affordable(program, on_reference=True)
+    except TooLarge:
+        raise TooLarge(
+            f"an explanation keeps every scalar operation, and this one has more than {most:,},"
+            " a quarter of --max-reference-work; try smaller tensors, or --order 0"
+        ) from None

@@ -1,0 +1,153 @@
+"""What an operation gives before it is rounded, and how far the word lies from that."""
+
+import decimal
+import math
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+
+from gradlaw.explain.scalars import Constant, Scalar, in_order
+from gradlaw.spec.formats import Format
+from gradlaw.spec.rounding import scaled, word_of
+
+Real = Any
+"""An mpmath number, long enough to hold the sum of any two float64 words."""
+
+_mp = mpmath.MPContext()
+_mp.prec, _TRUSTED_BITS = 2300, 2200
+# Past this, tanh and sigmoid would be 1 even at that length, and so would pass for exact.
+_SATURATED = 700
+# Past this, an exponential has an exponent too long to hold. No word is so large.
+_ENORMOUS = _mp.ldexp(1, 1024)
+
+_OPS: dict[str, Callable[..., Real]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+    "abs": abs,
+    "cast": operator.pos,
+    "sqrt": _mp.sqrt,
+    "exp": _mp.exp,
+    "log": _mp.log,
+    "tanh": lambda x: _mp.tanh(max(-_SATURATED, min(x, _SATURATED))),
+    "sigmoid": lambda x: 1 / (1 + _mp.exp(-min(x, _SATURATED))),
+    "pow": lambda a, b: _trusted(_mp.power(a, b)),  # so that 16^0.25 is just 2
+}
+
+
+def _trusted(x: Real) -> Real:
+    """Without the last bits, in which mpmath's own roundings gather."""
+    return _mp.fadd(x, 0, prec=_TRUSTED_BITS)
+
+
+def _is_noise(difference: Real, term: Real) -> bool:
+    return bool(abs(difference) < _mp.ldexp(abs(term), -_TRUSTED_BITS))
+
+
+def value_of(dtype: Format, word: int) -> Real | None:
+    """The number that a word stands for, if it is finite."""
+    if not dtype.is_finite(word):
+        return None
+    significand, exponent = scaled(dtype, word)
+    return _mp.ldexp(-significand if dtype.is_negative(word) else significand, exponent)
+
+
+def _applied(op: str, operands: Sequence[Real | None]) -> Real | None:
+    if any(x is None for x in operands):
+        return None
+    if op in ("exp", "sigmoid", "pow") and abs(operands[-1]) > _ENORMOUS:  # type: ignore[arg-type]
+        return None
+    try:
+        result = _OPS[op](*operands)
+    except ZeroDivisionError:
+        return None
+    return result if isinstance(result, _mp.mpf) and _mp.isfinite(result) else None
+
+
+def before_rounding(scalar: Scalar) -> Real | None:
+    """The exact result of this one operation on its operands' words, if it is a real number."""
+    if not isinstance(scalar, Constant):
+        return _applied(scalar.op, [value_of(x.dtype, x.word) for x in scalar.operands])
+    number = scalar.written
+    if number is None or (isinstance(number, float) and not math.isfinite(number)):
+        return value_of(scalar.dtype, scalar.word)
+    # Whoever writes 0.1 means a tenth, unless it is the float64's further digits that decide.
+    meant = Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
+    if word_of(scalar.dtype, meant) != scalar.word or len(repr(number)) > 16:
+        meant = Fraction(number)
+    return _mp.mpf(meant.numerator) / meant.denominator
+
+
+class Unrounded:
+    """Evaluates expressions with no rounding at all. Each choice goes as it went on the words."""
+
+    def __init__(self, looks_into: Callable[[Scalar], bool]) -> None:
+        self._looks_into = looks_into
+        self._known: dict[Scalar, Real | None] = {}
+
+    def __call__(self, root: Scalar) -> Real | None:
+        for scalar in in_order(root, self._waiting_for):
+            if scalar in self._known:
+                continue
+            operands = [self._known[x] for x in self._waiting_for(scalar)]
+            if not operands:
+                self._known[scalar] = value_of(scalar.dtype, scalar.word)
+            elif scalar.op not in _OPS:
+                self._known[scalar] = operands[0]
+            else:
+                result = _applied(scalar.op, operands)
+                is_residue = (
+                    result and scalar.op in ("add", "sub") and _is_noise(result, operands[0])
+                )
+                self._known[scalar] = _mp.zero if is_residue else result
+        return self._known[root] and _trusted(self._known[root])
+
+    def _waiting_for(self, scalar: Scalar) -> Sequence[Scalar]:
+        is_leaf = scalar in self._known or scalar.op == "winner" or not self._looks_into(scalar)
+        return () if is_leaf else scalar.carried
+
+
+def ulp_exponent(dtype: Format, at: Real) -> int:
+    """Neighbouring words of this magnitude are one ULP apart, which is 2 to this power."""
+    exponent = _mp.frexp(at)[1] - dtype.precision if at else dtype.quantum_exponent
+    return int(max(exponent, dtype.quantum_exponent))
+
+
+def error_of(scalar: Scalar, exact: Real | None) -> Real | None:
+    """The word minus the exact value, in ULPs of the exact value."""
+    rounded = value_of(scalar.dtype, scalar.word)
+    if rounded is None or exact is None:
+        return None
+    return _mp.ldexp(rounded - exact, -ulp_exponent(scalar.dtype, exact))
+
+
+def in_ulps(error: Real | None) -> str:
+    if error is None:
+        return ""
+    if not error:
+        return "exact"
+    if abs(error) < 0.001:
+        return "<0.001 ULP"
+    if abs(error) >= 1e12:
+        return f"{'+' * (error > 0)}{_mp.nstr(error, 3)} ULP"
+    return f"{float(error):+,.0f} ULP" if abs(error) >= 100 else f"{float(error):+.3g} ULP"
+
+
+def digits_of(exact: Real, dtype: Format) -> str:
+    """A few digits more than the format holds, and "..." if more follow."""
+    if abs(_mp.frexp(exact)[1]) > 10_000:
+        return f"{'-' * (exact < 0)}(a {'vast' if abs(exact) > 1 else 'tiny'} number)"
+    digits = math.ceil(dtype.precision * math.log10(2)) + 5
+    # Rounding far to the right first keeps a tenth from reading 0.0999...
+    close = decimal.Decimal(_mp.nstr(exact, 640, min_fixed=1, max_fixed=0))
+    context = decimal.Context(prec=digits, rounding=decimal.ROUND_DOWN)
+    cut = context.plus(close)
+    is_cut = cut != close
+    cut = cut if is_cut else cut.normalize(context)
+    mantissa, e, exponent = format(cut, "f" if -5 < cut.adjusted() < digits else "e").partition("e")
+    return f"{mantissa}{'...' * is_cut}{e}{exponent}"

@@ -1,0 +1,109 @@
+"""The cases that locks are made on. Each version is frozen, as an archive in `corpora/`.
+
+`places.txt` lists its places. `OP.tsv` has a line for each case: its place, the choices of shapes
+that include it, and the case, in which a tensor has big-endian `words` or else a `recipe`.
+"""
+
+import hashlib
+import json
+import zipfile
+from functools import cache, lru_cache
+from math import prod
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gradlaw.files.cases import read_case
+from gradlaw.files.fields import member, typed
+from gradlaw.files.recipes import RECIPES, expanded
+from gradlaw.files.tensors import read_signature
+from gradlaw.spec.errors import BadCase, brief, unknown
+from gradlaw.spec.formats import Format, format_named
+from gradlaw.spec.program import Program
+from gradlaw.spec.words import Words
+
+VERSIONS = (1,)
+FORWARD, BACKWARD, SECOND, REFUSAL = DIRECTIONS = ("forward", "backward", "second", "refusal")
+_LARGEST_RECIPE = 2**22
+
+
+class Place(NamedTuple):
+    """What one line of a lock is about."""
+
+    op: str
+    dtype: Format
+    direction: str
+
+    @staticmethod
+    def read(name: str) -> "Place":
+        parts = name.split(".")
+        if len(parts) != 3 or parts[2] not in DIRECTIONS:
+            raise BadCase("this is no OP.FORMAT.DIRECTION")
+        return Place(parts[0], format_named(parts[1]), parts[2])
+
+    def __str__(self) -> str:
+        return f"{self.op}.{self.dtype}.{self.direction}"
+
+
+class Corpus(NamedTuple):
+    """The part of a corpus that a lock is made on. No ops, or no formats, means all."""
+
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[Format, ...] = ()
+    shapes: str = "all"
+    """Or `few`, for a backend that compiles each new shape."""
+    version: int = VERSIONS[-1]
+
+    @property
+    def places(self) -> dict[Place, None]:
+        """All that this version has, in order."""
+        return _places(self.version)
+
+    def includes(self, place: Place) -> bool:
+        is_chosen = place.op in self.ops or not self.ops
+        return is_chosen and (place.dtype in self.dtypes or not self.dtypes)
+
+    def cases(self, place: Place) -> str:
+        """One to a line, the smallest first."""
+        name, rows = str(place), _member(self.version, f"{place.op}.tsv")
+        return "\n".join(case for at, shapes, case in rows if at == name and self.shapes in shapes)
+
+
+@lru_cache(maxsize=4)
+def _member(version: int, name: str) -> list[list[str]]:
+    with zipfile.ZipFile(Path(__file__).with_name("corpora") / f"{version}.zip") as archive:
+        return [line.split("\t") for line in archive.read(name).decode().splitlines()]
+
+
+@cache
+def _places(version: int) -> dict[Place, None]:
+    return dict.fromkeys(Place.read(name) for (name,) in _member(version, "places.txt"))
+
+
+def _tensor(document: object) -> tuple[Words, frozenset[int]]:
+    fields = typed(document, dict)
+    dtype, shape = read_signature(fields)
+    if "words" in fields:
+        size = dtype.bits // 8
+        words = np.frombuffer(bytes.fromhex(member(fields, "words", str)), f">u{size}")
+        return Words(dtype, shape, words.reshape(shape).astype(f"u{size}").tobytes()), frozenset()
+    if (recipe := member(fields, "recipe", str)) not in RECIPES:
+        raise BadCase(unknown("recipe", recipe, RECIPES))
+    if not 0 < prod(shape) <= _LARGEST_RECIPE:
+        raise BadCase(f"a recipe fills 1 to {_LARGEST_RECIPE:,} elements, not {brief(shape)}")
+    seed, operand = member(fields, "seed", str), member(fields, "operand", int)
+    return expanded(recipe, seed, abs(operand), dtype, shape), frozenset()
+
+
+def programs_of(cases: str) -> list[Program]:
+    return [read_case(json.loads(line), _tensor).program for line in cases.splitlines()]
+
+
+def digest_of_inputs(cases: str, programs: list[Program]) -> str:
+    """Of the steps as they are stored, which a new parameter of an op does not change."""
+    digest = hashlib.sha256(cases.encode())
+    for words in (words for program in programs for words in program.inputs.values()):
+        size = words.dtype.bits // 8
+        digest.update(np.frombuffer(words.buffer, f"u{size}").astype(f"<u{size}", copy=False).data)
+    return digest.hexdigest()[:8]

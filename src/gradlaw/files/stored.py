@@ -1,0 +1,58 @@
+"""A tensor that is read in pieces, wherever it is stored."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+
+from gradlaw.fast.arrays import FORMAT_OF, Array
+from gradlaw.spec.formats import Format
+from gradlaw.spec.shapes import Shape
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+@dataclass(frozen=True)
+class Stored:
+    kind: str
+    """The name of the elements' type. It is a format's, if they are in one."""
+    element: np.dtype[Any]
+    """How an element is read, in the file's byte order. A format's are unsigned words."""
+    shape: Shape
+    open: Opener
+    """Gives a stream that stands at the first element."""
+    dtype: Format | None = None
+    column_major: bool = False
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"{self.kind}{list(self.shape)}"
+
+
+def described(element: np.dtype[Any]) -> tuple[str, np.dtype[Any], Format | None]:
+    """The `kind`, `element` and `dtype` of a numpy type."""
+    native = element if element.isnative else element.newbyteorder()
+    if dtype := FORMAT_OF.get(native):
+        words = np.dtype(f"u{element.itemsize}")
+        return dtype.name, words if element.isnative else words.newbyteorder(), dtype
+    return native.name, element, None
+
+
+def in_memory(array: Array) -> Stored:
+    kind, element, dtype = described(array.dtype)
+    data = array.view(element).tobytes()
+    return Stored(kind, element, array.shape, lambda: BytesIO(data), dtype)
+
+
+@contextmanager
+def at_offset(opener: Opener, offset: int) -> Iterator[IO[bytes]]:
+    with opener() as stream:
+        stream.seek(offset)
+        yield stream

@@ -1,0 +1,116 @@
+"""`lock`: probes a backend, and records its answers to the corpus, twice."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+from gradlaw.backends.base import Greeting
+from gradlaw.files.corpus import Corpus, Place, digest_of_inputs, programs_of
+from gradlaw.files.locks import Lock, Record
+from gradlaw.files.text import printable
+from gradlaw.gate.answers import answers_from, hung
+from gradlaw.gate.environment import environment
+from gradlaw.gate.examination import Examination, Terms, examine
+from gradlaw.gate.places import own_cases, places
+from gradlaw.gate.records import record_of
+from gradlaw.laws.search.probe import home_of, probe
+from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.profile import SPEC, Profile
+from gradlaw.spec.verdicts import Verdict, gravest
+from gradlaw.workers.tasks import Bench, Progress, Task, Workers
+
+Starter = Callable[[], Workers]
+"""Starts the backend afresh."""
+
+
+def surroundings(greeting: Greeting) -> dict[str, str]:
+    """The backend's own name stands here, and never the command that started it."""
+    own = {"backend": greeting.name, "backend_version": greeting.version, "device": greeting.device}
+    return dict(sorted((environment() | {k: printable(v) for k, v in own.items() if v}).items()))
+
+
+def judged_under(probed: Profile) -> Profile:
+    """No budget is below the spec's: another machine's correct libm is no violation."""
+    return replace(probed, ulps={key: max(n, SPEC.budgets[key]) for key, n in probed.ulps.items()})
+
+
+def in_groups(chosen: Iterable[Place]) -> list[list[Place]]:
+    """The places of each op and format, which make one task."""
+    return [list(group) for _, group in groupby(chosen, key=lambda place: place[:2])]
+
+
+def examinations(
+    workers: Workers, records: Mapping[Place, Record], terms: Terms
+) -> Iterator[Examination]:
+    suspects = {place.op for place, record in records.items() if record.digest is None}
+    tasks = [
+        Task(
+            partial(examine, [(x, records[x]) for x in group], terms, group[0].op in suspects),
+            home_of(group[0].op),
+        )
+        for group in in_groups(records)
+    ]
+    return workers.run(tasks)
+
+
+def _hang(where: object) -> BadRequest:
+    return BadRequest(
+        f"no lock was made, because the backend hung in {where};"
+        " raise --timeout, or name the other ops with --op"
+    )
+
+
+def _record(group: Sequence[Place], terms: Terms, bench: Bench) -> Iterator[tuple[Place, Record]]:
+    for place in group:
+        own = own_cases(place, terms.corpus)
+        programs = programs_of(cases := own or terms.corpus.cases(place))
+        answers = answers_from(bench.backend, programs)
+        if hung(answers):
+            raise _hang(place)
+        verdicts = [case.judged(terms.profile).judgement.verdict for case in answers]
+        inputs = digest_of_inputs(cases, programs)
+        yield place, replace(record_of(answers, verdicts), inputs=inputs, cases=own)
+
+
+def _unrepeated(first: Record, again: Examination) -> Record:
+    """A case keeps the graver of its verdicts. Whether it is exact is left to chance."""
+    verdicts = [
+        gravest([first.verdict_of(case), verdict]) for case, verdict in enumerate(again.verdicts)
+    ]
+    verdicts = [Verdict.ALLOWED if verdict.passes else verdict for verdict in verdicts]
+    each = tuple(verdicts) if len(set(verdicts)) > 1 else ()
+    return Record(gravest(verdicts), None, 0, each, inputs=first.inputs, cases=first.cases)
+
+
+def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
+    with start() as workers:
+        greeting = workers.greeting
+        unlisted = [op for op in corpus.ops if op not in greeting.ops]
+        unlisted += [dtype.name for dtype in corpus.dtypes if dtype not in greeting.dtypes]
+        if unlisted:
+            raise BadRequest(f"the backend does not list {', '.join(unlisted)}")
+        corpus = corpus._replace(shapes="few" if greeting.compiles else "all")
+        chosen = places(greeting, corpus)
+        formats = list(dict.fromkeys(place.dtype for place in chosen))
+        findings = probe(workers, {place.op for place in chosen}, formats, progress)
+        if findings.unanswered:
+            raise _hang(", ".join(sorted(findings.unanswered)))
+        terms = Terms(judged_under(findings.profile), corpus, explains=False)
+        tasks = [Task(partial(_record, x, terms), home_of(x[0].op)) for x in in_groups(chosen)]
+        found: dict[Place, Record] = {}
+        for place, record in workers.run(tasks):
+            found[place] = record
+            progress("locking", len(found), len(chosen))
+    records = {place: found[place] for place in chosen}
+    if not any(record.verdict.passes or record.verdict.fails for record in records.values()):
+        raise BadRequest("there is nothing to lock: the backend offers none of these cases")
+    # In a new process, since what is tuned or laid out at start-up can differ from run to run.
+    with start() as workers:
+        for done, again in enumerate(examinations(workers, dict(records), terms), 1):
+            if again.hung:
+                raise _hang(again.place)
+            if again.verdicts:
+                records[again.place] = _unrepeated(again.locked, again)
+            progress("repeating", done, len(chosen))
+    return Lock(corpus, surroundings(greeting), terms.profile, findings.measured, records, {})

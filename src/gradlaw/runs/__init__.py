@@ -1,1 +1,0 @@
-"""The jobs behind the commands: checking, probing, running case files and writing vectors."""

@@ -1,0 +1,82 @@
+"""`vectors`: the same files every time, with words and labels that are true."""
+
+import hashlib
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from commands import gradlaw, python_backend
+from gradlaw.backends.base import ask
+from gradlaw.backends.loader import load
+from gradlaw.check.vectors import SUITE_VERSION, vectors
+from gradlaw.laws.search.replay import compared
+from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.formats import FORMATS, float32
+from gradlaw.spec.verdicts import Verdict
+
+# When the digest changes, users' copies are out of date: raise SUITE_VERSION with it.
+PUBLISHED = (1, "8864d14fac3268e9")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_the_suite_changes_only_with_its_version():
+    digest, formats = hashlib.sha256(), list(FORMATS.values())
+    for index, op in enumerate(sorted(FORWARD_OPS)):
+        for vector in vectors(op, formats[index % len(formats)]):
+            digest.update(json.dumps(vector.to_json()).encode())
+    assert (SUITE_VERSION, digest.hexdigest()[:16]) == PUBLISHED
+
+
+def test_a_file_does_not_depend_on_the_selection_and_reference_agrees():
+    assert gradlaw("vectors", "-o", "one", "--op", "sum", "--dtype", "bf16").returncode == 0
+    assert gradlaw("vectors", "-o", "four", "--op", "max_pool,sum", "--dtype", "f32,bf16")[0] == 0
+    one, four = contents("one"), contents("four")
+    assert (len(one), len(four)) == (2, 5)
+    assert one["sum.bfloat16.jsonl"] == four["sum.bfloat16.jsonl"]
+    heading, entry = one["index.txt"].decode().splitlines()
+    assert f"suite {SUITE_VERSION}" in heading
+    assert entry == f"{hashlib.sha256(one['sum.bfloat16.jsonl']).hexdigest()}  sum.bfloat16.jsonl"
+    assert gradlaw("run", "four", "--backend", "reference").returncode == 0
+
+
+def test_another_order_of_summation_misses_only_ordered_vectors():
+    gradlaw("init", "--lang", "python", ".")
+    source, loop = Path("backend.py"), "zip(targets, x.data, strict=True)"
+    source.write_text(source.read_text().replace(loop, f"reversed(list({loop}))"))
+    seen = Counter()
+    with load(python_backend(source)) as backend:
+        for op in ("sum_to_size", "broadcast_to", "mul", "sub"):
+            for vector in vectors(op, float32):
+                reply = ask(backend, vector.program)
+                seen[vector.compare, compared(vector.expect, reply, by_name=False).verdict] += 1
+    assert seen["words", Verdict.EXACT] > 150
+    assert seen["words", Verdict.VIOLATION] == 0 < seen["ordered", Verdict.VIOLATION]
+
+    gradlaw("vectors", "-o", "suite", "--op", "sum_to_size", "--dtype", "f32")
+    run = ["run", "suite", "--backend", python_backend(source)]
+    assert (gradlaw(*run).returncode, gradlaw(*run, "--exact").returncode) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--op=addd", "did you mean 'add'?"),
+        ("--op=grad", "no file"),
+        ("--dtype=f33", "unknown format"),
+    ],
+)
+def test_a_bad_selection_writes_nothing(option, message):
+    done = gradlaw("vectors", "-o", "suite", option)
+    assert (done.returncode, Path("suite").exists()) == (2, False)
+    assert message in done.stderr
+
+
+def test_someone_elses_index_is_left_alone():
+    Path("index.txt").write_text("mine")
+    assert gradlaw("vectors", "-o", ".", "--op", "neg").returncode == 2
+    assert contents(".") == {"index.txt": b"mine"}

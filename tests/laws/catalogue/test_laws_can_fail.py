@@ -1,0 +1,235 @@
+"""Every law rejects a planted fault.
+
+The judge would catch a wrong kernel under any law. So here the faulty backend is also made the
+oracle, wherever a law has a claim of its own: then only that claim can catch it.
+"""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import gradlaw as gl
+from gradlaw.backends.builtin import Implementation
+from gradlaw.fast import pooling, products
+from gradlaw.fast.blocks import blocks
+from gradlaw.fast.kernels import FAST, FastKernels
+from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.search.budgets import BUDGETS
+from gradlaw.laws.search.counterexamples import check_law
+from gradlaw.laws.search.examiner import Examiner, Hearing
+from gradlaw.laws.search.trial import Setting
+from gradlaw.reference import functions
+from gradlaw.reference.loops import REFERENCE
+from gradlaw.spec import declaration
+from gradlaw.spec.cases import Outputs, Refused
+from gradlaw.spec.errors import IncompatibleBroadcast
+from gradlaw.spec.ops import OPS, broadcasting, images, indexing, narrow, unfold
+from gradlaw.spec.profile import EXACT
+from gradlaw.spec.rounding import word_of
+from gradlaw.spec.shapes import resolve_axis
+from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
+from gradlaw.spec.words import Words
+from zoo.engine import EngineAdapter
+from zoo.faults import FAULTS
+
+
+class Garbling(FastKernels):
+    """Every result is some other small positive integers."""
+
+    calls = itertools.count()
+
+    def run(self, op, operands):
+        result = super().run(op, operands)
+        return (
+            np.random.default_rng(next(self.calls))
+            .integers(1, 9, result.shape)
+            .astype(result.dtype)
+        )
+
+
+class OwnOracle(Examiner):
+    def hear(self, program):
+        reply = self.backend.answer(program)
+        return Hearing(program, reply, reply, Judgement(Verdict.EXACT))
+
+
+class Zeroing(Implementation):
+    """Every output is zeros, the inputs included."""
+
+    def answer(self, program):
+        reply = super().answer(program)
+        if isinstance(reply, Refused):
+            return reply
+        zeros = {n: Words(x.dtype, x.shape, bytes(len(x.buffer))) for n, x in reply.values.items()}
+        return Outputs(zeros)
+
+
+class Accepting(Implementation):
+    def answer(self, program):
+        return Outputs({})
+
+
+def checked(name, examiner, op=None):
+    law, backend = LAWS[name], examiner.backend
+    dtype = gl.float32 if gl.float32 in law.formats else law.formats[0]
+    budget = BUDGETS["standard"].fitted(backend, dtype)
+    return check_law(
+        law, Setting(examiner, budget, 0, op or law.ops[0], dtype, backend.greeting.ops)
+    )
+
+
+JUDGED_ALONE = [
+    name
+    for name, law in LAWS.items()
+    if name.startswith(("op.", "program.")) and not law.of_the_spec
+]
+MYTHS = [name for name, law in LAWS.items() if law.is_myth]
+OF_THE_RULES = [name for name in LAWS if name.startswith("derivative.")]
+OF_ERRORS = ["reduce_to.errors", "op.errors"]
+SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, *OF_ERRORS, "sum_to_size.retains"]
+
+
+@pytest.mark.parametrize("name", [name for name in LAWS if name not in SET_APART])
+def test_a_laws_own_claim_rejects_garbled_kernels(name):
+    result = checked(name, OwnOracle(Implementation(Garbling()), EXACT))
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+@pytest.mark.parametrize("name", JUDGED_ALONE)
+def test_a_law_that_only_asks_the_judge_rejects_a_fault(name):
+    backend = Accepting(FastKernels()) if name == "op.refusals" else Implementation(Garbling())
+    assert checked(name, Examiner(backend, EXACT)).verdict is Verdict.VIOLATION
+
+
+def test_a_changed_input_is_rejected():
+    result = checked("sum_to_size.retains", OwnOracle(Zeroing(FastKernels()), EXACT))
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+def test_the_wrong_error_is_rejected(monkeypatch):
+    monkeypatch.setattr(broadcasting, "NotReducible", IncompatibleBroadcast)
+    result = checked("reduce_to.errors", Examiner(Implementation(FastKernels()), EXACT))
+    assert "not NotReducible" in result.failure.fault.message
+
+
+def any_extent(self, shape):
+    return shape[: self.axis] + shape[self.axis + 1 :]
+
+
+def rank_as_an_axis(axis, rank):
+    return resolve_axis(min(axis, rank - 1), rank)
+
+
+def one_short_of_the_end(axis, rank):
+    return max(axis + rank - 1, 0) if axis < 0 else axis
+
+
+def undilated(x, **window):
+    """As many windows as there should be, of neighbouring lanes."""
+    count = unfold(x, **window).shape[window["axis"]]
+    return narrow(unfold(x, **window | {"dilation": 1}), window["axis"], 0, count)
+
+
+def rounded_by_way_of_32_bits(dtype, approximate):
+    return word_of(dtype, Fraction(round(approximate(64) * 2**32), 2**32))
+
+
+def without_the_last_block(shape, limit):
+    every = list(blocks(shape, limit))
+    return every[:-1] or every
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "owner", "attribute", "fault"),
+    [
+        ("op.errors", "squeeze", OPS["squeeze"], "result_shape", any_extent),
+        ("op.errors", "softmax", declaration, "resolve_axis", rank_as_an_axis),
+        ("op.errors", "gather", indexing, "BadIndex", gl.BadExtent),
+        ("op.errors", "max_pool", OPS["max_pool"], "every_window_has_a_lane", lambda *_: True),
+        ("axis.negative", "softmax", declaration, "resolve_axis", one_short_of_the_end),
+        ("max_pool.lanes", "max_pool", images, "unfold", undilated),
+        ("conv2d.products", "conv2d", images, "unfold", undilated),
+        ("op.methods", "matmul", products, "blocks", without_the_last_block),
+    ],
+)
+def test_a_law_rejects_a_fault_on_which_both_implementations_agree(
+    name, op, owner, attribute, fault, monkeypatch
+):
+    monkeypatch.setattr(owner, attribute, fault)
+    result = checked(name, Examiner(Implementation(FastKernels()), EXACT), op)
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+def test_rounding_twice_is_rejected_near_a_tie(monkeypatch):
+    monkeypatch.setattr(functions, "_decide", rounded_by_way_of_32_bits)
+    result = checked("function.near_ties", OwnOracle(Implementation(REFERENCE), EXACT), "exp")
+    assert "not nearest" in result.failure.fault.message
+
+
+def test_a_fusion_whose_ties_go_to_the_last_lane_is_rejected(monkeypatch):
+    def last_maximal(lanes, maximal=pooling._maximal):
+        marks = maximal(lanes)
+        return marks & (marks[:, ::-1].cumsum(axis=1)[:, ::-1] == 1)
+
+    monkeypatch.setattr(pooling, "_maximal", last_maximal)
+    result = checked("composite.fusion", OwnOracle(Implementation(FAST), EXACT), "max_pool")
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+@pytest.mark.parametrize("name", MYTHS)
+def test_a_myth_with_no_counterexample_is_a_failure(name):
+    result = checked(name, OwnOracle(Zeroing(FastKernels()), EXACT))
+    assert "no counterexample" in result.failure.fault.message
+
+
+def with_a_detached_result(self, cotangent, saved, position):
+    """The right first derivative, with a wrong derivative of its own."""
+    return cotangent * OPS["detach"]()(saved.output)
+
+
+def slightly_large(self, cotangent, saved, position):
+    return cotangent * saved.output * (1 + 2.0**-50)
+
+
+def one_side_detached(self, cotangent, saved, position):
+    a, b = saved.operands
+    return cotangent * OPS["detach"]()(b) if position == 0 else cotangent * a
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "rule"),
+    [
+        ("derivative.first", "exp", slightly_large),
+        ("derivative.second", "exp", with_a_detached_result),
+        ("derivative.symmetric", "mul", one_side_detached),
+    ],
+)
+def test_the_oracle_rejects_a_wrong_rule_that_both_implementations_share(
+    name, op, rule, monkeypatch
+):
+    monkeypatch.setattr(OPS[op], "backward", rule)
+    result = checked(name, Examiner(Implementation(FastKernels()), EXACT), op)
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+@pytest.mark.parametrize(
+    ("fault", "name"),
+    [
+        ("SumToSizeAlwaysAdds", "sum_to_size.identity"),
+        ("SumToSizeAcceptsALargerShape", "sum_to_size.reduces"),
+        ("SumStartsFromTheFirstTerm", "reduce_to.order"),
+        ("BroadcastAlongSumsTheFirstMatchingAxis", "gradient.transposes"),
+        ("BroadcastAxesAlignsAtTheEnd", "op.value"),
+        ("ReflectedSubtractionIsSwapped", "literal.leaf"),
+        ("PoolTieGoesToTheLastLane", "max_pool.ties"),
+        ("PoolPadsWithZeros", "max_pool.padding"),
+    ],
+)
+def test_a_realistic_fault_is_rejected_by_the_law_named_for_it(fault, name):
+    planted = FAULTS[fault]
+    op = planted.op if planted.op in LAWS[name].ops else LAWS[name].ops[0]
+    backend = EngineAdapter(planted.engine())
+    report = gl.check(backend, laws=[name], ops=[op], profile="spec", fail_fast=True)
+    assert report.to_json()["results"][-1]["verdict"] == "violation"
