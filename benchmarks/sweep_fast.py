@@ -27,7 +27,7 @@ from gradlaw.spec.verdicts import Verdict
 from gradlaw.sweep.inputs import chosen_inputs
 from gradlaw.sweep.job import Sweep, run_sweep
 from gradlaw.sweep.methods import method_for
-from gradlaw.sweep.report import report_text
+from gradlaw.sweep.report import report_of
 from gradlaw.sweep.screen import ESTIMATES, screened
 from gradlaw.workers.choice import start_workers
 
@@ -99,7 +99,7 @@ def main():
             flush=True,
         )
         if not sweep.passed:
-            print(report_text(sweep, "fast"), file=sys.stderr)
+            print(report_of(sweep, "fast"), file=sys.stderr)
         all_well &= sweep.passed and all(found)
     return 0 if all_well else 1
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from gradlaw.check.report import Report
+from gradlaw.check.report import report_of
 from gradlaw.spec.verdicts import Verdict
 from zoo.checks import clear, hunt
 from zoo.correct import CORRECT
@@ -39,7 +39,7 @@ def alarms_and_counts(name: str, seed: int) -> tuple[str, Counter[Verdict]]:
     counts = sum(
         (result.tally.on_ordinary_values for result in outcome.results), Counter[Verdict]()
     )
-    return str(Report(outcome, name)) if outcome.failed else "", counts
+    return str(report_of(outcome, name)) if outcome.failed else "", counts
 
 
 def print_by_kind(columns: dict[str, list[bool]]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from gradlaw.cli.main import app
+from gradlaw.cli.main import app_with
 from gradlaw.cli.options import BACKENDS
 
 INTRODUCTION = """\
@@ -55,7 +55,7 @@ def section(name: str, command) -> str:
 
 
 def page() -> str:
-    commands = get_command(app).commands
+    commands = get_command(app_with()).commands
     return "\n".join([INTRODUCTION, *(section(*each) for each in commands.items())])
 
 

@@ -1,22 +1,14 @@
 """The exact fallback for the few results that lie too near a midpoint. It rests on mpmath."""
 
 import threading
-from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 import mpmath
 
+from gradlaw.spec.families import exactly
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import exact_value, round_scaled, word_of
 
-_FORMULAS: dict[str, Callable[..., Any]] = {
-    "exp": lambda mp, x: mp.exp(x),
-    "log": lambda mp, x: mp.log(x),
-    "tanh": lambda mp, x: mp.tanh(x),
-    "sigmoid": lambda mp, x: 1 / (1 + mp.exp(-x)),
-    "pow": lambda mp, x, y: mp.exp(y * mp.log(x)),
-}
 # The formulas lose up to 11 bits to the size of an exponent, and mpmath a few more.
 _UNTRUSTED_BITS = 32
 
@@ -36,9 +28,8 @@ def settle(name: str, dtype: Format, *arguments: float) -> int:
     context, precision = _per_thread.context, 160
     while True:
         context.prec = precision
-        negative, significand, exponent, length = _FORMULAS[name](
-            context, *map(context.mpf, arguments)
-        )._mpf_
+        value = exactly(name, context, *map(context.mpf, arguments))
+        negative, significand, exponent, length = value._mpf_
         if not significand:
             return 0
         shift = precision - length

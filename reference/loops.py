@@ -8,13 +8,10 @@ from gradlaw.reference.dense import Dense, Index, indices, tabulate
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.formats import Format
 from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.ops.elementwise import Computed
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape, insert_axis, replace_axis, window_count
 from gradlaw.spec.words import Words
-
-SCALAR_OPS = frozenset(
-    ["add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "pow"]
-)
 
 
 class Loops(Kernels[Dense[Scalar]]):
@@ -38,7 +35,7 @@ class Loops(Kernels[Dense[Scalar]]):
         return Dense(dtype, (), (self.arithmetic.constant(dtype, number),))
 
     def run(self, op: Primitive, operands: Sequence[Dense[Scalar]]) -> Dense[Scalar]:
-        if op.name in SCALAR_OPS:
+        if isinstance(op, Computed):
             return self.each(partial(self.arithmetic.apply, op.name, operands[0].dtype), *operands)
         return super().run(op, operands)
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from gradlaw.spec.families import (
-    ARITHMETIC,
     BINARY,
     FORWARD_OPS,
     FUNCTIONS,
@@ -14,8 +13,12 @@ from gradlaw.spec.families import (
     PRODUCTS,
     REPEATS,
     SUMS,
+    having,
 )
 from gradlaw.spec.formats import FORMATS, Format, float8_e4m3fn
+from gradlaw.spec.ops import Pool
+from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed
+from gradlaw.spec.traits import Contracts, Linear, OnImages
 
 PROGRAM = "program"
 """Stands in an op's place for what holds for all the steps of a program, or between them."""
@@ -41,6 +44,7 @@ class Convention:
 _NARROW = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 32)
 _BELOW_FLOAT64 = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 64)
 _ADDING = (*SUMS, *PRODUCTS, *MEANS)
+_COMPUTED_WITH_LITERALS = having(Binary, Computed)
 _RECIPROCALS = ("reciprocal", "wide-reciprocal")
 _EXACT_GRADIENTS = tuple(op for op in FORWARD_OPS if op not in ("div", *FUNCTIONS, *MEANS, *FUSED))
 
@@ -62,7 +66,7 @@ def _choice(name: str, values: tuple[str, ...], ops: tuple[str, ...]) -> Convent
 _LISTED = (
     _choice("zero_sum", ("positive", "first-term", "unspecified"), _ADDING),
     _choice("zero_tie", ("first", "last", "ordered", "unspecified"), MAXIMA),
-    Convention("zero_literal", ("added", "unspecified"), ("add", "sub")),
+    Convention("zero_literal", ("added", "unspecified"), having(Arithmetic, Linear)),
     Convention("zero_gradient", ("exact", "unspecified"), _EXACT_GRADIENTS),
     _choice("tie_gradient", ("first", "last", "split"), MAXIMA),
     _choice("abs_slope", ("zero", "one", "sign"), ("abs",)),
@@ -78,11 +82,11 @@ _LISTED = (
     Convention(
         "literal",
         ("rounded", "float32", "float64"),
-        (*ARITHMETIC, "pow"),
+        _COMPUTED_WITH_LITERALS,
         _BELOW_FLOAT64,
         binding=("float32", "float64"),
     ),
-    Convention("literal_rounding", ("once", "twice"), (*ARITHMETIC, "pow"), _NARROW, ("twice",)),
+    Convention("literal_rounding", ("once", "twice"), _COMPUTED_WITH_LITERALS, _NARROW, ("twice",)),
     Convention("half_power", ("pow", "sqrt"), ("pow",)),
     Convention("cast_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
     Convention("overflow", ("nan", "saturates"), (PROGRAM,), (float8_e4m3fn,), ("saturates",)),
@@ -90,11 +94,11 @@ _LISTED = (
     Convention(
         "gradient_accumulator",
         ("wide", "narrow"),
-        (*BINARY, *REPEATS, *PRODUCTS, *FUSED, "max_pool", "avg_pool"),
+        (*BINARY, *REPEATS, *PRODUCTS, *FUSED, *having(Pool)),
         _NARROW,
     ),
     Convention("intermediates", ("rounded", "contracted", "wide"), (PROGRAM,)),
-    Convention("convolution", ("direct", "winograd"), ("conv2d",)),
+    Convention("convolution", ("direct", "winograd"), having(OnImages, Contracts)),
     *(Convention(name, ("refused", "accepted"), FORWARD_OPS) for name in ACCEPTANCES.values()),
 )
 CONVENTIONS = {convention.name: convention for convention in _LISTED}

@@ -3,15 +3,15 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, Field, dataclass, fields, replace
+from dataclasses import MISSING, Field, dataclass, fields
 from enum import Flag, auto
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, dataclass_transform, overload
 
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, unknown
 from gradlaw.spec.formats import Format
-from gradlaw.spec.parameters import READERS, plain
-from gradlaw.spec.shapes import Shape, Signature, resolve_axis
+from gradlaw.spec.parameters import plain, reader_of
+from gradlaw.spec.shapes import Shape, Signature
 from gradlaw.spec.values import OPERATORS, Value
 
 V = TypeVar("V", bound=Value)
@@ -47,25 +47,53 @@ class Saved(NamedTuple):
         return self.operands[0]
 
 
+class Operand(NamedTuple):
+    name: str
+    axes: tuple[str, ...]
+    """The names of its last axes. Axes of one name have one extent, in every operand."""
+    is_batched: bool
+    """Whether any number of axes may stand before those. They broadcast among the operands."""
+
+
+class Example:
+    """A telling call, by its operands' shapes and its parameters. Equal extents hide wrong axes."""
+
+    def __init__(self, *shapes: Shape, **parameters: object) -> None:
+        self.shapes, self.parameters = shapes, parameters
+
+
 @dataclass_transform(frozen_default=True)
 @dataclass(frozen=True)
 class Op:
-    """An op with its parameters, which are the fields. The class's name gives the op's."""
+    """An op with its parameters, which are the fields. The class says all that is known of it.
 
-    name: ClassVar[str]
-    declared: ClassVar[dict[str, Field[Any]]]
-    arity: ClassVar[int | None] = 1
-    """The number of operands, or None for one or more."""
+    Its name gives the op's. Its bases are its traits, and each field's type is that parameter's
+    domain.
+    """
+
+    takes: ClassVar[str] = "x[...]"
+    """Its operands and their axes. A starred one stands for one or more."""
+    example: ClassVar[Example] = Example()
+    """What it leaves out is drawn."""
     takes_literal: ClassVar[bool] = False
-    keeps_shape: ClassVar[bool] = False
-    """Whether operands of one format and one shape are never refused, and give that shape."""
     internal: ClassVar[bool] = False
     """Used by rules and composites. A recorded program can hold it, but no backend is sent it."""
 
+    name: ClassVar[str]
+    declared: ClassVar[dict[str, Field[Any]]]
+    operands: ClassVar[tuple[Operand, ...]]
+    arity: ClassVar[int | None]
+    """The number of operands, or None for one or more."""
+
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
-        cls.declared = {field.name: field for field in fields(cls)}
         cls.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        cls.declared = {field.name: field for field in fields(cls)}
+        cls.operands = tuple(
+            Operand(name, tuple(re.findall(r"\w+", axes)), axes.startswith("..."))
+            for name, axes in re.findall(r"(\w+)\[(.*?)\]", cls.takes)
+        )
+        cls.arity = None if cls.takes.startswith("*") else len(cls.operands)
 
     def result_shape(self, *shapes: Shape) -> Shape:
         """The shape rule. It sees no negative axis, and raises the op's named errors."""
@@ -97,7 +125,7 @@ class Op:
             if name not in declared:
                 raise BadCase(f"{cls.name}: {unknown('parameter', name, declared)}")
             try:
-                values[name] = READERS[declared[name].type](value)
+                values[name] = reader_of(declared[name].type)(value)
             except Refusal as refusal:
                 raise type(refusal)(f"{cls.name}: parameter {name}: {refusal}") from None
         for name, field in declared.items():
@@ -138,36 +166,27 @@ class Op:
         raise BadCase(f"{self.name}: no operand is a tensor; make one with gradlaw.tensor")
 
 
-class AlongAxis(Op):
-    """An op with an `axis` parameter."""
-
-    axis: int
-
-    def counted_axes(self, rank: int) -> int:
-        """How many axes `axis` is counted among, given the operand's rank."""
-        return rank
-
-    def resolve(self, *shapes: Shape) -> Self:
-        axis = resolve_axis(self.axis, self.counted_axes(len(shapes[0])))
-        return self if axis == self.axis else replace(self, axis=axis)
-
-
 class Primitive(Op):
     """An op with a kernel and a derivative rule of its own."""
 
     reads: ClassVar[Reads] = Reads.NOTHING
+    constants: ClassVar[tuple[int, ...]] = ()
+    """The positions of the operands that get no gradient."""
 
     def align(self, operands: Sequence[V], shape: Shape) -> Sequence[V]:
         """Records the broadcasts that bring the operands to the shapes that the kernel takes."""
         return operands
 
-    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value | None:
-        """The contribution to the operand at `position`, or None if it gets none."""
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        """The contribution to the operand at `position`."""
         raise NotImplementedError
 
 
 class Composite(Op):
-    """An op that means its composition, in the gradient too."""
+    """An op that means its composition, in the gradient too.
+
+    Unless a trait says how it computes, it is *fused*: a backend may use any stable formula.
+    """
 
     def compose(self, *operands: Value) -> Value:
         raise NotImplementedError
@@ -217,13 +236,14 @@ def declare(cls: type[Op]) -> OpFunction:
 def _describe(function: Callable[..., Any], cls: type[Op]) -> None:
     """Gives the function the name, text and signature that `help` shows."""
     kind = inspect.Parameter
-    operands = {None: [], 1: ["x"], 2: ["a", "b"], 4: ["a", "b", "then", "otherwise"]}[cls.arity]
-    listed = [kind(name, kind.POSITIONAL_ONLY) for name in operands]
-    listed = listed or [kind("operands", kind.VAR_POSITIONAL)]
+    listed = [
+        kind(operand.name, kind.POSITIONAL_ONLY if cls.arity else kind.VAR_POSITIONAL)
+        for operand in cls.operands
+    ]
     listed += [
         kind(
             field.name,
-            kind.POSITIONAL_OR_KEYWORD if operands else kind.KEYWORD_ONLY,
+            kind.POSITIONAL_OR_KEYWORD if cls.arity else kind.KEYWORD_ONLY,
             default=kind.empty if field.default is MISSING else field.default,
         )
         for field in cls.declared.values()

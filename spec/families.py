@@ -1,23 +1,50 @@
-"""The ops, grouped by what they do. Conventions and laws are stated for whole groups."""
+"""The names of the ops that have a trait, for conventions, laws and files."""
 
-ARITHMETIC = ("add", "sub", "mul", "div")
-TRANSCENDENTAL = ("exp", "log", "tanh", "sigmoid", "pow")
-FUNCTIONS = ("sqrt", *TRANSCENDENTAL)
-MAXIMA = ("maximum", "minimum", "relu", "max_along", "max_pool")
-SUMS = ("sum", "sum_along", "reduce_to", "sum_to_size", "scatter", "fold")
-PRODUCTS = ("matmul", "conv2d")
-MEANS = ("mean", "mean_along", "avg_pool")
-SOFTMAXES = ("softmax", "log_softmax", "logsumexp", "cross_entropy")
-NORMS = ("layer_norm", "rms_norm")
-REPEATS = ("broadcast_to", "broadcast_along", "broadcast_axes", "unfold", "gather")
-"""Moves that can copy an element more than once, so that their gradients are sums."""
-MOVES = ("reshape", "permute", "squeeze", "unsqueeze", "narrow", "pad", "concat", *REPEATS)
+from typing import Any, cast
 
-BINARY = (*ARITHMETIC, "pow", "maximum", "minimum")
-UNARY = ("neg", "abs", "relu", "cast", "sqrt", "exp", "log", "tanh", "sigmoid")
-FUSED = (*SOFTMAXES, *NORMS)
+from gradlaw.spec import traits
+from gradlaw.spec.declaration import Composite, Op
+from gradlaw.spec.ops import OPS, Grad, Norm, OfLogits
+from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed, Curve, Function
 
-FORWARD_OPS = tuple(
-    dict.fromkeys([*BINARY, *UNARY, *MAXIMA, *MOVES, *SUMS, *PRODUCTS, *MEANS, *FUSED])
+_SIMPLEST_FIRST = (
+    *(Arithmetic, Binary, traits.Elementwise, traits.Selects, traits.Moves, traits.Sums),
+    *(traits.Contracts, traits.Averages, OfLogits, Op),
 )
-"""Every op that a backend can list, but `grad`. Simple ones come before those built on them."""
+
+
+def _rank(name: str) -> int:
+    return next(at for at, trait in enumerate(_SIMPLEST_FIRST) if issubclass(OPS[name], trait))
+
+
+PUBLIC_OPS = tuple(sorted(name for name, op in OPS.items() if not op.internal))
+"""The ops that a backend can be sent, `grad` among them."""
+FORWARD_OPS = tuple(sorted((x for x in OPS if x in PUBLIC_OPS and x != Grad.name), key=_rank))
+
+
+def having(*wanted: type[Op]) -> tuple[str, ...]:
+    """The ops with all of these traits."""
+    return tuple(op for op in FORWARD_OPS if all(issubclass(OPS[op], x) for x in wanted))
+
+
+def curve_of(name: str) -> Curve:
+    """Empty for an op that is no function."""
+    return op.curve if issubclass(op := OPS[name], Function) else Curve(0)
+
+
+def exactly(name: str, math: Any, *operands: Any) -> Any:
+    """The result of the op of this name before it is rounded."""
+    return cast("type[Computed]", OPS[name]).exactly(math, *operands)
+
+
+def with_domain(domain: object) -> tuple[str, ...]:
+    return tuple(op for op in FORWARD_OPS if domain in (x.type for x in OPS[op].declared.values()))
+
+
+ARITHMETIC, BINARY, FUNCTIONS = having(Arithmetic), having(Binary), having(Function)
+UNARY = tuple(op for op in having(traits.Elementwise) if OPS[op].arity == 1)
+TRANSCENDENTAL = tuple(op for op in FUNCTIONS if Curve.ALGEBRAIC not in curve_of(op))
+MAXIMA, MOVES, REPEATS = having(traits.Selects), having(traits.Moves), having(traits.Repeats)
+SUMS, PRODUCTS, MEANS = having(traits.Sums), having(traits.Contracts), having(traits.Averages)
+SOFTMAXES, NORMS = having(OfLogits), having(Norm)
+FUSED = tuple(op for op in having(Composite) if op not in MAXIMA + MOVES + SUMS + PRODUCTS + MEANS)

@@ -82,6 +82,10 @@ class Format:
         """The word's place on the number line. Both zeros are at 0, and neighbours differ by 1."""
         return self.sign_bit - word if word >= self.sign_bit else word
 
+    def ulps_apart(self, a: int, b: int) -> int:
+        """How many words lie from one to the other. It is 0 unless both are finite."""
+        return abs(self.ordinal(a) - self.ordinal(b)) * (self.is_finite(a) and self.is_finite(b))
+
     def hex(self, word: int) -> str:
         return f"0x{word:0{self.bits // 4}x}"
 

@@ -1,16 +1,38 @@
-"""The four types of parameter, and how a caller's value becomes one."""
+"""The types of parameter, their domains, and how a caller's value becomes one."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 from gradlaw.spec.errors import BadCase, TooLarge, brief
 from gradlaw.spec.formats import Format, float64, format_named
 from gradlaw.spec.rounding import float_of, word_of
 
 Integers = tuple[int, ...]
+
+# A domain tells the generators what to draw. The shape rule alone decides what is refused.
+Axis = Annotated[int, "an axis, which may count from the end"]
+Extent = Annotated[int, "the extent of a new axis"]
+Start = Annotated[int, "where a range starts"]
+Length = Annotated[int, "the length of a range that lies inside the axis"]
+Room = Annotated[int, "an extent that holds the axis from `start` on"]
+Size = Annotated[int, "the lanes of a window"]
+Lanes = Annotated[int, "the extent of the next axis"]
+Span = Annotated[int, "an extent that has as many windows as the axis has elements"]
+Stride = Annotated[int, "the step from window to window"]
+Dilation = Annotated[int, "the step from lane to lane"]
+Padding = Annotated[int, "the lanes added at each end"]
+Epsilon = Annotated[float, "a small number that is not negative"]
+Picks = Annotated[Integers, "indices into the axis"]
+Places = Annotated[Integers, "for each slice, an index into `extent`"]
+Targets = Annotated[Integers, "for each row, an index into it"]
+Permutation = Annotated[Integers, "each axis, once"]
+NewAxes = Annotated[Integers, "the axes of the result that the operand lacks"]
+Regrouping = Annotated[Integers, "a shape of as many elements"]
+Reduction = Annotated[Integers, "a shape that broadcasts to the operand's"]
+Expansion = Annotated[Integers, "a shape that the operand broadcasts to"]
 
 
 def integer(value: Any) -> int:
@@ -48,12 +70,16 @@ def as_format(dtype: object) -> Format:
     return format_named(getattr(dtype, "__name__", str(dtype)) if is_a_type else dtype)
 
 
-READERS: dict[object, Callable[[Any], object]] = {
+_READERS: dict[object, Callable[[Any], object]] = {
     int: integer,
     Integers: integers,
     float: real,
     Format: as_format,
 }
+
+
+def reader_of(domain: Any) -> Callable[[Any], object]:
+    return _READERS[get_args(domain)[0] if get_origin(domain) is Annotated else domain]
 
 
 def plain(value: object) -> object:

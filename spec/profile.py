@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gradlaw.spec.conventions import CONVENTIONS, PROGRAM, SPEC_ULPS, most_ulps
-from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.families import FUNCTIONS, TRANSCENDENTAL
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.program import Program
 
@@ -35,7 +35,7 @@ class Profile:
     @cached_property
     def budgets(self) -> dict[tuple[str, Format], int]:
         usual = {
-            (op, dtype): 0 if op == "sqrt" else min(SPEC_ULPS, most_ulps(dtype))
+            (op, dtype): min(SPEC_ULPS, most_ulps(dtype)) if op in TRANSCENDENTAL else 0
             for op in FUNCTIONS
             for dtype in FORMATS.values()
         }
@@ -67,6 +67,11 @@ class Profile:
         return replace(
             self, departures={s: self.departures[s] for s in scopes if s.dtype in formats}
         )
+
+    @property
+    def strictness(self) -> str:
+        """As a report names one that was not probed."""
+        return "exact" if self.exact else "given" if self.departures or self.ulps else "spec"
 
     @property
     def binds(self) -> bool:

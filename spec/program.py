@@ -1,15 +1,15 @@
 """The Program: what the tape records, files store, backends run and the judge shrinks."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadCase, Refusal
 from gradlaw.spec.formats import float64
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import OPS, Grad
 from gradlaw.spec.parameters import plain
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.shapes import Signature
@@ -17,6 +17,8 @@ from gradlaw.spec.words import Words
 
 FORMAT_VERSION = 1
 """The number after `"gradlaw"` in cases, greetings, reports and profiles."""
+
+T = TypeVar("T")
 
 Argument = str | float
 """The name of an earlier value, or a literal."""
@@ -53,16 +55,16 @@ class Step:
         if named < count and not (named and op.takes_literal):
             raise BadCase(f"{self.op}: a literal can only stand beside a tensor, in a binary op")
 
-    def check(self, known: Mapping[str, Signature]) -> tuple[Op, Signature]:
+    def check(self, *operands: Signature | float) -> tuple[Op, Signature]:
         """The resolved op and the result's signature, or the named error."""
         self.check_arguments()
-        names = self.names
+        literal = Signature(next(x.dtype for x in operands if isinstance(x, Signature)), ())
         return self.declaration.check(
-            [
-                known[arg] if isinstance(arg, str) else Signature(known[names[0]].dtype, ())
-                for arg in self.args
-            ]
+            [x if isinstance(x, Signature) else literal for x in operands]
         )
+
+    def operands(self, values: Mapping[str, T]) -> list[T | float]:
+        return [values[arg] if isinstance(arg, str) else arg for arg in self.args]
 
     def __str__(self) -> str:
         return f"{self.out} = {self.declaration.spell([str(arg) for arg in self.args])}"
@@ -78,6 +80,34 @@ class Step:
         )
 
 
+Rules = Mapping[type[Op], Callable[..., T]]
+"""An interpretation: a rule for each op or trait. The first row that fits an op is its rule."""
+
+
+def rule_for(op: Op, rules: Rules[T]) -> Callable[..., T]:
+    return next(rule for trait, rule in rules.items() if isinstance(op, trait))
+
+
+def walk(steps: Iterable[Step], values: dict[str, T], rules: Rules[T]) -> Iterator[Step]:
+    """Defines each step's name as `rule(step, *operands)`, and then yields the step."""
+    for step in steps:
+        values[step.out] = rule_for(step.declaration, rules)(step, *step.operands(values))
+        yield step
+
+
+def interpret(steps: Iterable[Step], values: dict[str, T], rules: Rules[T]) -> dict[str, T]:
+    """The whole walk. It adds to `values`, and gives them back."""
+    deque(walk(steps, values, rules), maxlen=0)
+    return values
+
+
+class _Checked(NamedTuple):
+    signatures: dict[str, Signature]
+    resolved: list[Step]
+    """Up to the first that is refused."""
+    refusal: Refusal | None
+
+
 @dataclass(frozen=True, repr=False)
 class Program:
     """Named inputs, steps that each define one new name, and the names to read at the end."""
@@ -87,36 +117,65 @@ class Program:
     outputs: tuple[str, ...]
 
     @cached_property
+    def _checked(self) -> _Checked:
+        known = {name: Signature(x.dtype, x.shape) for name, x in self.inputs.items()}
+        resolved = []
+
+        def check(step: Step, *operands: Signature | float) -> Signature:
+            op, signature = step.check(*operands)
+            resolved.append(Step.of(step.out, op, step.args))
+            return signature
+
+        try:
+            return _Checked(interpret(self.steps, known, {Op: check}), resolved, None)
+        except Refusal as refusal:
+            return _Checked({}, resolved, refusal.with_traceback(None))
+
+    @property
     def signatures(self) -> dict[str, Signature]:
         """The format and shape of every name. Raises the error of the first step refused."""
-        known = self._input_signatures()
-        for step in self.steps:
-            known[step.out] = step.check(known)[1]
-        return known
+        if self._checked.refusal:
+            raise self._checked.refusal
+        return self._checked.signatures
+
+    def refusal(self) -> Refusal | None:
+        """The error that the spec gives for this program, if it gives one."""
+        return self._checked.refusal
+
+    @property
+    def refused_step(self) -> Step | None:
+        return self.steps[len(self._checked.resolved)] if self.refusal() else None
 
     def resolved(self) -> "Program":
         """The program with no negative axes and every default filled in, as a backend gets it.
 
-        From a step that is refused on, the steps stay as they are.
+        From a step that is refused on, the axes stay as they are.
         """
-        known = self._input_signatures()
-        steps = [Step.of(step.out, step.declaration, step.args) for step in self.steps]
-        with suppress(Refusal):
-            for index, step in enumerate(steps):
-                op, known[step.out] = step.check(known)
-                steps[index] = Step.of(step.out, op, step.args)
-        return Program(self.inputs, tuple(steps), self.outputs)
+        steps = self._checked.resolved
+        rest = (Step.of(step.out, step.declaration, step.args) for step in self.steps[len(steps) :])
+        return Program(self.inputs, (*steps, *rest), self.outputs)
 
-    def _input_signatures(self) -> dict[str, Signature]:
-        return {name: Signature(x.dtype, x.shape) for name, x in self.inputs.items()}
+    @property
+    def orders(self) -> dict[str, int]:
+        """How many `grad` steps deep each value is."""
+        rules: Rules[int] = {
+            Grad: lambda step, y, cotangent, x: max(y + 1, cotangent, x),
+            Op: lambda step, *operands: max(x for x in operands if isinstance(x, int)),
+        }
+        return interpret(self.steps, dict.fromkeys(self.inputs, 0), rules)
 
-    def refusal(self) -> Refusal | None:
-        """The error that the spec gives for this program, if it gives one."""
-        try:
-            self.signatures  # noqa: B018
-        except Refusal as refusal:
-            return refusal
-        return None
+    @property
+    def differentiated(self) -> set[str]:
+        """The names that some `grad` step passes back through."""
+        return self.ancestors(step.names[0] for step in self.steps if step.op == "grad")
+
+    def with_gradients(
+        self, y: str, name: str, cotangent: Words, wanted: Mapping[str, str]
+    ) -> "Program":
+        """With a cotangent of this name, and under each name in `wanted` that value's gradient."""
+        steps = [Step.of(out, Grad(), (y, name, x)) for out, x in wanted.items()]
+        inputs = {**self.inputs, name: cotangent}
+        return Program(inputs, (*self.steps, *steps), (*self.outputs, *wanted))
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These names, and all that they are computed from."""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
@@ -20,9 +20,6 @@ class Value:
 
     # Makes numpy's arrays and scalars leave `array - value` to the reflected operators.
     __array_ufunc__ = None
-
-    captures: ClassVar[bool] = False
-    """Whether it takes over an op from a tensor beside it, as a traced value does."""
 
     @property
     @abstractmethod

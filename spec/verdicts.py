@@ -67,3 +67,7 @@ class Judgement:
     reason: str = ""
     """The freedom that allows the words, or why nothing was judged."""
     fault: Fault | None = None
+
+
+def violation(fault: Fault) -> Judgement:
+    return Judgement(Verdict.VIOLATION, fault=fault)

@@ -10,7 +10,9 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds import intervals
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, nearest
 from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.families import curve_of
 from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.ops.elementwise import Curve
 
 
 def within_ulps(op: Primitive, operands: list[Enclosure], budget: int) -> Enclosure | None:
@@ -24,7 +26,7 @@ def within_ulps(op: Primitive, operands: list[Enclosure], budget: int) -> Enclos
     finite = np.minimum(magnitude, dtype.overflow)
     inner = _value(dtype, np.maximum(finite - budget, 0))
     outer = _value(dtype, np.minimum(finite + budget, dtype.overflow))
-    if op.name == "log":  # the only one of them that crosses zero
+    if Curve.CROSSES_ZERO in curve_of(op.name):
         inner = np.where(magnitude == 0, -outer, inner)
     negative = np.signbit(centre.low)
     low, high = np.where(negative, -outer, inner), np.where(negative, -inner, outer)
@@ -37,7 +39,7 @@ def within_ulps(op: Primitive, operands: list[Enclosure], budget: int) -> Enclos
 def around(name: str, operands: list[Enclosure], budget: int) -> Enclosure:
     """The function's range, widened by the budget."""
     result = intervals.function(name, *operands)
-    if name in ("exp", "sigmoid", "pow"):
+    if Curve.DECAYS in curve_of(name):
         ordinary = ~_is_special(operands)
         result = intervals.not_underflowed(result, ordinary)
         # An overflow of float64 itself may be a few ULPs short of one for the backend.

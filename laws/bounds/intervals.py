@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
@@ -11,7 +11,9 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.double_double import exact_product
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, greatest, hull, least, scale
+from gradlaw.spec.families import curve_of, exactly
 from gradlaw.spec.formats import float64
+from gradlaw.spec.ops.elementwise import Curve
 
 
 def at_corners(function: Callable[..., Array], *operands: Enclosure) -> Enclosure:
@@ -88,17 +90,9 @@ def div(a: Enclosure, b: Enclosure) -> Enclosure:
 
 
 def _sigmoid(x: Array) -> Array:
+    """Its definition would overflow where it is subnormal."""
     decay = np.exp(-np.abs(x))
     return np.asarray(np.where(x < 0, decay, 1) / (1 + decay))
-
-
-_ESTIMATES: dict[str, Callable[[Array], Array]] = {
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "tanh": np.tanh,
-    "sigmoid": _sigmoid,
-}
 
 
 def function(name: str, *operands: Enclosure) -> Enclosure:
@@ -106,10 +100,10 @@ def function(name: str, *operands: Enclosure) -> Enclosure:
     if name == "pow":
         return _power(*operands)
     (x,) = operands
-    if name in ("sqrt", "log") and not x.is_point:
+    if Curve.OF_POSITIVES in curve_of(name) and not x.is_point:
         partly = (x.low < 0) & (x.high >= 0)
         x = replace(x, low=np.where(partly, -0.0, x.low), nan=x.nan | partly)
-    return at_corners(_ESTIMATES[name], x)
+    return at_corners(_sigmoid if name == "sigmoid" else partial(exactly, name, np), x)
 
 
 def _power(a: Enclosure, b: Enclosure) -> Enclosure:

@@ -15,11 +15,11 @@ from gradlaw.laws.generators.fixed_calls import long_calls, near_misses, standar
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.cases import Outputs
-from gradlaw.spec.declaration import AlongAxis
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.families import BINARY, FORWARD_OPS
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.shapes import Shape, Signature
+from gradlaw.spec.traits import AlongAxis
 
 Conditions = Iterator[tuple[bool, str]]
 """Each condition of a clause, in order, and the error that is owed where it is false."""

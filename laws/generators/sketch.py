@@ -71,9 +71,10 @@ class Sketch:
         )
 
     def step(self, op: Op, operands: Sequence[object]) -> Term:
-        resolved, signature = Step.of("", op, _arguments(operands)).check(self.known)
+        written = Step.of("", op, _arguments(operands))
+        resolved, signature = written.check(*written.operands(self.known))
         term = self._define("d" if isinstance(op, Grad) else "y", signature)
-        self.steps.append(Step.of(term.name, resolved, _arguments(operands)))
+        self.steps.append(Step.of(term.name, resolved, written.args))
         return term
 
     def grad(self, y: Term, cotangent: Term, x: Term) -> Term:

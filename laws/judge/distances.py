@@ -20,9 +20,15 @@ def is_nan(words: Array, dtype: Format) -> Array:
 
 
 def differing(expected: Words, actual: Words) -> Array:
-    """Where the words differ, flat. Any NaN matches the one that stands for arithmetic's."""
-    want, have = flat_words(expected), flat_words(actual)
-    return np.asarray((want != have) & ~((want == expected.dtype.nan) & is_nan(have, actual.dtype)))
+    return differs(flat_words(expected), flat_words(actual), expected.dtype)
+
+
+def differs(expected: Array, actual: Array, dtype: Format) -> Array:
+    """Any NaN matches the one that stands for arithmetic's."""
+    other = expected != actual
+    if other.any() and (undefined := expected == dtype.nan).any():
+        other &= ~(undefined & is_nan(actual, dtype))
+    return np.asarray(other)
 
 
 def is_same(expected: Words, actual: Words) -> bool:

@@ -6,28 +6,29 @@ backward, with an allowance at each op for the other ways in which it could be w
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from math import prod
-from typing import cast
 
 import numpy as np
 
 from gradlaw.engine.interpreter import Interpreter
+from gradlaw.engine.tape import Tape
 from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import functions, intervals
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Enclosing
-from gradlaw.laws.judge.forward_models import ForwardModel
+from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
 from gradlaw.laws.judge.gradient_models import GradientModel
 from gradlaw.laws.judge.lifts import Altered, enclosure_of, freed, lifted, outside_range
 from gradlaw.spec.conventions import CONVENTIONS
-from gradlaw.spec.declaration import Primitive
-from gradlaw.spec.families import MAXIMA, NORMS
+from gradlaw.spec.declaration import Op, Primitive
+from gradlaw.spec.families import MAXIMA, curve_of
 from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.ops import Cast, Grad, Norm
+from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.profile import SPEC, Profile, Scope
-from gradlaw.spec.program import Program, Step
+from gradlaw.spec.program import Program, Step, interpret
+from gradlaw.spec.traits import Selects
 
 # Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
 # usual one would hide faults of several percent.
@@ -45,7 +46,8 @@ class Fusing(Enclosing):
 
     def function(self, op: Primitive, operands: list[Enclosure]) -> Enclosure:
         x, dtype = operands[0], operands[0].dtype
-        if op.name in ("exp", "sigmoid"):  # these may go by way of 2^(x · log2(e))
+        if Curve.DECAYS in curve_of(op.name) and op.arity == 1:
+            # It may go by way of 2^(x · log2(e)).
             scaled = intervals.inflated(replace(x, dtype=dtype.accumulator), 2)
             operands = [replace(scaled, dtype=dtype)]
         ulps = _NARROW_ULPS if dtype.bits < 32 else ULPS_INSIDE_A_FORMULA
@@ -57,7 +59,7 @@ class _FusedGradient(GradientModel):
         return lifted(_literal(number, self.forward.dtype), self.kernels)
 
     def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
-        return enclosure_of(cast("Widened", model.op).formula(lifted(x, self.kernels)))
+        return enclosure_of(unwidened(model.op)(lifted(x, self.kernels)))
 
 
 def _literal(number: float, dtype: Format) -> Enclosure:
@@ -82,10 +84,6 @@ def readings(program: Program) -> Iterator[Profile]:
         yield SPEC.changed(left_open | scopes)
 
 
-def _in_place_of(known: Enclosure, _: Enclosure) -> Enclosure:
-    return known
-
-
 def _as_products(step: Step) -> Step:
     """An interval around zero has no general power, but it has a square."""
     if step.op == "pow" and step.args[1] == 2:
@@ -106,39 +104,30 @@ class _Formula:
         return ForwardModel(step.declaration, self.program.signatures[step.out], self.reading)
 
     def forward(self) -> dict[str, Enclosure]:
-        values = {name: self.held(Enclosure.of_words(x)) for name, x in self.program.inputs.items()}
-        for step in self.steps:
-            if step.op != "grad":
-                values[step.out] = self.held(self.value(step, values))
-        return values
+        inputs = {name: self.held(Enclosure.of_words(x)) for name, x in self.program.inputs.items()}
+        return interpret((x for x in self.steps if x.op != "grad"), inputs, {Op: self.value})
 
-    def value(self, step: Step, values: dict[str, Enclosure]) -> Enclosure:
-        op, dtype = step.declaration, values[step.names[0]].dtype
-        operands = [values[x] if isinstance(x, str) else _literal(x, dtype) for x in step.args]
-        if step.op in MAXIMA:
-            return self.model(step).maximum(operands)
-        if step.op == "cast":
-            converted = replace(operands[0], dtype=op.parameters["dtype"])
-            return hull(converted, converted.in_format())
-        if step.op in NORMS:
+    def value(self, step: Step, *given: Enclosure | float) -> Enclosure:
+        op, dtype = step.declaration, next(x.dtype for x in given if isinstance(x, Enclosure))
+        operands = [x if isinstance(x, Enclosure) else _literal(x, dtype) for x in given]
+        if isinstance(op, Selects):
+            return self.held(self.model(step).maximum(*operands))
+        if isinstance(op, Cast):
+            converted = replace(operands[0], dtype=op.dtype)
+            return self.held(hull(converted, converted.in_format()))
+        if isinstance(op, Norm):
             operands = [operands[0].doubting(outside_range(operands[0], dtype, infinite=True))]
-        apply = op.formula if isinstance(op, Widened) else op
-        return enclosure_of(apply(*(lifted(x, self.kernels) for x in operands)))
+        return self.held(enclosure_of(unwidened(op)(*(lifted(x, self.kernels) for x in operands))))
 
     def gradients(self, values: dict[str, Enclosure]) -> dict[str, Enclosure]:
+        def recorded(step: Step, *operands: Tensor | float) -> Tensor:
+            model = _FusedGradient(self.model(step), self.kernels)
+            return Altered(lambda _: values[step.out], freed)(model.record(operands))
+
         inputs = {name: lifted(values[name], self.kernels) for name in self.program.inputs}
-        machine, found = Interpreter(inputs, taped=True), {}
-        try:
-            for step in self.steps:
-                if step.op == "grad":
-                    found[step.out] = enclosure_of(machine.result(step))
-                    continue
-                model = _FusedGradient(self.model(step), self.kernels)
-                carried = Altered(partial(_in_place_of, values[step.out]), freed)
-                machine.define(step.out, carried(model.record(machine.operands(step))))
-        finally:
-            machine.close()
-        return found
+        machine = Interpreter(inputs, Tape())
+        steps = machine.walk(self.steps, {Grad: machine.gradient, Op: recorded})
+        return {x.out: enclosure_of(machine.values[x.out]) for x in steps if x.op == "grad"}
 
 
 def _of_stretched_operands(program: Program) -> list[str]:

@@ -1,24 +1,38 @@
 """What one forward step may give under a profile: the executable model of each convention."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from gradlaw.engine.tensor import Tensor
+from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest
 from gradlaw.laws.bounds.kernels import Enclosing
 from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, lifted, outside_range
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.declaration import Op
-from gradlaw.spec.families import ARITHMETIC, FUSED, MAXIMA, MEANS, NORMS, PRODUCTS, SUMS
+from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.formats import Format, float32, float64
-from gradlaw.spec.ops.images import Conv2d
-from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.ops import (
+    Cast,
+    Conv2d,
+    CrossEntropy,
+    Div,
+    LogSoftmax,
+    Minimum,
+    Norm,
+    Pow,
+    Widened,
+)
+from gradlaw.spec.ops.elementwise import Arithmetic
 from gradlaw.spec.profile import Profile
+from gradlaw.spec.program import Rules, rule_for
 from gradlaw.spec.shapes import Signature
+from gradlaw.spec.traits import Averages, Contracts, Moves, Selects, Sums
+from gradlaw.spec.values import Value
 
 Operand = Enclosure | float
 
@@ -30,6 +44,8 @@ class ForwardModel:
         self.op, self.result, self.dtype, self.profile = op, result, result.dtype, profile
         self.rounds = rounds
         """False for the value that a later step may read in place of the rounded one."""
+        self.literals: list[float | None] = []
+        """For each operand, the number if it is a literal."""
 
     def convention(self, name: str) -> str:
         return self.profile.value(name, self.op.name, self.dtype)
@@ -44,30 +60,23 @@ class ForwardModel:
             ulps=self.profile.budgets,
         )
 
-    def enclose(self, operands: list[Operand]) -> Enclosure:
-        name = self.op.name
+    def enclose(self, operands: Sequence[Operand]) -> Enclosure:
+        self.literals = [None if isinstance(x, Enclosure) else x for x in operands]
         tensors = [x if isinstance(x, Enclosure) else self.literal(x) for x in operands]
-        if name in MAXIMA:
-            result = self.maximum(tensors)
-        elif isinstance(self.op, Widened):
-            result = self.widened(self.op, tensors[0])
-        elif isinstance(self.op, Conv2d):
-            result = self.convolution(self.op, *tensors)
-        elif name in ARITHMETIC:
-            result = self.arithmetic(operands, tensors)
-        elif name == "pow":
-            result = self.power(*tensors)
-        elif name == "cast":
-            result = self.cast(tensors[0])
-        else:
-            result = self.run(self.kernels(hidden=name in (*SUMS, *PRODUCTS)), tensors)
-        open_mean = name in MEANS and self.convention("zero_sum") == "unspecified"
-        signless = isinstance(self.op, Widened) and (result.free or open_mean)
+        result = rule_for(self.op, _RULES)(self, *tensors)
+        open_mean = isinstance(self.op, Averages) and self.convention("zero_sum") == "unspecified"
+        signless = open_mean or (result.free and is_formula(self.op))
         result = self.kernels().saturated(replace(result, dtype=self.dtype, free=False, terms=None))
         words = result.in_format().either_zero() if signless else result.in_format()
         return words if self.rounds else hull(result, words)
 
-    def run(self, kernels: Enclosing, operands: list[Enclosure]) -> Enclosure:
+    def as_specified(self, *operands: Enclosure) -> Enclosure:
+        return self.run(self.kernels(), operands)
+
+    def in_any_order(self, *operands: Enclosure) -> Enclosure:
+        return self.run(self.kernels(hidden=True), operands)
+
+    def run(self, kernels: Enclosing, operands: Sequence[Enclosure]) -> Enclosure:
         return enclosure_of(self.op(*_on(kernels, operands)))
 
     def literal_format(self) -> Format:
@@ -81,15 +90,15 @@ class ForwardModel:
         held = Enclosure.point(self.literal_format(), value).in_format()
         return replace(held, dtype=self.dtype)
 
-    def arithmetic(self, operands: list[Operand], tensors: list[Enclosure]) -> Enclosure:
-        literals = [x for x in operands if not isinstance(x, Enclosure)]
+    def arithmetic(self, *tensors: Enclosure) -> Enclosure:
+        literals = [x for x in self.literals if x is not None]
         kernels = self.kernels()
         # A compiler may drop an op with a literal, such as x * 1, and its flush with it.
         kernels.flushes_always = kernels.flushes and self.rounds and not literals
         if literals:
-            tensors = [replace(x, dtype=self.literal_format()) for x in tensors]
+            tensors = tuple(replace(x, dtype=self.literal_format()) for x in tensors)
         result = self.run(kernels, tensors)
-        if self.op.name == "div" and (reciprocal := self.reciprocal(operands)):
+        if isinstance(self.op, Div) and (reciprocal := self.reciprocal(tensors[1])):
             by_reciprocal = self.run(replace(kernels, reciprocal=reciprocal), tensors)
             # With one element to divide, a reciprocal saves nothing, and compilers leave it out.
             saves_nothing = prod(self.result.shape) == 1 or not self.rounds
@@ -99,11 +108,10 @@ class ForwardModel:
             return result.either_zero()
         return result
 
-    def reciprocal(self, operands: list[Operand]) -> Format | None:
-        dividend, divisor = operands
-        if not isinstance(dividend, Enclosure):
+    def reciprocal(self, divisor: Enclosure) -> Format | None:
+        if self.literals[0] is not None:
             name = "literal_dividend"
-        elif not isinstance(divisor, Enclosure):
+        elif self.literals[1] is not None:
             name = "literal_divisor"
         else:
             stretched = np.size(divisor.low) < prod(self.result.shape)
@@ -128,39 +136,66 @@ class ForwardModel:
             x = kernels.cast(x, float32)
         return self.run(kernels, [x])
 
-    def maximum(self, operands: list[Enclosure]) -> Enclosure:
+    def maximum(self, *operands: Enclosure) -> Enclosure:
         kernels = self.kernels()
         lanes = kernels.flushed(enclosure_of(lanes_of(self.op, _on(kernels, operands))))
-        if self.op.name == "minimum":
+        if isinstance(self.op, Minimum):
             return selection.largest(lanes.negated(), self.convention("zero_tie")).negated()
         return selection.largest(lanes, self.convention("zero_tie"))
 
-    def widened(self, op: Widened, x: Enclosure) -> Enclosure:
-        kernels = self.kernels(hidden=True)
-        wide = self.convention("accumulator") == "wide"
-        x = replace(x, dtype=self.dtype.accumulator if wide else self.dtype)
-        if op.name in NORMS:
-            x = x.doubting(outside_range(x, x.dtype, infinite=True))
-        if op.name in ("log_softmax", "cross_entropy"):  # the usual formulas part ways at +inf
-            x = x.doubting(x.high == np.inf)
-        if op.name in FUSED or not wide or self.convention("mean") == "termwise":
-            x = freed(x)
-        if op.name not in FUSED and x.free:
-            x = intervals.inflated(x, 2)  # each term may be divided before it is added
+    def formula(self, *operands: Enclosure) -> Enclosure:
+        kernels, is_mean = self.kernels(hidden=True), isinstance(self.op, Averages)
+        wide = self.convention("accumulator") == "wide" and isinstance(self.op, Widened)
+        held = [replace(x, dtype=self.dtype.accumulator if wide else self.dtype) for x in operands]
+        held = [x.doubting(_where_formulas_part(self.op, x)) for x in held]
+        if not is_mean:
+            held = list(map(freed, held))
+        elif not wide or self.convention("mean") == "termwise":
+            # Each term may be divided before it is added.
+            held = [intervals.inflated(freed(x), 2) for x in held]
         elif self.convention("mean") == "reciprocal":
-            kernels.reciprocal = x.dtype
-        result = enclosure_of(op.formula(lifted(x, kernels)))
-        result = kernels.flushed(replace(result, dtype=self.dtype))
-        return result
+            kernels.reciprocal = held[0].dtype
+        result = enclosure_of(unwidened(self.op)(*_on(kernels, held)))
+        return kernels.flushed(replace(result, dtype=self.dtype))
 
-    def convolution(self, op: Conv2d, x: Enclosure, weight: Enclosure) -> Enclosure:
-        if op.padding:  # a padded lane may be skipped, or multiplied as a zero
+    def convolution(self, x: Enclosure, weight: Enclosure) -> Enclosure:
+        if self.op.parameters["padding"]:  # a padded lane may be skipped, or multiplied as a zero
             weight = weight.doubting(weight.nan | weight.has_infinity)
-        result = self.run(self.kernels(hidden=True), [x, weight])
+        result = self.in_any_order(x, weight)
         if self.convention("convolution") == "direct":
             return result
         return winograd_allowance(result, x, weight)
 
 
-def _on(kernels: Enclosing, operands: list[Enclosure]) -> list[Tensor]:
+_RULES: Rules[Enclosure] = {
+    Selects: ForwardModel.maximum,
+    Conv2d: ForwardModel.convolution,
+    Sums: ForwardModel.in_any_order,
+    Contracts: ForwardModel.in_any_order,
+    Moves: ForwardModel.as_specified,
+    Composite: ForwardModel.formula,
+    Arithmetic: ForwardModel.arithmetic,
+    Pow: ForwardModel.power,
+    Cast: ForwardModel.cast,
+    Op: ForwardModel.as_specified,
+}
+
+
+def is_formula(op: Op) -> bool:
+    """Whether a backend may compute it by another formula than the composition."""
+    return rule_for(op, _RULES) is ForwardModel.formula
+
+
+def unwidened(op: Op) -> Callable[..., Value]:
+    """The op in whichever format its operands have."""
+    return op.formula if isinstance(op, Widened) else op
+
+
+def _where_formulas_part(op: Op, x: Enclosure) -> Array | bool:
+    if isinstance(op, Norm):
+        return outside_range(x, x.dtype, infinite=True)
+    return isinstance(op, LogSoftmax | CrossEntropy) and x.high == np.inf
+
+
+def _on(kernels: Enclosing, operands: Sequence[Enclosure]) -> list[Tensor]:
     return [lifted(x, kernels) for x in operands]

@@ -4,7 +4,7 @@ Each step is put on a tape over enclosures, in a form whose backward pass holds 
 formula for its derivative. Its result is then replaced by what the backend gave.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -15,7 +15,7 @@ from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, Enclosing
-from gradlaw.laws.judge.forward_models import ForwardModel
+from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
 from gradlaw.laws.judge.lifts import (
     Altered,
     Given,
@@ -28,11 +28,13 @@ from gradlaw.laws.judge.lifts import (
 )
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
-from gradlaw.spec.families import FUNCTIONS, MAXIMA, NORMS, SOFTMAXES
-from gradlaw.spec.ops.means import Widened
-from gradlaw.spec.ops.normalising import CrossEntropy, LogSoftmax
+from gradlaw.spec.declaration import Composite, Op
+from gradlaw.spec.families import curve_of
+from gradlaw.spec.ops.elementwise import Curve, Function
 from gradlaw.spec.profile import Profile
+from gradlaw.spec.program import Rules, rule_for
 from gradlaw.spec.shapes import Signature
+from gradlaw.spec.traits import Averages, Contracts, Moves, Selects, Sums
 from gradlaw.spec.values import Value
 
 
@@ -55,10 +57,10 @@ def _kept(x: Value, axis: int) -> Value:
 
 
 # These formulas read the rounded result, so their errors hold those of the spec's compositions.
-_FROM_THE_RESULT: dict[str, Callable[[int, Value, Value, Value], Value]] = {
-    "softmax": lambda axis, g, x, y: y * (g - _kept(ops.sum_along(g * y, axis=axis), axis)),
-    "log_softmax": lambda axis, g, x, y: g - ops.exp(y) * _kept(ops.sum_along(g, axis=axis), axis),
-    "logsumexp": lambda axis, g, x, y: _kept(g, axis) * ops.exp(x - _kept(y, axis)),
+_FROM_THE_RESULT: Rules[Value] = {
+    ops.Softmax: lambda axis, g, x, y: y * (g - _kept(ops.sum_along(g * y, axis=axis), axis)),
+    ops.LogSoftmax: lambda axis, g, x, y: g - ops.exp(y) * _kept(ops.sum_along(g, axis=axis), axis),
+    ops.Logsumexp: lambda axis, g, x, y: _kept(g, axis) * ops.exp(x - _kept(y, axis)),
 }
 
 
@@ -81,35 +83,28 @@ class GradientModel:
         self.forward, self.op, self.kernels = forward, forward.op, kernels
         self.convention = forward.convention
 
-    def record(self, operands: list[Tensor | float]) -> Tensor:
-        name = self.op.name
+    def record(self, operands: Sequence[Tensor | float]) -> Tensor:
         tensors = [x if isinstance(x, Tensor) else self.literal(x) for x in operands]
         if self.convention("zero_gradient") == "unspecified":
             tensors = [Altered(back=Enclosure.either_zero)(x) for x in tensors]
-        if name in MAXIMA:
-            return self.maximum(tensors)
-        if name == "abs":
-            return self.absolute(tensors[0])
-        if name == "conv2d":
-            return self.convolution(*tensors)
-        if name == "sub" and tensors[1].shape != self.forward.result.shape:
-            # The negation may come before the sum over the stretched axes, or after it.
-            tensors[1] = Altered(back=Enclosure.either_zero)(tensors[1])
-        if not (isinstance(self.op, Widened) or name in ("div", *FUNCTIONS)):
-            return self.op(*tensors)
-        tensors = [Altered(again=_rounded_freely)(x) for x in tensors]
-        if name in SOFTMAXES:
-            result = self.softmax_family(tensors[0])
-        elif isinstance(self.op, Widened):
-            result = self.op.formula(self.guarded(tensors[0]) if name in NORMS else tensors[0])
-        elif name == "tanh":
-            y = enclosure_of(ops.tanh(self.guarded(tensors[0])))
-            result = Given(y, _widest_tanh_rule)(tensors[0])
-        elif name == "pow":
-            result = self.power(*tensors)
-        else:
-            result = self.op(*map(self.guarded, tensors))
-        return cast("Tensor", Altered(back=_guarded_cotangent)(result))
+        return cast("Tensor", rule_for(self.op, _RULES)(self, *tensors))
+
+    def as_specified(self, *operands: Tensor) -> Value:
+        return self.op(*operands)
+
+    def difference(self, a: Tensor, b: Tensor) -> Value:
+        # The negation may come before the sum over the stretched axes, or after it.
+        is_stretched = b.shape != self.forward.result.shape
+        return a - (Altered(back=Enclosure.either_zero)(b) if is_stretched else b)
+
+    def formula(self, *operands: Tensor) -> Value:
+        return unwidened(self.op)(*map(self.guarded, operands))
+
+    def mean(self, x: Tensor) -> Value:
+        return unwidened(self.op)(x)
+
+    def tanh(self, x: Tensor) -> Value:
+        return Given(enclosure_of(self.formula(x)), _widest_tanh_rule)(x)
 
     def literal(self, number: float) -> Tensor:
         rounded = Enclosure.point(self.forward.dtype, number).in_format()
@@ -118,16 +113,16 @@ class GradientModel:
 
     def guarded(self, x: Tensor) -> Tensor:
         """An operand of a free formula, in doubt where the usual formulas part ways."""
-        name, value = self.op.name, enclosure_of(x)
+        op, value, curve = self.op, enclosure_of(x), curve_of(self.op.name)
         doubt = np.zeros(x.shape, bool)
-        if name not in ("exp", "tanh", "sigmoid"):
-            doubt = outside_range(value, x.dtype, infinite=name in NORMS)
-        if name in NORMS and x.shape[-1]:  # the formulas hold powers of the row's scale
-            centre = value.low.mean(-1, keepdims=True) * (name == "layer_norm")
+        if not curve or Curve.OF_POSITIVES in curve:
+            doubt = outside_range(value, x.dtype, infinite=isinstance(op, Composite))
+        if isinstance(op, ops.Norm) and x.shape[-1]:  # the formulas hold powers of the row's scale
+            centre = value.low.mean(-1, keepdims=True) * isinstance(op, ops.LayerNorm)
             squares = np.square(value.low - centre).mean(-1, keepdims=True)
-            row_scale = Enclosure.point(x.dtype, np.sqrt(squares + self.op.parameters["eps"]))
+            row_scale = Enclosure.point(x.dtype, np.sqrt(squares + op.eps))
             doubt = doubt | outside_range(row_scale, x.dtype)
-        if name in ("sqrt", "log"):  # outside the domain, and at -0.0, there is no derivative
+        if Curve.OF_POSITIVES in curve:  # outside the domain, and at -0.0, there is no derivative
             doubt = doubt | np.signbit(value.low)
         return Altered(lambda operand: freed(operand).doubting(doubt))(x)
 
@@ -148,22 +143,22 @@ class GradientModel:
 
     def softmax_family(self, x: Tensor) -> Value:
         op, model = self.op, self.forward
-        if isinstance(op, CrossEntropy):
-            model = _Borrowing(LogSoftmax(axis=1), Signature(x.dtype, x.shape), model)
+        if isinstance(op, ops.CrossEntropy):
+            model = _Borrowing(ops.LogSoftmax(axis=1), Signature(x.dtype, x.shape), model)
         y = self.result_read_back(model, replace(enclosure_of(x), terms=None))
-        y = y.doubting(y.nan | (y.has_infinity & (op.name == "logsumexp")))
-        rule = partial(_FROM_THE_RESULT[model.op.name], model.op.parameters["axis"])
+        y = y.doubting(y.nan | (y.has_infinity & isinstance(op, ops.Logsumexp)))
+        rule = partial(rule_for(model.op, _FROM_THE_RESULT), model.op.parameters["axis"])
         result = Given(y, rule)(x)
-        return op.loss(result) if isinstance(op, CrossEntropy) else result
+        return op.loss(result) if isinstance(op, ops.CrossEntropy) else result
 
     def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
         return intervals.inflated(model.enclose([x]), ROUNDINGS_PER_FREE_OP)
 
-    def maximum(self, operands: list[Tensor]) -> Tensor:
+    def maximum(self, *operands: Tensor) -> Tensor:
         lanes = lanes_of(self.op, operands)
         values = self.kernels.flushed(enclosure_of(lanes))
         routing = selection.to_winners(
-            values.negated() if self.op.name == "minimum" else values,
+            values.negated() if isinstance(self.op, ops.Minimum) else values,
             real_lanes(self.op, operands[0].shape),
             self.convention("tie_gradient"),
             self.convention("nan_gradient"),
@@ -215,10 +210,33 @@ class GradientModel:
         return Altered(back=arriving)(self.op(x, weight))
 
 
+def _by_any_formula(rule: Callable[..., Value]) -> Callable[..., Value]:
+    def allowing(model: GradientModel, *operands: Tensor) -> Value:
+        result = rule(model, *(Altered(again=_rounded_freely)(x) for x in operands))
+        return Altered(back=_guarded_cotangent)(result)
+
+    return allowing
+
+
+_RULES: Rules[Value] = {
+    Selects: GradientModel.maximum,
+    ops.Abs: GradientModel.absolute,
+    ops.Conv2d: GradientModel.convolution,
+    ops.Sub: GradientModel.difference,
+    Averages: _by_any_formula(GradientModel.mean),
+    **dict.fromkeys((Moves, Sums, Contracts), GradientModel.as_specified),
+    ops.OfLogits: _by_any_formula(GradientModel.softmax_family),
+    ops.Tanh: _by_any_formula(GradientModel.tanh),
+    ops.Pow: _by_any_formula(GradientModel.power),
+    **dict.fromkeys((Composite, Function, ops.Div), _by_any_formula(GradientModel.formula)),
+    Op: GradientModel.as_specified,
+}
+
+
 class _Borrowing(ForwardModel):
     """The model of an op inside another, under the outer op's conventions."""
 
-    def __init__(self, op: LogSoftmax, result: Signature, outer: ForwardModel) -> None:
+    def __init__(self, op: ops.LogSoftmax, result: Signature, outer: ForwardModel) -> None:
         super().__init__(op, result, outer.profile)
         self.outer = outer
 

@@ -1,6 +1,6 @@
 """Enclosures as tensors, and the few extra primitives that the models are written with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -12,11 +12,12 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.bounds.kernels import Direct, Enclosing
 from gradlaw.spec import ops
-from gradlaw.spec.declaration import AlongAxis, Op, Reads, Saved
+from gradlaw.spec.declaration import Op, Reads, Saved
 from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.images import HEIGHT, WIDTH_AFTER_HEIGHT, MaxPool, as_lanes
 from gradlaw.spec.shapes import Shape, broadcast
+from gradlaw.spec.traits import AlongAxis
 from gradlaw.spec.values import Value
 
 Change = Callable[[Enclosure], Enclosure]
@@ -81,7 +82,7 @@ def outside_range(x: Enclosure, dtype: Format, *, infinite: bool = False) -> Arr
     return np.asarray(extreme & (infinite | (magnitude <= scale(float64).largest)))
 
 
-def lanes_of(op: Op, operands: list[Tensor]) -> Tensor:
+def lanes_of(op: Op, operands: Sequence[Tensor]) -> Tensor:
     """What a maximum chooses among, along a last axis. For `minimum`, these are negated."""
     x = operands[0]
     if isinstance(op, MaxPool):

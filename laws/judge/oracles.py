@@ -1,6 +1,5 @@
 """Oracles that share no rule and no loop order with what they check."""
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -11,6 +10,7 @@ from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor, data_of, loaded
 from gradlaw.reference import scalars
 from gradlaw.reference.loops import Loops
+from gradlaw.spec.families import exactly
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number, convert, exact_value, float_of, word_of
 from gradlaw.spec.words import Words
@@ -27,21 +27,6 @@ AGREEMENT = 2.0**-300
 class Precise:
     """Arithmetic on 640-bit numbers, whatever the format says."""
 
-    _OPS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
-        "add": operator.add,
-        "sub": operator.sub,
-        "mul": operator.mul,
-        "div": lambda a, b: a / b if b else a * _mp.inf,
-        "neg": operator.neg,
-        "abs": abs,
-        "sqrt": _mp.sqrt,
-        "exp": _mp.exp,
-        "log": _mp.log,
-        "tanh": _mp.tanh,
-        "sigmoid": lambda x: 1 / (1 + _mp.exp(-x)),
-        "pow": _mp.power,
-    }
-
     def from_word(self, f: Format, word: int) -> Any:
         return _mp.mpf(float_of(f, word))
 
@@ -57,7 +42,10 @@ class Precise:
         return a
 
     def apply(self, name: str, f: Format, *operands: Any) -> Any:
-        return self._OPS[name](*operands)
+        try:
+            return exactly(name, _mp, *operands)
+        except ZeroDivisionError:
+            return operands[0] * _mp.inf
 
     def select(self, f: Format, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return then if b > a else otherwise

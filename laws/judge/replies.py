@@ -1,28 +1,23 @@
 """From a program and a backend's reply to a verdict (clause `verdict.meaning`)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gradlaw.fast.arrays import Array, as_float64, to_array
-from gradlaw.laws.bounds.enclosure import Enclosure
-from gradlaw.laws.judge.distances import differing, flat_words, is_nan, is_same
+from gradlaw.laws.judge.distances import is_same
+from gradlaw.laws.judge.rule import Ruling, judgement_of, rule_on
 from gradlaw.laws.judge.steps import Walk
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
-from gradlaw.spec.errors import Refusal, brief
+from gradlaw.spec.errors import brief
 from gradlaw.spec.families import FUNCTIONS, FUSED
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Signature
-from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
+from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.spec.words import Words
 
 Values = Mapping[str, Words]
-
-
-def violation(fault: Fault) -> Judgement:
-    return Judgement(Verdict.VIOLATION, fault=fault)
 
 
 def judge(program: Program, reply: Reply, expected: Reply, profile: Profile) -> Judgement:
@@ -41,18 +36,8 @@ def judge(program: Program, reply: Reply, expected: Reply, profile: Profile) -> 
     )
 
 
-def refused_step(program: Program) -> Step | None:
-    known = {name: Signature(x.dtype, x.shape) for name, x in program.inputs.items()}
-    for step in program.steps:
-        try:
-            known[step.out] = step.check(known)[1]
-        except Refusal:
-            return step
-    return None
-
-
 def _judge_refusal(program: Program, reply: Reply, profile: Profile) -> Judgement:
-    refusal, step = program.refusal(), refused_step(program)
+    refusal, step = program.refusal(), program.refused_step
     if step is None or type(refusal).__name__ == "TooLarge":
         return Judgement(Verdict.INCONCLUSIVE, "the case is past gradlaw's own limits")
     if isinstance(reply, Refused):
@@ -87,78 +72,37 @@ def _judge_values(
     profile = profile.bearing_on(program)
     if not different and not profile.binds:
         return Judgement(Verdict.EXACT)
-    for name in different:
-        wrong = differing(expected[name], values[name])
-        if name in program.inputs:
-            if not profile.exact:  # a NaN may lose its payload on the way into a library
-                wrong &= ~_both_nan(expected[name], values[name])
-            if wrong.any():
-                return violation(fault_at(name, expected, values, wrong, Aspect.MUTATION))
-        elif profile.exact:
-            return violation(fault_at(name, expected, values, wrong))
-
-    undecided = False
-    for step, allowed in Walk(program, values, profile).allowed():
-        name = step.out
-        inside = allowed.holds(as_float64(to_array(values[name]))).reshape(-1)
-        other_words = differing(expected[name], values[name])
-        doubt = np.broadcast_to(allowed.doubt, values[name].shape).reshape(-1)
-        if (wrong := ~inside & ~doubt).any():
-            return violation(fault_at(name, expected, values, wrong, allowed=allowed))
-        if (lost := other_words & _lost_payloads(step, expected, values, program, profile)).any():
-            return violation(fault_at(name, expected, values, lost))
-        vacuous = ((allowed.low == -np.inf) & (allowed.high == np.inf)).reshape(-1)
-        undecided |= bool((other_words & doubt & (~inside | vacuous)).any())
-    if undecided:
-        return Judgement(Verdict.INCONCLUSIVE, "outside the range in which a bound is known")
-    if not different:
-        return Judgement(Verdict.EXACT)
-    return Judgement(Verdict.ALLOWED, _freedom(program, different[0]))
+    # A NaN may lose its payload on the way into a library.
+    inputs = (name for name in different if name in program.inputs)
+    kept = (rule_on(x, expected[x], values[x], owes_payload=profile.exact) for x in inputs)
+    if (judgement := judgement_of(kept, Aspect.MUTATION)).fault:
+        return judgement
+    judgement = judgement_of(rulings(program, values, expected, profile))
+    if different and judgement.verdict.passes:
+        return Judgement(Verdict.ALLOWED, _freedom(program, different[0]))
+    return judgement
 
 
-def _both_nan(a: Words, b: Words) -> Array:
-    return np.asarray(is_nan(flat_words(a), a.dtype) & is_nan(flat_words(b), b.dtype))
+def rulings(
+    program: Program, shown: Values, expected: Values, profile: Profile
+) -> Iterator[Ruling]:
+    """On each step that the backend shows."""
+    if profile.exact:
+        names = (step.out for step in program.steps if step.out in shown)
+        yield from (rule_on(x, expected[x], shown[x], owes_payload=True) for x in names)
+        return
+    for step, allowed in Walk(program, shown, profile).allowed():
+        owes = _owes_payload(step, {**program.inputs, **expected}, shown, profile)
+        yield rule_on(step.out, expected[step.out], shown[step.out], allowed, owes_payload=owes)
 
 
-def _lost_payloads(
-    step: Step, expected: Values, values: Values, program: Program, profile: Profile
-) -> Array | bool:
-    """Where a step that only moves or selects words owes a particular NaN."""
-    result = values[step.out]
+def _owes_payload(step: Step, expected: Values, shown: Values, profile: Profile) -> bool:
+    """A step that only moves or selects words does, unless an earlier step has changed them."""
     if step.op not in CONVENTIONS["nan_payload"].ops:
         return False
-    if profile.value("nan_payload", step.op, result.dtype) == "rewritten":
+    if profile.value("nan_payload", step.op, shown[step.out].dtype) == "rewritten":
         return False
-    for name in step.names:  # a payload that an earlier step changed is not this step's fault
-        owed = expected.get(name) or program.inputs.get(name)
-        if owed is None or values.get(name, owed).buffer != owed.buffer:
-            return False
-    return _both_nan(expected[step.out], result)
-
-
-def fault_at(
-    name: str,
-    expected: Values,
-    values: Values,
-    wrong: Array,
-    aspect: Aspect | None = None,
-    allowed: Enclosure | None = None,
-) -> Fault:
-    position, dtype = int(wrong.argmax()), values[name].dtype
-    want, have = (int(flat_words(side[name])[position]) for side in (expected, values))
-    if aspect:
-        pass
-    elif dtype.is_nan(want) and dtype.is_nan(have) and not allowed:
-        aspect = Aspect.PAYLOAD
-    elif not (dtype.is_finite(want) and dtype.is_finite(have)):
-        aspect = Aspect.SPECIAL
-    else:
-        zeros = dtype.is_zero(want) and dtype.is_zero(have)
-        aspect = Aspect.ZERO_SIGN if zeros else Aspect.VALUE
-    ends = None
-    if allowed:
-        ends = float(np.ravel(allowed.low)[position]), float(np.ravel(allowed.high)[position])
-    return Fault(aspect, "", name, expected[name], values[name], position, int(wrong.sum()), ends)
+    return all(x in expected and shown.get(x, expected[x]) == expected[x] for x in step.names)
 
 
 def _freedom(program: Program, name: str) -> str:

@@ -1,9 +1,10 @@
 """Checks one law for one op and format. This is the one place where Hypothesis is applied."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
@@ -23,6 +24,9 @@ from gradlaw.spec.verdicts import Aspect, Fault, Verdict
 _SHRINK_SECONDS = 20.0
 _HUNG_AFTER_SECONDS = 1.0
 _MYTH_EXAMPLES = 500
+
+
+Test = Callable[..., None]
 
 
 class _StopSearching(BaseException):
@@ -74,6 +78,20 @@ def _try_pins(law: Law, setting: Setting, tally: Tally) -> _Found | None:
     return None
 
 
+def seeded(key: object, examples: int, **more: Any) -> Callable[[Test], Test]:
+    """Hypothesis's settings, under which one key gives the same examples in every run."""
+    settings = hypothesis.settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        **more,
+    )
+    return lambda test: hypothesis.seed(int.from_bytes(stream(key, 8)))(settings(test))
+
+
 def _search(law: Law, setting: Setting, tally: Tally) -> _Found | None:
     examples = _MYTH_EXAMPLES if law.is_myth else round(setting.budget.examples * law.effort)
     if not examples:
@@ -102,17 +120,7 @@ def _search(law: Law, setting: Setting, tally: Tally) -> _Found | None:
 
     key = (setting.seed, law.name, setting.op, setting.dtype)
 
-    @hypothesis.seed(int.from_bytes(stream(key, 8)))
-    @hypothesis.settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=(Phase.generate, Phase.shrink),
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
+    @seeded(key, examples, phases=(Phase.generate, Phase.shrink), verbosity=Verbosity.quiet)
     @hypothesis.given(attempts())
     def holds(passed: bool) -> None:
         if not passed:

@@ -122,7 +122,7 @@ def mended(program: Program, *, from_the_end: bool = False) -> Program | None:
                 inputs[cotangent] = _fitted(inputs[cotangent], first.shape, from_the_end)
                 known[cotangent] = first
             steps.append(replace(step, params={**step.params, **_fitting(step, first.shape)}))
-            known[step.out] = steps[-1].check(known)[1]
+            known[step.out] = steps[-1].check(*step.operands(known))[1]
     except (Refusal, IndexError, ZeroDivisionError):
         return None
     result = Program(inputs, tuple(steps), program.outputs)

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from gradlaw.backends.base import Backend, BackendFailure, ask
-from gradlaw.laws.judge.distances import flat_words, is_nan
-from gradlaw.laws.judge.replies import conventions_needed, violation
+from gradlaw.laws.judge.replies import conventions_needed
+from gradlaw.laws.judge.rule import judgement_of, rule_on
 from gradlaw.laws.search.examiner import Examiner, Hearing, no_reply
 from gradlaw.laws.search.probe import probe
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.profile import EXACT, Profile
-from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
+from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.workers.tasks import Progress, Workers
 
 
@@ -83,10 +81,8 @@ def compared(expect: Reply, reply: Reply, *, by_name: bool) -> Judgement:
         if have is None or (have.dtype, have.shape) != (want.dtype, want.shape):
             message = f"The case expects {name} to be {want!r}, but got {have!r}."
             return violation(Fault(Aspect.SIGNATURE, message, name))
-        wrong = flat_words(want) != flat_words(have)
-        any_nan = np.fromiter(expect.any_nan.get(name, ()), np.intp)
-        wrong[any_nan] = ~is_nan(flat_words(have)[any_nan], have.dtype)
-        if wrong.any():
-            first, count = int(wrong.argmax()), int(wrong.sum())
-            return violation(Fault(Aspect.VALUE, "", name, want, have, first, count))
-    return Judgement(Verdict.EXACT)
+    rulings = (
+        rule_on(x, want, reply.values[x], owes_payload=True, any_nan=expect.any_nan.get(x, ()))
+        for x, want in expect.values.items()
+    )
+    return judgement_of(rulings)

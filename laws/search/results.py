@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from gradlaw.laws.judge.replies import refused_step
-from gradlaw.laws.judge.steps import derivative_orders
 from gradlaw.laws.search.trial import Tally
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import Format
@@ -30,10 +28,10 @@ class Failure:
 def _blame(program: Program, fault: Fault) -> tuple[tuple[str, ...], str]:
     steps = {step.out: step for step in program.steps}
     if program.refusal() or not steps:
-        refused = refused_step(program)
+        refused = program.refused_step
         return ((refused.op,) if refused else ()), "refusal"
     step = steps.get(fault.name, program.steps[-1])
-    order = min(derivative_orders(program)[step.out], 2) if step.op == "grad" else 0
+    order = min(program.orders[step.out], 2) if step.op == "grad" else 0
     if order == 0 and all(name in program.outputs or name in program.inputs for name in step.names):
         return (step.op,), DIRECTIONS[0]
     involved = program.ancestors(step.names[:1] if order else [step.out])

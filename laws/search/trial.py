@@ -13,8 +13,9 @@ from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.palettes import ORDINARY_PALETTES, PALETTES, Palette
 from gradlaw.laws.generators.sketch import Sketch, Term
 from gradlaw.laws.generators.sources import FixedSource, Source
-from gradlaw.laws.judge.distances import differing, is_same
-from gradlaw.laws.judge.replies import conventions_needed, violation
+from gradlaw.laws.judge.distances import is_same
+from gradlaw.laws.judge.replies import conventions_needed
+from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.spec import ops
@@ -24,7 +25,7 @@ from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.shapes import Shape, replace_axis
-from gradlaw.spec.verdicts import Aspect, Fault, Verdict
+from gradlaw.spec.verdicts import Aspect, Fault, Verdict, violation
 from gradlaw.spec.words import Words
 
 # Finding out which conventions a reply needs means judging it again, which large cases repay badly.
@@ -220,10 +221,7 @@ class Trial(Sketch):
         if is_same(want, have):
             return
         self.holds((want.dtype, want.shape) == (have.dtype, have.shape), "The shapes differ.")
-        wrong = differing(want, have)
-        self._refute(
-            Fault(Aspect.CLAIM, "", actual.name, want, have, int(wrong.argmax()), int(wrong.sum()))
-        )
+        self._refute(rule_on(actual.name, want, have, owes_payload=True).fault(Aspect.CLAIM))
 
     def holds(self, claim: bool, otherwise: str) -> None:
         if not claim:

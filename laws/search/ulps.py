@@ -18,7 +18,9 @@ from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.distances import band_counts, ulps_apart
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.conventions import ULP_LADDER, most_ulps
+from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.formats import Format
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program
 
 _SAMPLES = 2**16 + 1
@@ -47,9 +49,9 @@ def _every_kind(dice: Dice) -> Array:
 
 def _samples(op: str, dtype: Format) -> Iterator[Program]:
     source = FixedSource("ulps", op)
-    shapes = [(_SAMPLES,)] * (2 if op == "pow" else 1)
+    shapes = [(_SAMPLES,)] * len(OPS[op].operands)
     yield one_call(call(op, *shapes), dtype, source, [_every_kind], None)
-    if op == "pow":  # libraries have shortcuts for literal bases and exponents
+    if OPS[op].takes_literal:  # libraries have shortcuts for literal bases and exponents
         for operands in [((EDGE_COUNT**2,), power) for power in (3.0, -2.0, -0.5)]:
             yield one_call(call(op, *operands), dtype, source, [palettes.positive], None)
 
@@ -93,6 +95,6 @@ def measure_ulps(backend: Backend, op: str, dtype: Format) -> int | None:
 
 def budget_for(op: str, dtype: Format, measured: int) -> int:
     """The first rung strictly above what was measured. An exact `sqrt` stays exact."""
-    if op == "sqrt" and measured == 0:
+    if op not in TRANSCENDENTAL and measured == 0:
         return 0
     return min([most_ulps(dtype), *(rung for rung in ULP_LADDER if rung > measured)])

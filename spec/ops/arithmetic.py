@@ -2,52 +2,61 @@
 
 from gradlaw.spec.declaration import Reads, Saved, declare
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops.elementwise import Binary, Elementwise
+from gradlaw.spec.ops.elementwise import Aligned, Arithmetic, Computed
+from gradlaw.spec.traits import Bilinear, Linear
 from gradlaw.spec.values import Value
 
 
-class Add(Binary):
+class Add(Linear, Arithmetic):
     """a + b."""
+
+    exactly = staticmethod(lambda math, a, b: a + b)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cotangent
 
 
-class Sub(Binary):
+class Sub(Linear, Arithmetic):
     """a - b."""
+
+    exactly = staticmethod(lambda math, a, b: a - b)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cotangent if position == 0 else -cotangent
 
 
-class Mul(Binary):
+class Mul(Bilinear, Arithmetic):
     """a * b."""
 
     reads = Reads.FIRST | Reads.SECOND
+    exactly = staticmethod(lambda math, a, b: a * b)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         a, b = saved.operands
         return cotangent * b if position == 0 else cotangent * a
 
 
-class Div(Binary):
+class Div(Arithmetic):
     """a / b: a true division, never a product with a reciprocal."""
 
     reads = Reads.SECOND | Reads.OUTPUT
+    exactly = staticmethod(lambda math, a, b: a / b)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         share = cotangent / saved.operands[1]
         return share if position == 0 else -(share * saved.output)
 
 
-class Neg(Elementwise):
+class Neg(Linear, Computed):
     """-x. It flips the sign of a zero too."""
+
+    exactly = staticmethod(lambda math, x: -x)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return -cotangent
 
 
-class Cast(Elementwise):
+class Cast(Aligned):
     """Rounds once to another format."""
 
     dtype: Format

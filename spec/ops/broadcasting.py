@@ -3,10 +3,15 @@
 from dataclasses import replace
 from typing import Self
 
-from gradlaw.spec.declaration import AlongAxis, Composite, Primitive, Saved, V, declare
+from gradlaw.spec.declaration import Composite, Example, Primitive, Saved, V, declare
 from gradlaw.spec.errors import BadRank, IncompatibleBroadcast, NotReducible
 from gradlaw.spec.ops.movement import reshape, unsqueeze
-from gradlaw.spec.parameters import Integers
+from gradlaw.spec.parameters import (
+    Expansion,
+    Extent,
+    NewAxes,
+    Reduction,
+)
 from gradlaw.spec.shapes import (
     Shape,
     broadcast,
@@ -16,13 +21,20 @@ from gradlaw.spec.shapes import (
     require_positive,
     resolve_axes,
 )
+from gradlaw.spec.traits import (
+    AlongAxis,
+    Repeats,
+    Sums,
+)
 from gradlaw.spec.values import Value
 
 
-class BroadcastTo(Primitive):
+class BroadcastTo(Repeats, Primitive):
     """Stretches the operand to `shape`, by numpy's rule. Its adjoint is `sum_to_size`."""
 
-    shape: Shape
+    example = Example((3, 1, 2), shape=(2, 3, 3, 2))
+
+    shape: Expansion
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_extents(*self.shape)
@@ -34,10 +46,12 @@ class BroadcastTo(Primitive):
         return sum_to_size(cotangent, shape=saved.operand.shape)
 
 
-class ReduceTo(Primitive):
+class ReduceTo(Sums, Primitive):
     """Sums down to `shape`: one left fold from +0.0 for each element, on equal shapes too."""
 
-    shape: Shape
+    example = Example((2, 3, 3, 2), shape=(3, 1, 2))
+
+    shape: Reduction
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_extents(*self.shape)
@@ -49,10 +63,12 @@ class ReduceTo(Primitive):
         return broadcast_to(cotangent, shape=saved.operand.shape)
 
 
-class SumToSize(Composite):
+class SumToSize(Sums, Composite):
     """The operand's exact words on equal shapes, and `reduce_to` on any other."""
 
-    shape: Shape
+    example = ReduceTo.example
+
+    shape: Reduction
 
     def result_shape(self, *shapes: Shape) -> Shape:
         return ReduceTo(self.shape).result_shape(*shapes)
@@ -64,7 +80,7 @@ class SumToSize(Composite):
         return reduce_to(x, shape=self.shape)
 
 
-class Sum(Composite):
+class Sum(Sums, Composite):
     """Sums every element, to rank 0."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -74,10 +90,13 @@ class Sum(Composite):
         return reduce_to(operands[0], shape=())
 
 
-class BroadcastAlong(AlongAxis, Primitive):
+class BroadcastAlong(AlongAxis, Repeats, Primitive):
     """Repeats the operand along one new axis. Its adjoint is `sum_along`."""
 
-    extent: int
+    takes = "x[...]"
+    example = Example((3, 7), axis=1, extent=3)
+
+    extent: Extent
 
     def counted_axes(self, rank: int) -> int:
         return rank + 1
@@ -90,7 +109,7 @@ class BroadcastAlong(AlongAxis, Primitive):
         return sum_along(cotangent, axis=self.axis)
 
 
-class SumAlong(AlongAxis, Primitive):
+class SumAlong(AlongAxis, Sums, Primitive):
     """Sums along one axis, which is removed. Its adjoint is `broadcast_along`."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -103,11 +122,13 @@ class SumAlong(AlongAxis, Primitive):
         return broadcast_along(cotangent, axis=self.axis, extent=shape[self.axis])
 
 
-class BroadcastAxes(Composite):
+class BroadcastAxes(Repeats, Composite):
     """Stretches to `shape`, of which `axes` are the new axes."""
 
-    axes: Integers
-    shape: Shape
+    example = Example((3, 3), axes=(0, 2), shape=(2, 3, 3, 3))
+
+    axes: NewAxes
+    shape: Expansion
 
     def resolve(self, *shapes: Shape) -> Self:
         if not self.shape and self.axes == (-1,):  # rank 0 has no last axis to add

@@ -1,27 +1,60 @@
-"""The shape rule that all elementwise ops share."""
+"""The elementwise primitives, and what is known of a scalar function."""
 
 from collections.abc import Sequence
-from functools import reduce
+from enum import Flag, auto
+from typing import Any, ClassVar
 
 from gradlaw.spec.declaration import Primitive, V
 from gradlaw.spec.ops.broadcasting import stretch
-from gradlaw.spec.shapes import Shape, broadcast
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.traits import Elementwise
 
 
-class Elementwise(Primitive):
-    """Each element of the result comes from the operands' elements at the same index."""
-
-    keeps_shape = True
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return shapes[0] if shapes.count(shapes[0]) == len(shapes) else reduce(broadcast, shapes)
+class Aligned(Elementwise, Primitive):
+    """Its kernel gets operands of one shape."""
 
     def align(self, operands: Sequence[V], shape: Shape) -> Sequence[V]:
         return operands if self.arity == 1 else [stretch(operand, shape) for operand in operands]
 
 
-class Binary(Elementwise):
+class Binary(Aligned):
     """Two operands, either of which may be a literal."""
 
-    arity = 2
+    takes = "a[...], b[...]"
     takes_literal = True
+
+
+class Computed(Aligned):
+    """Each result is a real number, rounded once."""
+
+    @staticmethod
+    def exactly(math: Any, /, *operands: Any) -> Any:
+        """That number, by a library with `math`'s names and any precision, such as mpmath."""
+        raise NotImplementedError
+
+
+class Arithmetic(Binary, Computed):
+    """One of the four operations."""
+
+
+class Curve(Flag):
+    """The shape of a function."""
+
+    ALGEBRAIC = auto()
+    """IEEE 754 itself requires its correct rounding."""
+    RISES = auto()
+    ODD = auto()
+    OF_POSITIVES = auto()
+    """It is smooth only where its first operand is positive."""
+    CROSSES_ZERO = auto()
+    """It is zero at an operand that is not."""
+    DECAYS = auto()
+    """It nears zero and never reaches it, so that it underflows at ordinary operands."""
+    SATURATES = auto()
+    """It nears 1 and never reaches it."""
+
+
+class Function(Computed):
+    """A scalar function. Ours are correctly rounded, and a backend's have a budget of ULPs."""
+
+    curve: ClassVar[Curve]

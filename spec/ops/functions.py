@@ -3,62 +3,74 @@
 from fractions import Fraction
 
 from gradlaw.spec.declaration import Reads, Saved, declare
-from gradlaw.spec.ops.elementwise import Binary, Elementwise
+from gradlaw.spec.ops.elementwise import Binary, Curve, Function
 from gradlaw.spec.ops.selection import select
 from gradlaw.spec.values import Value
 
 
-class Sqrt(Elementwise):
+class Sqrt(Function):
     """The square root. That of -0.0 is -0.0."""
 
+    curve = Curve.ALGEBRAIC | Curve.RISES | Curve.OF_POSITIVES
     reads = Reads.OUTPUT
+    exactly = staticmethod(lambda math, x: math.sqrt(x))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cotangent / (2 * saved.output)
 
 
-class Exp(Elementwise):
+class Exp(Function):
     """e to the power x."""
 
+    curve = Curve.RISES | Curve.DECAYS
     reads = Reads.OUTPUT
+    exactly = staticmethod(lambda math, x: math.exp(x))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cotangent * saved.output
 
 
-class Log(Elementwise):
+class Log(Function):
     """The natural logarithm."""
 
+    curve = Curve.RISES | Curve.OF_POSITIVES | Curve.CROSSES_ZERO
     reads = Reads.FIRST
+    exactly = staticmethod(lambda math, x: math.log(x))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cotangent / saved.operand
 
 
-class Tanh(Elementwise):
+class Tanh(Function):
     """The hyperbolic tangent."""
 
+    curve = Curve.RISES | Curve.ODD | Curve.SATURATES
     reads = Reads.OUTPUT
+    exactly = staticmethod(lambda math, x: math.tanh(x))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         y = saved.output
         return cotangent * (1 - y * y)
 
 
-class Sigmoid(Elementwise):
+class Sigmoid(Function):
     """1 / (1 + exp(-x)), as one function with one rounding."""
 
+    curve = Curve.RISES | Curve.DECAYS | Curve.SATURATES
     reads = Reads.OUTPUT
+    exactly = staticmethod(lambda math, x: 1 / (1 + math.exp(-x)))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         y = saved.output
         return cotangent * (y * (1 - y))
 
 
-class Pow(Binary):
+class Pow(Binary, Function):
     """a to the power b, with the special cases of IEEE 754's pow."""
 
+    curve = Curve.OF_POSITIVES | Curve.DECAYS
     reads = Reads.FIRST | Reads.SECOND | Reads.OUTPUT
+    exactly = staticmethod(lambda math, a, b: math.power(a, b))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         a, b = saved.operands

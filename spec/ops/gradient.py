@@ -9,7 +9,7 @@ from gradlaw.spec.shapes import Shape
 class Grad(Op):
     """The vector-Jacobian product of `y`, with a cotangent, with respect to an earlier `x`."""
 
-    arity = 3
+    takes = "y[...], cotangent[...], x[...]"
 
     def result_format(self, *formats: Format) -> Format:
         y, cotangent, x = formats

@@ -4,13 +4,19 @@ from functools import reduce
 from itertools import chain
 
 from gradlaw.spec import limits
-from gradlaw.spec.declaration import Composite, V, declare
+from gradlaw.spec.declaration import Composite, Example, V, declare
 from gradlaw.spec.errors import BadExtent, WindowDoesNotFit
 from gradlaw.spec.ops.indexing import gather, unfold
 from gradlaw.spec.ops.matrices import transposed
 from gradlaw.spec.ops.means import MeanAlong, Widened
 from gradlaw.spec.ops.movement import narrow, pad, permute, reshape, squeeze
 from gradlaw.spec.ops.selection import maximum
+from gradlaw.spec.parameters import (
+    Dilation,
+    Padding,
+    Size,
+    Stride,
+)
 from gradlaw.spec.shapes import (
     Shape,
     replace_axis,
@@ -18,6 +24,12 @@ from gradlaw.spec.shapes import (
     require_positive,
     require_rank,
     window_count,
+)
+from gradlaw.spec.traits import (
+    Averages,
+    Contracts,
+    OnImages,
+    Selects,
 )
 from gradlaw.spec.values import Value
 
@@ -32,13 +44,20 @@ def as_lanes(windows: V) -> V:
     return reshape(grouped, shape=(batch, channels, rows, columns, size * size))
 
 
-class MaxPool(Composite):
+class Pool(OnImages):
+    """One result for each square window of each channel."""
+
+    size: Size
+    stride: Stride
+
+
+class MaxPool(Pool, Selects, Composite):
     """The left fold of `maximum` over each window's lanes, so a tie goes to the earliest lane."""
 
-    size: int
-    stride: int
-    padding: int = 0
-    dilation: int = 1
+    example = Example((1, 2, 5, 6), size=3, stride=2, padding=1)
+
+    padding: Padding = 0
+    dilation: Dilation = 1
 
     def result_shape(self, *shapes: Shape) -> Shape:
         (shape,) = shapes
@@ -87,11 +106,10 @@ class MaxPool(Composite):
         return squeeze(reduce(maximum, each), axis=4)
 
 
-class AvgPool(Widened):
+class AvgPool(Pool, Averages, Widened):
     """The mean of each window's lanes, in row-major order."""
 
-    size: int
-    stride: int
+    example = Example((1, 2, 5, 6), size=3, stride=1)
 
     def result_shape(self, *shapes: Shape) -> Shape:
         (shape,) = shapes
@@ -104,14 +122,15 @@ class AvgPool(Widened):
         return MeanAlong(axis=4).formula(as_lanes(x))
 
 
-class Conv2d(Composite):
+class Conv2d(OnImages, Contracts, Composite):
     """Cross-correlation with a weight of [filters, channels, height, width]: windows, `matmul`."""
 
-    arity = 2
+    takes = "x[batch, channels, height, width], weight[filters, channels, rows, columns]"
+    example = Example((2, 2, 4, 5), (2, 2, 3, 3), padding=1)
 
-    stride: int = 1
-    padding: int = 0
-    dilation: int = 1
+    stride: Stride = 1
+    padding: Padding = 0
+    dilation: Dilation = 1
 
     def result_shape(self, *shapes: Shape) -> Shape:
         image, weight = shapes

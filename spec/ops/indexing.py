@@ -1,18 +1,35 @@
 """Reading an axis by windows or by indices, and the sums that are the adjoints."""
 
-from gradlaw.spec.declaration import AlongAxis, Primitive, Saved, declare
+from gradlaw.spec.declaration import Example, Primitive, Saved, declare
 from gradlaw.spec.errors import BadExtent, BadIndex, BadRank
-from gradlaw.spec.parameters import Integers
+from gradlaw.spec.parameters import (
+    Dilation,
+    Extent,
+    Integers,
+    Lanes,
+    Picks,
+    Places,
+    Size,
+    Span,
+    Stride,
+)
 from gradlaw.spec.shapes import Shape, replace_axis, require_extents, window_count
+from gradlaw.spec.traits import (
+    AlongAxis,
+    Repeats,
+    Sums,
+)
 from gradlaw.spec.values import Value
 
 
-class Unfold(AlongAxis, Primitive):
+class Unfold(AlongAxis, Repeats, Primitive):
     """Turns an axis into two, `(windows, size)`, in place. Its adjoint is `fold`."""
 
-    size: int
-    stride: int
-    dilation: int = 1
+    example = Example((2, 12), axis=1, size=3, stride=2, dilation=2)
+
+    size: Size
+    stride: Stride
+    dilation: Dilation = 1
 
     def result_shape(self, *shapes: Shape) -> Shape:
         windows = window_count(shapes[0][self.axis], self.size, self.stride, self.dilation)
@@ -22,13 +39,16 @@ class Unfold(AlongAxis, Primitive):
         return fold(cotangent, extent=saved.operand.shape[self.axis], **self.parameters)
 
 
-class Fold(AlongAxis, Primitive):
+class Fold(AlongAxis, Sums, Primitive):
     """Adds windows back into an axis of `extent`, in ascending order. Its adjoint is `unfold`."""
 
-    size: int
-    stride: int
-    extent: int
-    dilation: int = 1
+    takes = "x[..., windows, lanes]"
+    example = Example((4, 3, 2), axis=0, size=3, stride=2, extent=12, dilation=2)
+
+    size: Lanes
+    stride: Stride
+    extent: Span
+    dilation: Dilation = 1
 
     def counted_axes(self, rank: int) -> int:
         if rank < 2:
@@ -47,10 +67,12 @@ class Fold(AlongAxis, Primitive):
         return Unfold(self.axis, self.size, self.stride, self.dilation)(cotangent)
 
 
-class Gather(AlongAxis, Primitive):
+class Gather(AlongAxis, Repeats, Primitive):
     """Takes the slices at `indices`, which may repeat. Its adjoint is `scatter`."""
 
-    indices: Integers
+    example = Example((4, 6), axis=0, indices=(3, 0, 3, 1, 3))
+
+    indices: Picks
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_indices(self.indices, shapes[0][self.axis])
@@ -60,11 +82,13 @@ class Gather(AlongAxis, Primitive):
         return Scatter(self.axis, self.indices, saved.operand.shape[self.axis])(cotangent)
 
 
-class Scatter(AlongAxis, Primitive):
+class Scatter(AlongAxis, Sums, Primitive):
     """Adds slice i to the slice at `indices[i]`, in ascending i. Its adjoint is `gather`."""
 
-    indices: Integers
-    extent: int
+    example = Example((5, 5), axis=0, indices=(3, 0, 3, 1, 3), extent=4)
+
+    indices: Places
+    extent: Extent
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_extents(self.extent)

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 
-from gradlaw.spec.declaration import Primitive, Reads, Saved, V, declare
+from gradlaw.spec.declaration import Example, Primitive, Reads, Saved, V, declare
 from gradlaw.spec.errors import BadExtent, BadRank
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.movement import permute
 from gradlaw.spec.shapes import Shape, broadcast
+from gradlaw.spec.traits import (
+    Contracts,
+)
 from gradlaw.spec.values import Value
 
 
-class Matmul(Primitive):
+class Matmul(Contracts, Primitive):
     """Each product is rounded in the accumulator's format, then folded over ascending k."""
 
-    arity = 2
+    takes = "a[..., m, k], b[..., k, n]"
+    example = Example((2, 3, 5), (5, 5))
     reads = Reads.FIRST | Reads.SECOND
 
     def result_shape(self, *shapes: Shape) -> Shape:

@@ -1,28 +1,32 @@
 """Means, and the pattern that they share with the softmax family and the norms."""
 
 from math import prod
+from typing import Any
 
-from gradlaw.spec.declaration import AlongAxis, Composite, declare
+from gradlaw.spec.declaration import Composite, declare
 from gradlaw.spec.ops.arithmetic import cast
 from gradlaw.spec.ops.broadcasting import sum, sum_along
 from gradlaw.spec.shapes import Shape, replace_axis
+from gradlaw.spec.traits import AlongAxis, Averages
 from gradlaw.spec.values import Value
 
 
 class Widened(Composite):
-    """Widens its operand to the accumulator's format, works there, and rounds once."""
+    """Widens its operands to the accumulator's format, works there, and rounds once."""
 
-    def formula(self, x: Value) -> Value:
+    def formula(self, *operands: Any, **none: Any) -> Value:
+        """An op names its own operands here."""
         raise NotImplementedError
 
     def compose(self, *operands: Value) -> Value:
-        (x,) = operands
-        if x.dtype is x.dtype.accumulator:
-            return self.formula(x)
-        return cast(self.formula(cast(x, dtype=x.dtype.accumulator)), dtype=x.dtype)
+        dtype = operands[0].dtype
+        if dtype is dtype.accumulator:
+            return self.formula(*operands)
+        widened = [cast(x, dtype=dtype.accumulator) for x in operands]
+        return cast(self.formula(*widened), dtype=dtype)
 
 
-class Mean(Widened):
+class Mean(Averages, Widened):
     """The sum of every element, divided by the count."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -32,7 +36,7 @@ class Mean(Widened):
         return sum(x) / prod(x.shape)
 
 
-class MeanAlong(AlongAxis, Widened):
+class MeanAlong(AlongAxis, Averages, Widened):
     """The sum along an axis, which is removed, divided by its extent."""
 
     def result_shape(self, *shapes: Shape) -> Shape:

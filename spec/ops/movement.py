@@ -4,9 +4,15 @@ from dataclasses import replace
 from math import prod
 from typing import Self
 
-from gradlaw.spec.declaration import AlongAxis, Composite, Primitive, Saved, declare
+from gradlaw.spec.declaration import Composite, Example, Primitive, Saved, declare
 from gradlaw.spec.errors import BadAxis, BadExtent
-from gradlaw.spec.parameters import Integers
+from gradlaw.spec.parameters import (
+    Length,
+    Permutation,
+    Regrouping,
+    Room,
+    Start,
+)
 from gradlaw.spec.shapes import (
     Shape,
     insert_axis,
@@ -16,13 +22,19 @@ from gradlaw.spec.shapes import (
     require_rank,
     resolve_axes,
 )
+from gradlaw.spec.traits import (
+    AlongAxis,
+    Moves,
+)
 from gradlaw.spec.values import Value
 
 
-class Reshape(Primitive):
+class Reshape(Moves, Primitive):
     """The same words, in row-major order, under another shape."""
 
-    shape: Shape
+    example = Example((2, 3, 4), shape=(4, 6))
+
+    shape: Regrouping
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_extents(*self.shape)
@@ -34,10 +46,12 @@ class Reshape(Primitive):
         return reshape(cotangent, shape=saved.operand.shape)
 
 
-class Permute(Primitive):
+class Permute(Moves, Primitive):
     """Reorders the axes: axis i of the result is axis `axes[i]` of the operand."""
 
-    axes: Integers
+    example = Example((3, 3, 3), axes=(1, 2, 0))
+
+    axes: Permutation
 
     def resolve(self, *shapes: Shape) -> Self:
         if len(self.axes) != len(shapes[0]):
@@ -51,8 +65,10 @@ class Permute(Primitive):
         return permute(cotangent, axes=[self.axes.index(axis) for axis in range(len(self.axes))])
 
 
-class Squeeze(AlongAxis, Composite):
+class Squeeze(AlongAxis, Moves, Composite):
     """Removes an axis of extent 1."""
+
+    example = Example((1, 21, 1), axis=2)
 
     def result_shape(self, *shapes: Shape) -> Shape:
         if shapes[0][self.axis] != 1:
@@ -64,8 +80,11 @@ class Squeeze(AlongAxis, Composite):
         return reshape(x, shape=self.result_shape(x.shape))
 
 
-class Unsqueeze(AlongAxis, Composite):
+class Unsqueeze(AlongAxis, Moves, Composite):
     """Inserts an axis of extent 1."""
+
+    takes = "x[...]"
+    example = Example((3, 7), axis=1)
 
     def counted_axes(self, rank: int) -> int:
         return rank + 1
@@ -78,11 +97,13 @@ class Unsqueeze(AlongAxis, Composite):
         return reshape(x, shape=self.result_shape(x.shape))
 
 
-class Narrow(AlongAxis, Primitive):
+class Narrow(AlongAxis, Moves, Primitive):
     """Keeps `length` elements of an axis, from `start` on. Its adjoint is `pad`."""
 
-    start: int
-    length: int
+    example = Example((5, 7), axis=1, start=1, length=4)
+
+    start: Start
+    length: Length
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_range(self.start, self.length, shapes[0][self.axis])
@@ -93,11 +114,13 @@ class Narrow(AlongAxis, Primitive):
         return pad(cotangent, axis=self.axis, start=self.start, extent=extent)
 
 
-class Pad(AlongAxis, Primitive):
+class Pad(AlongAxis, Moves, Primitive):
     """Places the operand at `start` among +0.0, in an axis of `extent`. Its adjoint is `narrow`."""
 
-    start: int
-    extent: int
+    example = Example((3, 7), axis=1, start=1, extent=10)
+
+    start: Start
+    extent: Room
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_range(self.start, shapes[0][self.axis], self.extent)
@@ -108,10 +131,11 @@ class Pad(AlongAxis, Primitive):
         return narrow(cotangent, axis=self.axis, start=self.start, length=length)
 
 
-class Concat(AlongAxis, Primitive):
+class Concat(AlongAxis, Moves, Primitive):
     """Joins one operand or more along an axis."""
 
-    arity = None
+    takes = "*parts[..., n]"
+    example = Example((3, 7), (3, 2), (3, 2), axis=1)
 
     def result_shape(self, *shapes: Shape) -> Shape:
         for shape in shapes:
@@ -129,13 +153,11 @@ class Concat(AlongAxis, Primitive):
 class Detach(Primitive):
     """The operand's words, as a constant: no gradient passes."""
 
+    constants = (0,)
     internal = True
 
     def result_shape(self, *shapes: Shape) -> Shape:
         return shapes[0]
-
-    def backward(self, cotangent: Value, saved: Saved, position: int) -> None:
-        return None
 
 
 reshape = declare(Reshape)

@@ -1,34 +1,36 @@
 """Ops that choose. Their derivatives choose too, and never multiply by a mask."""
 
-from gradlaw.spec.declaration import AlongAxis, Composite, Primitive, Reads, Saved, declare
+from gradlaw.spec.declaration import Composite, Primitive, Reads, Saved, declare
 from gradlaw.spec.errors import BadExtent
 from gradlaw.spec.ops.broadcasting import broadcast_along
-from gradlaw.spec.ops.elementwise import Binary, Elementwise
+from gradlaw.spec.ops.elementwise import Aligned, Binary, Computed
 from gradlaw.spec.shapes import Shape, replace_axis
+from gradlaw.spec.traits import AlongAxis, Elementwise, Selects
 from gradlaw.spec.values import Value
 
 
-class Select(Elementwise):
+class Select(Aligned):
     """The word of `then` where b beats a, and else the word of `otherwise`.
 
     b *beats* a if b > a, or if b is NaN and a is not.
     """
 
-    arity = 4
+    takes = "a[...], b[...], then[...], otherwise[...]"
+    constants = (0, 1)
     takes_literal = True
     internal = True
     reads = Reads.FIRST | Reads.SECOND
 
-    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value | None:
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         a, b, _, _ = saved.operands
-        return None if position < 2 else _to_the_chosen(a, b, cotangent, if_b_beats=position == 2)
+        return _to_the_chosen(a, b, cotangent, if_b_beats=position == 2)
 
 
 def _to_the_chosen(a: Value, b: Value, cotangent: Value, *, if_b_beats: bool) -> Value:
     return select(a, b, cotangent, 0) if if_b_beats else select(a, b, 0, cotangent)
 
 
-class Maximum(Binary):
+class Maximum(Selects, Binary):
     """a's word, unless b beats it. So NaN propagates, and a tie goes left, between zeros too."""
 
     reads = Reads.FIRST | Reads.SECOND
@@ -38,7 +40,7 @@ class Maximum(Binary):
         return _to_the_chosen(a, b, cotangent, if_b_beats=position == 1)
 
 
-class Minimum(Binary):
+class Minimum(Selects, Binary):
     """a's word, unless -b beats -a. It mirrors `maximum`."""
 
     reads = Reads.FIRST | Reads.SECOND
@@ -48,29 +50,25 @@ class Minimum(Binary):
         return _to_the_chosen(-a, -b, cotangent, if_b_beats=position == 1)
 
 
-class Relu(Composite):
+class Relu(Elementwise, Selects, Composite):
     """maximum(0, x). The zero wins a tie, so the gradient at zero is +0.0."""
-
-    keeps_shape = True
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return shapes[0]
 
     def compose(self, *operands: Value) -> Value:
         return maximum(0, operands[0])
 
 
-class Abs(Elementwise):
+class Abs(Computed):
     """|x|. The gradient at zero is +0.0."""
 
     reads = Reads.FIRST
+    exactly = staticmethod(lambda math, x: math.fabs(x))
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         x = saved.operand
         return select(0, x, cotangent, select(x, 0, -cotangent, 0))
 
 
-class MaxAlong(AlongAxis, Primitive):
+class MaxAlong(AlongAxis, Selects, Primitive):
     """The element that a left fold of `maximum` picks along an axis. It gets the cotangent."""
 
     reads = Reads.FIRST
@@ -89,14 +87,12 @@ class MaxAlong(AlongAxis, Primitive):
 class Winners(AlongAxis, Primitive):
     """1.0 at each element that `max_along` picks, and +0.0 elsewhere. No gradient passes."""
 
+    constants = (0,)
     internal = True
 
     def result_shape(self, *shapes: Shape) -> Shape:
         MaxAlong(self.axis).result_shape(*shapes)
         return shapes[0]
-
-    def backward(self, cotangent: Value, saved: Saved, position: int) -> None:
-        return None
 
 
 maximum = declare(Maximum)

@@ -12,146 +12,66 @@ from typing import TYPE_CHECKING, Any
 from gradlaw.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from gradlaw.check.api import check
-    from gradlaw.backends.adapter import Adapter
-    from gradlaw.backends.loader import adapter
-    from gradlaw.engine.autodiff import grad, vjp
-    from gradlaw.engine.tracer import record
-    from gradlaw.engine.tensor import Tensor, tensor
-    from gradlaw.explain.explanation import explain
-    from gradlaw.spec.errors import (
-        BadAxis, BadCase, BadExtent, BadIndex, BadRank, BadRequest, FormatMismatch, GradlawError,
-        IncompatibleBroadcast, NotReducible, TooLarge, UnsafeFloatMode, WindowDoesNotFit,
-    )  # fmt: skip
-    from gradlaw.spec.formats import (
-        Format, bfloat16, float8_e4m3fn, float8_e5m2, float16, float32, float64,
-    )  # fmt: skip
-    from gradlaw.spec.limits import Limits, limited
-    from gradlaw.spec.ops import (
-        abs, add, avg_pool, broadcast_along, broadcast_axes, broadcast_to, cast, concat, conv2d,
-        cross_entropy, div, exp, fold, gather, layer_norm, log, log_softmax, logsumexp, matmul,
-        max_along, max_pool, maximum, mean, mean_along, minimum, mul, narrow, neg, pad, permute,
-        pow, reduce_to, relu, reshape, rms_norm, scatter, sigmoid, softmax, sqrt, squeeze, sub, sum,
-        sum_along, sum_to_size, tanh, unfold, unsqueeze,
-    )  # fmt: skip
-    from gradlaw.spec.program import Program
+    # ruff: noqa: F403
+    from gradlaw.backends.adapter import Adapter as Adapter
+    from gradlaw.backends.loader import adapter as adapter
+    from gradlaw.check.api import check as check
+    from gradlaw.engine.autodiff import *
+    from gradlaw.engine.tensor import Tensor as Tensor
+    from gradlaw.engine.tensor import tensor as tensor
+    from gradlaw.engine.tracer import record as record
+    from gradlaw.explain.explanation import explain as explain
+    from gradlaw.spec.errors import *
+    from gradlaw.spec.formats import *
+    from gradlaw.spec.limits import *
+    from gradlaw.spec.ops import *
+    from gradlaw.spec.program import Program as Program
 
-
-_HOMES = {
-    "Tensor": "engine.tensor",
-    "tensor": "engine.tensor",
-    "grad": "engine.autodiff",
-    "vjp": "engine.autodiff",
-    "record": "engine.tracer",
-    "Adapter": "backends.adapter",
-    "adapter": "backends.loader",
-    "check": "check.api",
-    "explain": "explain.explanation",
+_EXPORTS = {
+    "backends.adapter": ["Adapter"],
+    "backends.loader": ["adapter"],
+    "check.api": ["check"],
+    "engine.autodiff": ["grad", "vjp"],
+    "engine.tensor": ["Tensor", "tensor"],
+    "engine.tracer": ["record"],
+    "explain.explanation": ["explain"],
+    "spec.limits": ["Limits", "limited"],
+    "spec.program": ["Program"],
 }
-_SPEC_MODULES = ("errors", "formats", "limits", "ops", "program")
 
-__all__ = [
-    "Adapter",
-    "BadAxis",
-    "BadCase",
-    "BadExtent",
-    "BadIndex",
-    "BadRank",
-    "BadRequest",
-    "Format",
-    "FormatMismatch",
-    "GradlawError",
-    "IncompatibleBroadcast",
-    "Limits",
-    "NotReducible",
-    "Program",
-    "Tensor",
-    "TooLarge",
-    "UnsafeFloatMode",
-    "WindowDoesNotFit",
-    "abs",
-    "adapter",
-    "add",
-    "avg_pool",
-    "bfloat16",
-    "broadcast_along",
-    "broadcast_axes",
-    "broadcast_to",
-    "cast",
-    "check",
-    "concat",
-    "conv2d",
-    "cross_entropy",
-    "div",
-    "exp",
-    "explain",
-    "float8_e4m3fn",
-    "float8_e5m2",
-    "float16",
-    "float32",
-    "float64",
-    "fold",
-    "gather",
-    "grad",
-    "layer_norm",
-    "limited",
-    "log",
-    "log_softmax",
-    "logsumexp",
-    "matmul",
-    "max_along",
-    "max_pool",
-    "maximum",
-    "mean",
-    "mean_along",
-    "minimum",
-    "mul",
-    "narrow",
-    "neg",
-    "pad",
-    "permute",
-    "pow",
-    "record",
-    "reduce_to",
-    "relu",
-    "reshape",
-    "rms_norm",
-    "scatter",
-    "sigmoid",
-    "softmax",
-    "sqrt",
-    "squeeze",
-    "sub",
-    "sum",
-    "sum_along",
-    "sum_to_size",
-    "tanh",
-    "tensor",
-    "unfold",
-    "unsqueeze",
-    "vjp",
-]  # fmt: skip
+
+def _homes() -> dict[str, str]:
+    """The module of each public name."""
+    from gradlaw.spec import errors, families, formats
+
+    raised = [errors.GradlawError, errors.BadRequest, errors.UnsafeFloatMode]
+    exports = _EXPORTS | {
+        "spec.errors": [error.__name__ for error in raised + errors.Refusal.__subclasses__()],
+        "spec.formats": ["Format", *formats.FORMATS],
+        "spec.ops": list(families.FORWARD_OPS),
+    }
+    return {name: home for home, names in exports.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
     if name == "testing":
         return import_module("gradlaw.testing")
-    if name not in __all__:
+    if name.startswith("_") or name not in (homes := _homes()):
         raise AttributeError(f"module 'gradlaw' has no attribute {name!r}")
-    homes = [_HOMES[name]] if name in _HOMES else [f"spec.{module}" for module in _SPEC_MODULES]
-    modules = (vars(import_module(f"gradlaw.{home}")) for home in homes)
-    found = globals()[name] = next(names[name] for names in modules if name in names)
+    found = globals()[name] = getattr(import_module(f"gradlaw.{homes[name]}"), name)
     return found
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_homes())
 
 
 class _Package(ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
         # Importing the package `check` or `explain` must not hide the function of that name.
-        if name not in _HOMES or not isinstance(value, ModuleType):
+        if not (name in ("check", "explain") and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 
 

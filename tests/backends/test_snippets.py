@@ -1,10 +1,14 @@
 """A snippet, run with no gradlaw, gives what the adapter gave."""
 
+from functools import cache
+
+import numpy as np
 import pytest
 
 import gradlaw as gl
 from gradlaw.backends.base import ask
-from gradlaw.engine.conversions import array_words
+from gradlaw.backends.loader import table_of
+from gradlaw.engine.conversions import array_words, is_array
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.fixed_calls import long_calls
@@ -14,23 +18,38 @@ from gradlaw.laws.judge.distances import is_same
 from gradlaw.reports.snippets import snippet
 from gradlaw.spec.families import FORWARD_OPS
 
+adapter = cache(gl.adapter)
+LIBRARIES = ("torch", "jax", "numpy", "array-api:array_api_strict", "tinygrad")
+
+
+@pytest.fixture(autouse=True)
+def tinygrad_needs_no_compiler(monkeypatch):
+    monkeypatch.setenv("DEV", "PYTHON")
+
+
+def words_of(value):
+    is_tinygrads = type(value).__module__.startswith("tinygrad")
+    value = value.numpy() if is_tinygrads else value
+    return array_words(value if is_array(value) else np.from_dlpack(value))
+
 
 def agrees_with_its_adapter(backend, program):
-    given = ask(gl.adapter(backend), program).values
+    given = ask(adapter(backend), program).values
     code = snippet(backend, program, "y", "")
     assert "gradlaw" not in code
     names = {}
     exec(code, names)
-    return all(is_same(words, array_words(names[name])) for name, words in given.items())
+    return all(is_same(words, words_of(names[name])) for name, words in given.items())
 
 
 @pytest.mark.parametrize(
     ("backend", "op"),
-    [(b, op) for b in ("torch", "jax") for op in FORWARD_OPS if (b, op) != ("jax", "rms_norm")],
+    [(name, op) for name in LIBRARIES for op in FORWARD_OPS if op in table_of(name).rows],
 )
 def test_each_op_and_its_gradient(backend, op):
-    valid = long_calls(op, 3, [gl.bfloat16])[0]
-    program = one_call(valid, gl.float32, FixedSource(), [palettes.positive], palettes.ordinary)
+    valid = long_calls(op, 3, [gl.float64])[0]
+    cotangent = palettes.ordinary if "grad" in adapter(backend).greeting.ops else None
+    program = one_call(valid, gl.float32, FixedSource(), [palettes.positive], cotangent)
     assert agrees_with_its_adapter(backend, program)
 
 
@@ -41,3 +60,9 @@ def test_special_values_and_literals(backend, dtype):
         call("pow", -2.0, (40,)), dtype, FixedSource(), [palettes.runs], palettes.zeros
     )
     assert agrees_with_its_adapter(backend, program)
+
+
+@pytest.mark.parametrize("operands", [(0.5, (9,)), ((9,), -0.5)])
+def test_a_row_with_conditions_prints_the_spelling_that_it_runs(operands):
+    program = one_call(call("maximum", *operands), gl.float32, FixedSource(), [palettes.ties], None)
+    assert agrees_with_its_adapter("torch", program)

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import pytest
 from typer.main import get_command
 
-from gradlaw.cli.main import app
+from gradlaw.cli.main import app_with
 from gradlaw.gate.environment import environment
 
 ROOT = Path(__file__).parents[2]
@@ -85,7 +85,7 @@ def check_that_it_exists(command):
     words = shlex.split(command.removesuffix("&"), comments=True)
     program, *arguments = (word for word in words if not re.match(r"[A-Z_]+=", word))
     if program == "gradlaw":
-        get_command(app).commands[arguments[0]].make_context(arguments[0], arguments[1:])
+        get_command(app_with()).commands[arguments[0]].make_context(arguments[0], arguments[1:])
     elif program == "make":
         assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
     elif program == "python":

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from gradlaw.cli.main import app
+from gradlaw.cli.main import app_with
 
 
 @pytest.fixture
@@ -9,7 +9,9 @@ def explain():
     """The command's text, with each run of blanks as one. A refusal is raised."""
 
     def run(*arguments, status=0):
-        result = CliRunner().invoke(app, ["explain", *map(str, arguments)], catch_exceptions=False)
+        result = CliRunner().invoke(
+            app_with(), ["explain", *map(str, arguments)], catch_exceptions=False
+        )
         assert result.exit_code == status, result.output
         return " ".join(result.output.split())
 

@@ -7,8 +7,8 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.engine.interpreter import answer
+from gradlaw.engine.tracer import capture
 from gradlaw.explain import reals
-from gradlaw.explain.capturing import capture
 from gradlaw.explain.explanation import Explanation
 from gradlaw.explain.job import trace_of
 from gradlaw.explain.marks import is_contest

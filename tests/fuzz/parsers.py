@@ -24,7 +24,7 @@ with atheris.instrument_imports(include=["gradlaw"]):
     from gradlaw.backends.wire import PACKED
     from gradlaw.check.vectors import vectors
     from gradlaw.diff.comparison import Allowance
-    from gradlaw.diff.report import compare_all
+    from gradlaw.diff.report import report_of
     from gradlaw.engine.costs import require_affordable
     from gradlaw.files.cases import parse_cases, read_case, read_reply
     from gradlaw.files.json_text import parse_line
@@ -90,7 +90,7 @@ def tensor_file(data):
     with contextlib.ExitStack() as closing:
         tensors = tensors_in(SCRATCH, float16, closing)
         with reading(SCRATCH):
-            compare_all(tensors, tensors, Allowance())
+            report_of(tensors, tensors, Allowance(), ("A", "B"))
 
 
 PARSERS = (case_text, protocol_line, greeting, reply, packed_reply, profile, lock, tensor_file)

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+
 from mutation.forking import Died, HarnessError, in_forks
 from mutation.hunting import Fate
 from mutation.mutants import mutants_of

@@ -14,8 +14,9 @@ from gradlaw.reference import loops
 from gradlaw.spec import conventions, errors
 from gradlaw.spec.clauses import clauses
 from gradlaw.spec.declaration import Composite, Op, Primitive, Reads
-from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.ops import OPS, PUBLIC_OPS
+from gradlaw.spec.families import FORWARD_OPS, PUBLIC_OPS
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops.elementwise import Computed
 
 ROOT = Path(__file__).parents[2]
 TEXT = "\n".join(page.read_text() for page in sorted((ROOT / "spec").glob("*.md")))
@@ -47,12 +48,12 @@ def test_a_primitive_is_fully_declared(name):
     assert isinstance(op.reads, Reads)
     assert op.arity != 1 or Reads.SECOND not in op.reads
     assert op.result_shape is not Op.result_shape
-    assert op.backward is not Primitive.backward
+    assert op.backward is not Primitive.backward or len(op.constants) == op.arity
 
 
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_a_primitive_has_both_kernels(name):
-    assert hasattr(loops.REFERENCE, name) or name in loops.SCALAR_OPS
+    assert hasattr(loops.REFERENCE, name) or issubclass(OPS[name], Computed)
     assert hasattr(kernels.FAST, name) or name in {*kernels._UFUNCS, *kernels._FUNCTIONS}
 
 

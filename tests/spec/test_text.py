@@ -10,7 +10,8 @@ from gradlaw.files.cases import read_case, read_reply
 from gradlaw.files.json_text import documents
 from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec.cases import NotOffered, Refused
-from gradlaw.spec.ops import OPS, PUBLIC_OPS
+from gradlaw.spec.families import PUBLIC_OPS
+from gradlaw.spec.ops import OPS
 
 SPEC = Path(__file__).parents[2] / "spec"
 

@@ -16,7 +16,7 @@ from commands import gradlaw
 from gradlaw.files.corpus import Corpus, programs_of
 from gradlaw.files.locks import load_lock, lock_text
 from gradlaw.files.profiles import load_profile, profile_document
-from gradlaw.spec.formats import float16, float32, float64
+from gradlaw.spec.formats import FORMATS
 
 STORED = Path(__file__).with_name("0.2.0")
 OWN = f"py:{Path(__file__).with_name('backends.py')}"
@@ -47,7 +47,8 @@ def test_corpus_1_is_what_the_generators_of_that_release_drew(op):
 
 @pytest.mark.parametrize("name", BACKENDS)
 def test_a_lock_opens_whole(name):
-    assert lock_text(load_lock(STORED / f"{name}.lock")) == (STORED / f"{name}.lock").read_text()
+    path = STORED / f"{name}.lock"
+    assert tomllib.loads(lock_text(load_lock(path))) == tomllib.loads(path.read_text())
 
 
 @pytest.mark.slow
@@ -67,7 +68,7 @@ def test_a_lock_gates_as_unchanged(name):
 
 def test_a_profile_opens_whole_and_is_used():
     path = STORED / "numpy.profile.toml"
-    read = profile_document(load_profile(str(path)), [float64, float32, float16])
+    read = profile_document(load_profile(str(path)), FORMATS.values())
     assert read == {key: tomllib.loads(path.read_text())[key] for key in ("conventions", "ulps")}
     check = ["check", "numpy", "--op", "sum_along", "--dtype", "f16", "--law", "op", "--jobs", 1]
     assert [gradlaw(*check, "--profile", x).returncode for x in (path, "spec")] == [0, 1]

@@ -11,9 +11,9 @@ from gradlaw.backends.builtin import Implementation
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.distances import flat_words
 from gradlaw.spec.cases import Outputs
-from gradlaw.sweep.document import report_json
 from gradlaw.sweep.job import prepare, run_sweep
 from gradlaw.sweep.methods import method_for
+from gradlaw.sweep.report import report_of
 from gradlaw.workers.tasks import Workers
 
 
@@ -39,7 +39,7 @@ def swept(backend, inputs, profile=None, name="numpy", **method):
     sweep = prepare(workers, inputs, method, profile, lambda *_: None)
     for _ in run_sweep(workers, sweep):
         pass
-    return report_json(sweep, name)
+    return report_of(sweep, name).to_json()
 
 
 def sweep_command(*arguments):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gradlaw.laws.judge.distances import differs
 from gradlaw.laws.judge.replies import judge
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.conventions import PROGRAM
@@ -10,7 +11,6 @@ from gradlaw.spec.formats import float8_e4m3fn, float16
 from gradlaw.spec.profile import EXACT, SPEC, Profile, Scope
 from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
-from gradlaw.sweep.differences import differs
 from gradlaw.sweep.inputs import chosen_inputs
 from gradlaw.sweep.methods import by_fast
 from gradlaw.sweep.suspects import bearing_on, suspects, unallowed

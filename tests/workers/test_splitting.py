@@ -9,7 +9,7 @@ from gradlaw.backends.base import BackendFailure
 from gradlaw.backends.builtin import Implementation
 from gradlaw.check.api import request_for
 from gradlaw.check.job import run_check
-from gradlaw.check.report import Report
+from gradlaw.check.report import report_of
 from gradlaw.fast.kernels import FAST
 from gradlaw.spec.profile import SPEC
 from gradlaw.workers.tasks import Workers, always
@@ -69,7 +69,7 @@ def test_a_check_of_a_backend_that_hangs_and_crashes_has_one_report(fail_fast):
     request = request_for(ops, formats, "op.value", "quick", 0, profile, fail_fast=fail_fast)
     backend = Troubled(FAST)
     in_order, shuffled = (
-        Report(run_check(workers, request, lambda *_: None), "troubled").to_json()
+        report_of(run_check(workers, request, lambda *_: None), "troubled").to_json()
         for workers in (Workers(backend), Shuffled(backend, 1))
     )
     verdicts = ["error"] if fail_fast else ["error", "inconclusive", "error", "error"]

@@ -4,7 +4,7 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.backends.base import ask
-from gradlaw.check.report import Report
+from gradlaw.check.report import report_of
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.spec.verdicts import Verdict
 from zoo.checks import clear, hunt, twins_profile
@@ -35,7 +35,7 @@ def test_the_fault_is_caught_on_a_case_that_its_twin_passes(name):
 @pytest.mark.parametrize("name", CORRECT)
 def test_a_correct_backend_raises_no_alarm(name):
     outcome = clear(*CORRECT[name], "quick", seed=0, dtypes=[gl.float32, gl.bfloat16])
-    report = Report(outcome, name)
+    report = report_of(outcome, name)
     assert report.passed, str(report)
 
 

@@ -11,11 +11,12 @@ from gradlaw.laws.proofs.prover import Prover, z3
 from gradlaw.laws.proofs.symbols.integers import any_shape
 from gradlaw.laws.proofs.symbols.paths import paths
 from gradlaw.spec import declaration, limits
-from gradlaw.spec.declaration import AlongAxis, Op
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadAxis, FormatMismatch, Refusal, TooLarge
 from gradlaw.spec.formats import FORMATS, float32
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.shapes import Signature
+from gradlaw.spec.traits import AlongAxis
 
 # With these, an op is valid on a shape of ones.
 _VALID = {"axis": 0, "size": 1, "stride": 1, "extent": 1, "start": 0, "length": 1, "indices": [0]}

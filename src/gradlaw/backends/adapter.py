@@ -3,18 +3,22 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from gradlaw.backends.base import Backend, BackendFailure, Greeting
-from gradlaw.engine.conversions import array_words, as_format
+from gradlaw.engine.conversions import array_words
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import PUBLIC_OPS
-from gradlaw.spec.program import Program, Step
+from gradlaw.spec.ops import Grad
+from gradlaw.spec.parameters import as_format
+from gradlaw.spec.program import Program, Rules, Step, interpret
 
 Kernel = Callable[..., Any]
 Values = dict[str, Any]
@@ -94,22 +98,19 @@ class Adapter(Backend):
 
     def _run(self, program: Program, steps: Iterable[Step], known: Values) -> Values:
         values = dict(known)
-        for step in steps:
-            run = self._gradient if step.op == "grad" else self._forward
-            values[step.out] = run(program, step, values)
-        return values
+        rules: Rules[Any] = {Grad: partial(self._gradient, program, values), Op: self._forward}
+        return interpret(steps, values, rules)
 
-    def _forward(self, program: Program, step: Step, values: Values) -> Any:
-        operands = [values[arg] if isinstance(arg, str) else arg for arg in step.args]
+    def _forward(self, step: Step, *operands: Any) -> Any:
         parameters = {
             name: NUMPY_TYPES[value] if isinstance(value, Format) else value
             for name, value in step.params.items()
         }
         return self._ops[step.op](*operands, **parameters)
 
-    def _gradient(self, program: Program, step: Step, values: Values) -> Any:
+    def _gradient(self, program: Program, values: Values, step: Step, *operands: Any) -> Any:
         if "grad" in self._ops or self._vjp is None:
-            return self._forward(program, step, values)
+            return self._forward(step, *operands)
         y, cotangent, x = step.names
         path = program.between(x, y)
         for inner in path:

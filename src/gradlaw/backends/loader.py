@@ -12,6 +12,8 @@ from pathlib import Path
 from gradlaw.backends.adapter import Adapter
 from gradlaw.backends.base import Backend
 from gradlaw.backends.builtin import Implementation
+from gradlaw.backends.libraries import array_api, jax, tinygrad, torch
+from gradlaw.backends.libraries.table import Table
 from gradlaw.backends.process import ProcessBackend
 from gradlaw.backends.spool import Spooled, new_spool
 from gradlaw.backends.wire import PACKED
@@ -97,22 +99,25 @@ def adapter(name: str) -> Adapter:
     """The adapter for a library, such as `torch` or `jax:jit`. `replace` puts your kernel in it."""
     kind, rest = _parsed(name)
     if kind == "torch":
-        from gradlaw.backends.for_torch import torch_adapter
-
-        return torch_adapter(rest)
+        return torch.torch_adapter(rest)
     if kind == "jax":
-        from gradlaw.backends.for_jax import JaxAdapter
-
-        return JaxAdapter(jit=rest == "jit")
+        return jax.JaxAdapter(jit=rest == "jit")
     if kind == "tinygrad":
-        from gradlaw.backends.for_tinygrad import tinygrad_adapter
-
-        return tinygrad_adapter()
+        return tinygrad.TinygradAdapter()
     if kind in ("numpy", "array-api"):
-        from gradlaw.backends.for_array_api import array_api_adapter, numpy_adapter
-
-        return array_api_adapter(rest) if rest else numpy_adapter()
+        return array_api.array_api_adapter(rest) if rest else array_api.numpy_adapter()
     raise BadRequest(f"{name} is not a library with an adapter")
+
+
+def table_of(name: str) -> Table | None:
+    """None for a backend that is no library's own, such as one with a kernel replaced."""
+    kind, _, rest = name.partition(":")
+    if " " in name:
+        return None
+    tables = {"torch": torch, "jax": jax, "tinygrad": tinygrad, "numpy": array_api}
+    if kind == "array-api":
+        return array_api.table_of(rest)
+    return tables[kind].TABLE if kind in tables else None
 
 
 def _users_backend(location: str) -> Backend:

@@ -7,11 +7,12 @@ from gradlaw.backends.base import Backend
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
 from gradlaw.check.job import Request, run_check
 from gradlaw.check.plan import Selection
-from gradlaw.check.report import Report
-from gradlaw.engine.conversions import as_format
+from gradlaw.check.report import report_of
 from gradlaw.files.profiles import chosen_profile
 from gradlaw.laws.search.budgets import BUDGETS
+from gradlaw.reports.report import Report
 from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.parameters import as_format
 from gradlaw.spec.profile import Profile
 from gradlaw.workers.choice import start_workers
 
@@ -59,4 +60,4 @@ def check(
         outcome = run_check(workers, request, lambda *_: None)
     if outcome.interrupted:
         raise KeyboardInterrupt
-    return Report(outcome, backend if isinstance(backend, str) else backend.greeting.name)
+    return report_of(outcome, backend if isinstance(backend, str) else backend.greeting.name)

@@ -43,7 +43,6 @@ class Request:
 class Outcome:
     request: Request
     greeting: Greeting
-    is_ours: bool
     profile: Profile = SPEC
     findings: Findings | None = None
     results: list[Result] = field(default_factory=list)
@@ -58,6 +57,14 @@ class Outcome:
     @property
     def judged_anything(self) -> bool:
         return any(result.verdict.passes or result.verdict.fails for result in self.results)
+
+    @property
+    def unprobed(self) -> frozenset[str]:
+        return frozenset(self.findings.unanswered if self.findings else ())
+
+    @property
+    def passed(self) -> bool:
+        return self.judged_anything and not (self.failed or self.interrupted or self.unprobed)
 
 
 def _not_run(job: Job, verdict: Verdict, reason: str) -> Result:
@@ -115,7 +122,7 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
     """On Ctrl-C it returns what it has."""
     started, greeting = time.monotonic(), workers.greeting
     jobs = plan(request.selection, formats_to_check(greeting, request.budget), ours=workers.is_ours)
-    outcome = Outcome(request, greeting, workers.is_ours, planned=len(jobs))
+    outcome = Outcome(request, greeting, planned=len(jobs))
     groups: dict[tuple[str, Format], list[Job]] = {}
     for job in jobs:
         if missing := unlisted(job, request.selection, greeting):
@@ -130,7 +137,7 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
         else:
             outcome.findings = _probed(workers, request, [*chain(*groups.values())], progress)
             outcome.profile = outcome.findings.profile
-        unprobed = frozenset(outcome.findings.unanswered if outcome.findings else ())
+        unprobed = outcome.unprobed
         planned = [
             Turn(partial(_check_jobs, group, request, outcome.profile, unprobed), op, home_of(op))
             for (op, _), group in groups.items()

@@ -12,8 +12,8 @@ from gradlaw.laws.search.law import Law
 from gradlaw.laws.search.trial import LAYOUTS
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import FORMATS, Format, float32
-from gradlaw.spec.ops import PUBLIC_OPS
 
 
 class Job(NamedTuple):

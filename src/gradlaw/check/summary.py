@@ -1,13 +1,12 @@
-"""The two overviews that open a report: the conventions, and the verdicts by op and format."""
+"""What a report says of a backend as a whole: its conventions, and the freedoms that it uses."""
 
 from collections.abc import Iterable, Sequence
 
 from gradlaw.laws.search.probe import Findings
 from gradlaw.laws.search.results import Result
 from gradlaw.reports.lines import wrapped
-from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
-from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.verdicts import Verdict
 
@@ -55,33 +54,11 @@ def profile_lines(
     ]
 
 
-def table_lines(results: Sequence[Result]) -> list[list[str]]:
-    """One row for each op, with the gravest verdict in each format."""
-    cells: dict[tuple[str, Format], set[Verdict]] = {}
-    for result in results:
-        cells.setdefault((result.op, result.dtype), set()).add(result.verdict)
-    formats = [dtype for dtype in FORMATS.values() if any(dtype is used for _, used in cells)]
-    rows: dict[tuple[str, ...], list[str]] = {}
-    for op in (*FORWARD_OPS, PROGRAM):
-        verdicts = [cells.get((op, dtype), ()) for dtype in formats]
-        if any(verdicts):
-            gravest = tuple(next((str(v) for v in Verdict if v in cell), "") for cell in verdicts)
-            rows.setdefault(gravest, []).append(op)
-    widths = [
-        max(len(dtype.name), *(len(row[at]) for row in rows)) for at, dtype in enumerate(formats)
-    ]
-
-    def cells_of(texts: Iterable[str]) -> str:
-        return "".join(f"{text:<{width}}  " for text, width in zip(texts, widths, strict=True))
-
-    lines = [cells_of(dtype.name for dtype in formats) + "ops"] if rows else []
-    for gravest, ops in rows.items():
-        lines += wrapped(cells_of(gravest), ", ".join(ops))
+def freedom_lines(results: Sequence[Result]) -> list[list[str]]:
     reasons = {reason for r in results if r.verdict is Verdict.ALLOWED for reason in r.reasons}
     freedoms = sorted(reason for reason in reasons if " = " not in reason)
     unjudged = {why for r in results for why in r.tally.reasons.get(Verdict.INCONCLUSIVE, ())}
     return [
-        lines,
         wrapped("Freedoms that it uses: ", ", ".join(freedoms)),
         wrapped("Inconclusive: ", "; ".join(sorted(unjudged))),
     ]

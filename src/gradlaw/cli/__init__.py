@@ -1,1 +1,1 @@
-"""The command line. A command imports what it needs when it runs, so that --help is quick."""
+"""The command line, with a module for each command."""

@@ -1,24 +1,33 @@
-"""The commands and their options."""
+"""Finds the command, and turns its ending into an exit status."""
 
 import io
 import os
 import signal
 import sys
+from collections.abc import Collection
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from gradlaw.cli.commands import cases, check, diff, explain, gate, laws, prove, sweep
 from gradlaw.spec.errors import GradlawError
 from gradlaw.version import __version__
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+_COMMANDS = {
+    "check": "Run the laws on a backend, or with none across reference and fast.",
+    "probe": "Find a backend's conventions, and write its profile.",
+    "laws": "List the laws, and how far each clause is proved, enumerated or tested.",
+    "lock": "Record a backend's numerics in a lock file.",
+    "gate": "Fail if a backend's numerics differ from a lock file's.",
+    "diff": "Compare two tensor files word by word.",
+    "sweep": "Try every input of an elementwise op, and report the errors in ULPs.",
+    "run": "Run case files, and compare the replies with their `expect`.",
+    "serve": "Answer cases on standard input, by the process protocol.",
+    "vectors": "Write cases with expected words, for test suites that have no Python.",
+    "init": "Write a small working backend, to add your own ops to.",
+    "prove": "Prove laws about the shipped code, and see that each proof rejects a wrong variant.",
+    "explain": "Show every rounding of an expression or a saved case, forward and backward.",
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -27,7 +36,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def gradlaw(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -40,12 +48,20 @@ def gradlaw(
     """
 
 
-for command in (
-    *(check.check, check.probe, laws.laws, gate.lock, gate.gate, diff.diff, sweep.sweep),
-    *(cases.run, cases.serve, cases.vectors, cases.init, prove.prove),
-):
-    app.command()(command)
-app.command(cls=explain.Command)(explain.explain)
+def app_with(loaded: Collection[str] = _COMMANDS) -> typer.Typer:
+    """The other commands are only listed, so that --help imports none of them."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(result_callback=lambda status, **_: sys.exit(status))(gradlaw)
+    for name, summary in _COMMANDS.items():
+        module = vars(import_module(f"gradlaw.cli.{name}")) if name in loaded else {}
+        app.command(name, help=summary, cls=module.get("Command"))(module.get(name, lambda: 2))
+    return app
 
 
 def main() -> None:
@@ -62,9 +78,11 @@ def main() -> None:
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
     try:
-        app(prog_name="gradlaw")
+        app_with([word for word in sys.argv[1:] if word in _COMMANDS][:1])(prog_name="gradlaw")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (GradlawError, MemoryError) as error:
-        from gradlaw.cli.output import warn
+        from gradlaw.reports.terminal import warn
 
         warn(str(error) or "this machine's memory ran out")
         sys.exit(2)

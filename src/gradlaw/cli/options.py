@@ -3,15 +3,16 @@
 import functools
 import inspect
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from gradlaw.backends.loader import DEFAULT_TIMEOUT, files_named_by
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.limits import Limits, limited
+from gradlaw.workers.tasks import core_count
 
 BACKENDS = (
     "reference, fast, numpy, torch, torch:compile, torch:DEVICE, jax, jax:jit, tinygrad,"
@@ -50,6 +51,16 @@ Markdown = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a summary, as for a GitHub job.")
 ]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained page.")]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="OP[.FORMAT[.DIRECTION]]=REASON", help="Accept a known violation. Repeatable."
+    ),
+]
+Clauses = Annotated[
+    list[str] | None,
+    typer.Option("--clause", help="Only this clause, or those that match a pattern. Repeatable."),
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")
 ]
@@ -65,8 +76,19 @@ _LIMITS = {
 
 
 def job_count(jobs: int | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return jobs or min(cores or 1, 8)
+    return jobs or min(core_count(), 8)
+
+
+def files_read(backend: str | None, profile: str | None = None) -> list[Path]:
+    """Those that these two options name. No report may replace one."""
+    return files_named_by(backend or "") + (
+        [Path(profile)] if profile and profile != "spec" else []
+    )
+
+
+def to_replay(exact: bool, profile: str | None, timeout: float) -> list[str]:
+    strictness = ["--profile", profile] if profile else ["--exact"] * exact
+    return strictness + ["--timeout", f"{timeout:g}"] * (timeout != DEFAULT_TIMEOUT)
 
 
 def split(values: list[str] | None) -> list[str]:
@@ -77,13 +99,13 @@ def split(values: list[str] | None) -> list[str]:
     return names
 
 
-def with_limit_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_limit_options(command: Callable[..., int]) -> Callable[..., int]:
     """Gives a command a --max-… option for each limit, and runs it under them."""
 
     @functools.wraps(command)
-    def limited_command(**arguments: Any) -> None:
+    def limited_command(**arguments: Any) -> int:
         with limited(Limits(**{name: arguments.pop(f"max_{name}") for name in _LIMITS})):
-            command(**arguments)
+            return command(**arguments)
 
     signature = inspect.signature(command)
     added = [

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class Change(StrEnum):
 
 class Difference(NamedTuple):
     position: int
-    a: object
-    b: object
+    a: Any
+    b: Any
     """Words, if the tensors are in a format."""
     ulps: int | None = None
 

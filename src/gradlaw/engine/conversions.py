@@ -2,22 +2,20 @@
 
 import sys
 from fractions import Fraction
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, to_words
+from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, to_words
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, brief
 from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.parameters import as_format
 from gradlaw.spec.rounding import Number, float_of
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
-
-__all__ = ["array_words", "as_format", "as_number", "is_array", "nested_words"]
 
 
 def as_number(value: object) -> Number | None:
@@ -109,3 +107,10 @@ def _element(value: object, dtype: Format) -> Number:
     if isinstance(value, Value):
         raise BadCase("a list of tensors would lose their gradients; join them with concat")
     raise BadCase(f"{brief(value)} is not a number")
+
+
+def to_torch(array: Array) -> Any:
+    """On the same memory. torch takes no bfloat16 or float8, so the words cross as integers."""
+    torch = import_module("torch")
+    dtype = getattr(torch, FORMAT_OF[array.dtype].name)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)

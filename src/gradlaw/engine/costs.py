@@ -11,6 +11,7 @@ from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
+from gradlaw.spec.traits import Contracts
 from gradlaw.spec.words import Words
 
 # A correctly rounded function takes the reference about as long as this many additions.
@@ -43,7 +44,7 @@ class _DryRun(Kernels[Signature]):
             )
         result = op.check(operands)[1]
         work = max(prod(x.shape) for x in (*operands, result))
-        if op.name == "matmul":
+        if isinstance(op, Contracts):
             work += 2 * prod(result.shape) * operands[0].shape[-1]
         self.spend(work * _FUNCTION_COST if op.name in TRANSCENDENTAL else work)
         return result

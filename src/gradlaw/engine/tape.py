@@ -102,16 +102,15 @@ def pull_back(
             _through_fused(entry, arrived, depends, gradients)
             continue
         for position, source in enumerate(entry.sources):
-            if source is not None and source in depends:
+            if source is not None and source in depends and position not in entry.op.constants:
                 _add(gradients, source, entry.op.backward(arrived, entry.saved, position))
     return [gradients.get(slot) for slot in wanted]
 
 
-def _add(gradients: dict[int, Value], slot: int, contribution: Value | None) -> None:
-    if contribution is not None:
-        # The first contribution is kept as it is: adding it to +0.0 would lose a -0.0.
-        earlier = gradients.get(slot)
-        gradients[slot] = contribution if earlier is None else earlier + contribution
+def _add(gradients: dict[int, Value], slot: int, contribution: Value) -> None:
+    # The first contribution is kept as it is: adding it to +0.0 would lose a -0.0.
+    earlier = gradients.get(slot)
+    gradients[slot] = contribution if earlier is None else earlier + contribution
 
 
 def _through_fused(

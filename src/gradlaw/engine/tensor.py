@@ -15,6 +15,8 @@ from gradlaw.spec.errors import BadCase, BadRank, brief, unknown
 from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import cast as cast_op
+from gradlaw.spec.ops.elementwise import Aligned
+from gradlaw.spec.parameters import as_format
 from gradlaw.spec.rounding import Number, decimal, float_of
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.values import Value
@@ -92,17 +94,12 @@ class Tensor(Value):
         return type(self)(self._kernels, data, self._dtype, ())
 
     def apply(self, op: Op, operands: Sequence[Any]) -> Any:
-        if op.keeps_shape and (data := _ready(op, operands, self)):
-            if isinstance(op, Primitive):
-                dtype = op.result_format(self._dtype)
-                return Tensor(self._kernels, self._kernels.run(op, data), dtype, self._shape)
-            return cast("Composite", op).compose(*operands)
+        if isinstance(op, Aligned) and (data := _ready(op, operands, self)):
+            dtype = op.result_format(self._dtype)
+            return Tensor(self._kernels, self._kernels.run(op, data), dtype, self._shape)
         tensors: Sequence[Tensor] = operands
         for operand in operands:
             if type(operand) is not Tensor or operand._kernels is not self._kernels:
-                for other in operands:
-                    if getattr(type(other), "captures", False):
-                        return other.apply(op, operands)
                 tensors = _gathered(op, operands, self)
                 break
         op, (dtype, shape) = op.check(tensors)
@@ -234,7 +231,7 @@ def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Te
     """
     if on is not None and on not in IMPLEMENTATIONS:
         raise BadCase(unknown("implementation", on, IMPLEMENTATIONS))
-    target = None if dtype is None else conversions.as_format(dtype)
+    target = None if dtype is None else as_format(dtype)
     if isinstance(values, Tensor):
         result = values
         if on is not None and not values._kernels.is_recording:

@@ -9,17 +9,18 @@ from gradlaw.backends.base import Backend
 from gradlaw.backends.loader import load
 from gradlaw.engine.conversions import as_number, is_array
 from gradlaw.engine.tensor import Tensor, stored, tensor
-from gradlaw.explain.capturing import capture
+from gradlaw.engine.tracer import capture
 from gradlaw.explain.comparison import Comparison, compare
 from gradlaw.explain.formulas import title_of
 from gradlaw.explain.job import trace_of
 from gradlaw.explain.page import page
 from gradlaw.explain.story import element_named, story
 from gradlaw.explain.subjects import Subject, differentiated
-from gradlaw.explain.text import Text, comparison_lines, joined, section
+from gradlaw.explain.text import Text, comparison_lines, section
 from gradlaw.explain.trace import Element
-from gradlaw.laws.judge.replies import refused_step
 from gradlaw.laws.search.replay import compared
+from gradlaw.reports.lines import joined
+from gradlaw.reports.report import Report
 from gradlaw.spec.cases import Outputs, Refused, Reply
 from gradlaw.spec.clauses import statement
 from gradlaw.spec.errors import BadCase, TooLarge, brief
@@ -56,7 +57,7 @@ class Explanation:
     def _closing(self) -> Iterator[list[str]]:
         program, expect = self._subject.program, self._subject.expect
         ours: Reply = Outputs({value.name: value.words for value in self._trace.outputs})
-        if (refusal := program.refusal()) and (step := refused_step(program)):
+        if (refusal := program.refusal()) and (step := program.refused_step):
             ours = Refused(type(refusal).__name__, str(refusal))
             clause = step.declaration.clause
             why = [f"{ours.error}: {refusal}", f"{clause}: {statement(clause)}"]
@@ -77,7 +78,7 @@ class Explanation:
             self._story,
             self._noteworthy(),
         )
-        return joined([*text.sections(), *self._closing()])
+        return str(Report(notes=[*text.sections(), *self._closing()]))
 
     def html(self) -> str:
         """One page, which needs no other file and no network."""

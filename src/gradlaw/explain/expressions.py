@@ -4,11 +4,12 @@ import ast
 from dataclasses import fields
 from itertools import count
 
-from gradlaw.explain.trace import fresh
+from gradlaw.engine.tracer import fresh
 from gradlaw.explain.typed_values import OPERATORS, Source, Typed
 from gradlaw.spec.errors import BadRequest, brief, unknown
+from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import OPS, PUBLIC_OPS
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Argument, Program, Step
 from gradlaw.spec.words import Words
 

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from gradlaw.engine.costs import require_affordable
 from gradlaw.explain.backward_pass import backward
 from gradlaw.explain.formulas import title_of
-from gradlaw.explain.machine import Tracer
+from gradlaw.explain.machine import Machine
 from gradlaw.explain.trace import Pass, Stage, Trace, Traced
 from gradlaw.spec import limits
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import TooLarge
-from gradlaw.spec.program import Program, Step
+from gradlaw.spec.program import Program, Step, walk
 from gradlaw.spec.rounding import Number
 
 Written = Mapping[str, Sequence[Number | None]]
@@ -24,9 +26,9 @@ _SHARE_OF_REFERENCE_WORK = 4
 
 def trace_of(program: Program, written: Written) -> Trace:
     _require_traceable(program)
-    tracer = Tracer(set(program.signatures))
+    machine = Machine(set(program.signatures))
     values = {
-        name: tracer.input(name, words, written.get(name, ()))
+        name: machine.input(name, words, written.get(name, ()))
         for name, words in program.inputs.items()
     }
     inputs, passes = list(values.values()), []
@@ -34,21 +36,21 @@ def trace_of(program: Program, written: Written) -> Trace:
         if steps[0].op == "grad":
             y, cotangent, _ = (values[name] for name in steps[0].names)
             wanted = {step.out: values[step.names[2]] for step in steps}
-            passes.append(backward(tracer, y, cotangent, wanted))
+            passes.append(backward(machine, y, cotangent, wanted))
             values |= {name: passes[-1].gradients[x] for name, x in wanted.items()}
         else:
-            passes.append(Pass([_forward(tracer, step, values) for step in steps]))
+            done = walk(steps, values, {Op: partial(_forward, machine)})
+            passes.append(Pass([values[step.out].stage for step in done]))
     return Trace(inputs, passes, [values[name] for name in program.outputs])
 
 
-def _forward(tracer: Tracer, step: Step, values: dict[str, Traced]) -> Stage:
-    order = max(values[name].stage.order for name in step.names)
-    stage = tracer.stage = Stage(title_of(step), order)
-    operands = [values[arg] if isinstance(arg, str) else arg for arg in step.args]
-    result = values[step.out] = step.declaration(*operands)
+def _forward(machine: Machine, step: Step, *operands: Traced | float) -> Traced:
+    order = max(x.stage.order for x in operands if isinstance(x, Traced))
+    machine.stage = Stage(title_of(step), order)
+    result = step.declaration(*operands)
     result.name, result.is_result = step.out, True
-    tracer.number(stage.values, "v")
-    return stage
+    machine.number(machine.stage.values, "v")
+    return result
 
 
 def _passes(program: Program) -> Iterator[list[Step]]:

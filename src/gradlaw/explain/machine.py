@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import cast
 
 from gradlaw.engine.tape import Entry, save
+from gradlaw.engine.tracer import fresh
 from gradlaw.explain.scalars import Choice, Role, Scalar, Tracing
-from gradlaw.explain.trace import Rule, Stage, Traced, fresh
+from gradlaw.explain.trace import Rule, Stage, Traced
 from gradlaw.reference.dense import Dense
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.declaration import Composite, Op, Primitive
@@ -15,7 +16,7 @@ from gradlaw.spec.rounding import Number
 from gradlaw.spec.words import Words
 
 
-class Tracer:
+class Machine:
     """Does for Traced values what the engine does for tensors, and keeps the same tape."""
 
     def __init__(self, names: set[str]) -> None:

@@ -2,7 +2,6 @@
 
 import decimal
 import math
-import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -10,7 +9,9 @@ from typing import Any
 import mpmath
 
 from gradlaw.explain.scalars import Constant, Scalar, in_order
+from gradlaw.spec.families import curve_of, exactly, having
 from gradlaw.spec.formats import Format
+from gradlaw.spec.ops.elementwise import Computed, Curve
 from gradlaw.spec.rounding import scaled, word_of
 
 Real = Any
@@ -18,26 +19,12 @@ Real = Any
 
 _mp = mpmath.MPContext()
 _mp.prec, _TRUSTED_BITS = 2300, 2200
-# Past this, tanh and sigmoid would be 1 even at that length, and so would pass for exact.
+# Past this, a function that saturates would be 1 even at that length, and so pass for exact.
 _SATURATED = 700
 # Past this, an exponential has an exponent too long to hold. No word is so large.
 _ENORMOUS = _mp.ldexp(1, 1024)
 
-_OPS: dict[str, Callable[..., Real]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
-    "abs": abs,
-    "cast": operator.pos,
-    "sqrt": _mp.sqrt,
-    "exp": _mp.exp,
-    "log": _mp.log,
-    "tanh": lambda x: _mp.tanh(max(-_SATURATED, min(x, _SATURATED))),
-    "sigmoid": lambda x: 1 / (1 + _mp.exp(-min(x, _SATURATED))),
-    "pow": lambda a, b: _trusted(_mp.power(a, b)),  # so that 16^0.25 is just 2
-}
+_ROUNDING_OPS = ("cast", *having(Computed))
 
 
 def _trusted(x: Real) -> Real:
@@ -57,15 +44,19 @@ def value_of(dtype: Format, word: int) -> Real | None:
     return _mp.ldexp(-significand if dtype.is_negative(word) else significand, exponent)
 
 
-def _applied(op: str, operands: Sequence[Real | None]) -> Real | None:
-    if any(x is None for x in operands):
+def _applied(op: str, operands: Sequence[Real]) -> Real | None:
+    curve, last = curve_of(op), operands[-1]
+    if any(x is None for x in operands) or (Curve.DECAYS in curve and abs(last) > _ENORMOUS):
         return None
-    if op in ("exp", "sigmoid", "pow") and abs(operands[-1]) > _ENORMOUS:  # type: ignore[arg-type]
-        return None
+    if op == "cast":
+        return last
+    if Curve.SATURATES in curve:
+        operands = [min(max(last, -_SATURATED) if Curve.ODD in curve else last, _SATURATED)]
     try:
-        result = _OPS[op](*operands)
+        result = exactly(op, _mp, *operands)
     except ZeroDivisionError:
         return None
+    result = _trusted(result) if curve else result  # so that 16^0.25 is just 2
     return result if isinstance(result, _mp.mpf) and _mp.isfinite(result) else None
 
 
@@ -97,7 +88,7 @@ class Unrounded:
             operands = [self._known[x] for x in self._waiting_for(scalar)]
             if not operands:
                 self._known[scalar] = value_of(scalar.dtype, scalar.word)
-            elif scalar.op not in _OPS:
+            elif scalar.op not in _ROUNDING_OPS:
                 self._known[scalar] = operands[0]
             else:
                 result = _applied(scalar.op, operands)

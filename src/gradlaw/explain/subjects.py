@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field, replace
 from math import prod
 
+from gradlaw.engine.tracer import fresh
 from gradlaw.explain.job import Written
-from gradlaw.explain.trace import fresh
-from gradlaw.laws.judge.replies import refused_step
 from gradlaw.spec.cases import Refused, Reply
 from gradlaw.spec.errors import BadRequest, TooLarge, brief
-from gradlaw.spec.program import Program, Step
+from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.words import Words
 
@@ -36,7 +35,7 @@ class Subject:
     def accepted_part(self) -> Program:
         """The program, up to any step that the spec refuses."""
         program = self.program
-        if (refused := refused_step(program)) is None:
+        if (refused := program.refused_step) is None:
             return program
         steps = program.steps[: program.steps.index(refused)]
         return Program(program.inputs, steps, tuple(step.out for step in steps))
@@ -61,24 +60,18 @@ def differentiated(
     if not (order and by):
         return subject
     program = subject.program
-    inputs, steps, y = dict(program.inputs), [*program.steps], program.outputs[-1]
-    taken = set(program.signatures)
+    y, taken = program.outputs[-1], set(program.signatures)
 
     def new(name: str) -> str:
         taken.add(name := fresh(name, taken.__contains__))
         return name
 
-    def gradient(name: str, of: str, start: str, x: str) -> str:
-        steps.append(Step(new(name), "grad", (of, start, x)))
-        return steps[-1].out
-
-    inputs[dy := new(f"d{y}")] = _cotangent(cotangent, y, subject.result)
-    firsts = {x: gradient(f"d{x}", y, dy, x) for x in by}
-    for x, dx in firsts.items() if order == 2 else ():
-        inputs[ones := new("ones")] = _cotangent(None, dx, program.signatures[x])
-        gradient(f"d2{x}", dx, ones, x)
-    outputs = (*program.outputs, *(step.out for step in steps[len(program.steps) :]))
-    return replace(subject, program=Program(inputs, tuple(steps), outputs))
+    start, firsts = new(f"d{y}"), {new(f"d{x}"): x for x in by}
+    whole = program.with_gradients(y, start, _cotangent(cotangent, y, subject.result), firsts)
+    for dx, x in firsts.items() if order == 2 else ():
+        ones = _cotangent(None, dx, program.signatures[x])
+        whole = whole.with_gradients(dx, new("ones"), ones, {new(f"d2{x}"): x})
+    return replace(subject, program=whole)
 
 
 def _cotangent(given: Words | None, y: str, result: Signature) -> Words:

@@ -14,8 +14,7 @@ from gradlaw.explain.story import telling
 from gradlaw.explain.trace import Element, Pass, Stage, Trace, Traced
 from gradlaw.explain.workings import Line, Working
 from gradlaw.explain.zeros import zero_reasons
-from gradlaw.files.text import printable
-from gradlaw.reports.lines import WIDTH
+from gradlaw.reports.lines import WIDTH, aligned
 
 T = TypeVar("T")
 
@@ -182,9 +181,8 @@ def comparison_lines(comparison: Comparison, values: Iterable[Traced]) -> Iterat
             rows.append((value.name, ours, "the same words", ""))
         for at in different[:_MOST_WORDS]:
             x, word = value.elements[at], words[at]
-            apart = abs(dtype.ordinal(word) - dtype.ordinal(x.word))
-            is_measurable = 0 < apart < 10_000 and x.is_finite and dtype.is_finite(word)
-            distance = f"{apart:,} ULP apart" if is_measurable else ""
+            apart = dtype.ulps_apart(word, x.word)
+            distance = f"{apart:,} ULP apart" if 0 < apart < 10_000 else ""
             rows.append((x.name, with_word(dtype, x.word), with_word(dtype, word), distance))
         if len(different) > _MOST_WORDS:
             rows.append(("", f"and {len(different) - _MOST_WORDS:,} more", "", ""))
@@ -195,13 +193,6 @@ def comparison_lines(comparison: Comparison, values: Iterable[Traced]) -> Iterat
 
 def section(heading: str, sentences: Iterable[str]) -> list[str]:
     return [heading, *(f"  {line}" for text in sentences for line in wrapped(text, WIDTH - 2))]
-
-
-def joined(sections: Iterable[Iterable[str]]) -> str:
-    """A name from a file may hold anything, so each line is made safe for a terminal."""
-    return "\n\n".join(
-        "\n".join(printable(line).replace("\n", "\\n") for line in lines) for lines in sections
-    )
 
 
 def _more(count: int, what: str) -> str:
@@ -231,11 +222,6 @@ def _spelled(lines: Sequence[Line], widths: Sequence[int] = ()) -> Iterator[str]
             yield from wrapped(line.operation, WIDTH - 8)
         for mark, remark in line.marks:
             yield from _indented(wrapped(f"^ {mark}: {remark}", WIDTH - 10), 2)
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def wrapped(text: str, width: int) -> list[str]:

@@ -1,6 +1,6 @@
 """What a run leaves behind: its values, grouped into the steps and passes that a reader sees."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, Self, cast
@@ -158,10 +158,3 @@ class Trace:
 
     def named(self, name: str) -> Traced | None:
         return next((value for value in self.values() if value.name == name), None)
-
-
-def fresh(name: str, is_taken: Callable[[str], bool]) -> str:
-    """The name, with as many primes as make it new."""
-    while is_taken(name):
-        name += "'"
-    return name

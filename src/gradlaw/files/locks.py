@@ -68,6 +68,10 @@ class Lock:
     accepted: Mapping[str, str]
     """Why each violation is accepted, by a pattern of places."""
 
+    @property
+    def failing(self) -> list[Place]:
+        return [place for place, record in self.records.items() if record.verdict.fails]
+
     def acceptance(self, place: Place) -> str | None:
         """The pattern that covers a place."""
         return next((pattern for pattern in self.accepted if covers(pattern, place)), None)

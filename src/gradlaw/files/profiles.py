@@ -25,10 +25,6 @@ def chosen_profile(profile: str | PathLike[str] | None, *, exact: bool) -> Profi
     return EXACT if exact else None if profile is None else load_profile(fspath(profile))
 
 
-def profile_file(name: str | None) -> Path | None:
-    return None if name in (None, "spec") else Path(name)
-
-
 def load_profile(name: str) -> Profile:
     """`spec`, or the profile in the file of this name."""
     return SPEC if name == "spec" else parse_profile(read_text(Path(name)), name)

@@ -2,14 +2,12 @@
 
 from decimal import Context, Decimal
 
-import numpy as np
-
 from gradlaw.files.corpus import FORWARD, REFUSAL
 from gradlaw.gate.examination import Examination
 from gradlaw.gate.job import Gating
 from gradlaw.gate.movements import Example, Kind, Movement
-from gradlaw.reports.faults import case_lines, fault_lines
-from gradlaw.reports.lines import row
+from gradlaw.reports.faults import case_lines, element_name, fault_lines
+from gradlaw.reports.lines import row, several
 from gradlaw.reports.tensors import with_hex
 from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
 from gradlaw.spec.families import FUNCTIONS, FUSED, MEANS, PRODUCTS, REPEATS, SUMS
@@ -91,7 +89,7 @@ def extent(examination: Examination) -> str:
     movement, count = examination.movement, len(examination.changed)
     said = f"{count} of {len(examination.verdicts)} cases"
     if moved := movement.kinds.total():
-        said = f"{moved:,} word{'s' * (moved > 1)} in {said}"
+        said = f"{several(moved, 'word')} in {said}"
     if movement.ulps:
         said += f", by {'up to ' * (moved > 1 and movement.ulps > 1)}{movement.ulps:,} ULP"
     return "; ".join(filter(None, [said, _heading(movement), _verdicts(examination)]))
@@ -134,15 +132,12 @@ def exact_decimal(example: Example) -> str | None:
 
 def _moved_lines(example: Example) -> list[str]:
     dtype, shape = example.program.signatures[example.output]
-    index = ", ".join(map(str, np.unravel_index(example.position, shape)))
-    how = [_HEADINGS[example.heading]] if example.heading else []
-    if dtype.is_finite(example.before) and dtype.is_finite(example.after):
-        steps = abs(dtype.ordinal(example.before) - dtype.ordinal(example.after))
-        how = [f"{steps:,} ULP", *how] if steps else how
+    steps = dtype.ulps_apart(example.before, example.after)
+    how = filter(None, [f"{steps:,} ULP" if steps else "", _HEADINGS.get(example.heading)])
     exact = exact_decimal(example)
     return [
         *case_lines(example.program),
-        row("at", f"{example.output}[{index}]" if shape else example.output),
+        row("at", element_name(example.output, example.position, shape)),
         row("was", with_hex(dtype, example.before)),
         row("is", f"{with_hex(dtype, example.after)}  {' '.join(how)}".rstrip()),
         row("exact", exact) if exact else row("the spec", with_hex(dtype, example.specs)),

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gradlaw.version import __version__
+from gradlaw.workers.tasks import core_count
 
 _PACKAGES = ("numpy", "ml_dtypes", "torch", "triton", "jax", "jaxlib", "tinygrad")
 # A closed list, because the rest of a CI job's environment holds its secrets.
@@ -40,13 +41,12 @@ def _processor() -> dict[str, str]:
 
 
 def environment() -> dict[str, str]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     found = {
         "gradlaw": __version__,
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
         "libc": " ".join(platform.libc_ver()).strip(),
-        "threads": str(cores),
+        "threads": str(core_count()),
         **_processor(),
         **{name: os.environ.get(name, "") for name in _VARIABLES},
     }

@@ -1,4 +1,4 @@
-"""The report of a gate, as text, as JSON and as a sheet."""
+"""The report of a gate."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,15 +8,13 @@ from typing import Any
 
 from gradlaw.files.corpus import DIRECTIONS, Place
 from gradlaw.files.locks import Lock
-from gradlaw.files.text import printable
 from gradlaw.gate.causes import causes, exact_decimal, example_lines, extent, measured_again
 from gradlaw.gate.examination import Examination
 from gradlaw.gate.job import Gating, Status
-from gradlaw.reports.lines import row, wrapped
-from gradlaw.reports.report import Cell, Finding, Grade, Sheet
+from gradlaw.reports.lines import counted, row, several, wrapped
+from gradlaw.reports.report import Cell, Finding, Grade, Report
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import float32
-from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.verdicts import Verdict
 
 _GRADES = {
@@ -66,9 +64,13 @@ def unrepeated_lines(lock: Lock) -> list[str]:
     return wrapped("Not repeatable, and so gated by verdict only: ", listed(places))
 
 
-class GateReport:
-    def __init__(self, gating: Gating, backend: str, lock_name: str) -> None:
-        self._gating, self._backend, self._lock_name = gating, backend, lock_name
+def report_of(gating: Gating, backend: str, lock_name: str) -> Report:
+    return _Reporter(gating).report(backend, lock_name)
+
+
+class _Reporter:
+    def __init__(self, gating: Gating) -> None:
+        self._gating = gating
         self._statuses = {each.place: gating.status(each) for each in gating.examined}
         self._statuses |= dict.fromkeys(gating.not_locked, Status.NOT_LOCKED)
 
@@ -119,8 +121,7 @@ class GateReport:
 
     def _closing(self) -> list[str]:
         gating, counts = self._gating, Counter(self._statuses.values())
-        counted = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
-        lines = [f"{counts.total():,} results: {counted}"]
+        lines = [f"{several(counts.total(), 'result')}: {counted(counts, Status)}"]
         if left := gating.planned - len(gating.examined):
             lines.append(f"{left:,} more were not run, because the backend hung.")
         if gating.passed:
@@ -128,8 +129,7 @@ class GateReport:
         ops = dict.fromkeys(place.op for place, status in self._statuses.items() if status.fails)
         return [*lines, *wrapped("FAILED: ", f"{', '.join(ops)}; in {gating.seconds:.0f} s")]
 
-    @cached_property
-    def sheet(self) -> Sheet:
+    def report(self, backend: str, lock_name: str) -> Report:
         gating = self._gating
         finding_of = {x.place: at for at, group in enumerate(self._groups) for x in group}
         verdicts = {each.place: each.verdict for each in gating.examined}
@@ -145,27 +145,20 @@ class GateReport:
             )
             for place, status in self._statuses.items()
         ]
-        name = " ".join(filter(None, [self._backend, gating.environment.get("backend_version")]))
-        title = f"{name}: gate on {self._lock_name}, by {gating.level}"
+        name = " ".join(filter(None, [backend, gating.environment.get("backend_version")]))
+        title = f"{name}: gate on {lock_name}, by {gating.level}"
         findings = list(map(self._finding, self._groups))
-        return Sheet(title, gating.passed, self._notes(), cells, findings, self._closing())
+        notes, document = self._notes(), {"backend": backend, **self._document()}
+        return Report(title, gating.passed, findings, notes, self._closing(), cells, (), document)
 
     def _note(self, place: Place, verdict: Verdict | None) -> str:
         pattern = self._gating.lock.acceptance(place)
         accepted = pattern and verdict and verdict.fails and self._gating.lock.accepted[pattern]
         return ": ".join(filter(None, [verdict, accepted or None]))
 
-    def __str__(self) -> str:
-        sheet = self.sheet
-        findings = [finding.text_lines for finding in sheet.findings]
-        sections = [[sheet.title.replace("\n", " ")], *findings, *sheet.notes, sheet.closing]
-        return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
-
-    def to_json(self) -> dict[str, Any]:
+    def _document(self) -> dict[str, Any]:
         gating = self._gating
         return {
-            "gradlaw": FORMAT_VERSION,
-            "backend": self._backend,
             "level": str(gating.level),
             "passed": gating.passed,
             "environment": {"locked": dict(gating.lock.environment), "now": gating.environment},

@@ -4,12 +4,12 @@ import json
 import os
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
 
 from gradlaw.files.text import read_text, require_apart, write_text
 from gradlaw.reports.junit import junit_text
 from gradlaw.reports.markdown import markdown_text
-from gradlaw.reports.report import Sheet
+from gradlaw.reports.report import Report
+from gradlaw.reports.terminal import show
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,24 @@ class Destinations:
         """Finds a bad destination before the work is done. `read` must not be overwritten."""
         require_apart(astuple(self), read)
 
-    def write(self, document: dict[str, Any], sheet: Sheet) -> None:
+    def write(self, report: Report) -> None:
+        """The terminal gets it even if a file cannot be written."""
+        try:
+            self._write_files(report)
+        finally:
+            show(str(report))
+
+    def _write_files(self, report: Report) -> None:
         if self.json:
-            write_text(self.json, json.dumps(document, indent=1) + "\n")
+            write_text(self.json, json.dumps(report.to_json(), indent=1) + "\n")
         if self.junit:
-            write_text(self.junit, junit_text(sheet))
+            write_text(self.junit, junit_text(report))
         if self.markdown:
-            write_text(self.markdown, _summary_so_far(self.markdown) + markdown_text(sheet))
+            write_text(self.markdown, _summary_so_far(self.markdown) + markdown_text(report))
         if self.html:
             from gradlaw.reports.page import page_text
 
-            write_text(self.html, page_text(sheet))
+            write_text(self.html, page_text(report))
 
 
 def _summary_so_far(path: Path) -> str:

@@ -1,5 +1,7 @@
 """A fault in words: the case, what was expected and what came."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gradlaw.laws.judge.distances import flat_words
@@ -8,6 +10,7 @@ from gradlaw.reports.tensors import spelled, with_hex
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import decimal, word_of
+from gradlaw.spec.shapes import Shape
 from gradlaw.spec.verdicts import Aspect, Fault
 
 _MOST_ROWS = 12
@@ -35,28 +38,30 @@ def ulp_distance(fault: Fault) -> int | None:
         return None
     dtype = fault.actual.dtype
     want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
-    if not (dtype.is_finite(want) and dtype.is_finite(have)):
-        return None
-    return abs(dtype.ordinal(want) - dtype.ordinal(have))
+    return dtype.ulps_apart(want, have) if dtype.is_finite(want) and dtype.is_finite(have) else None
+
+
+def element_name(name: str, position: int, shape: Shape) -> str:
+    return f"{name}{[int(at) for at in np.unravel_index(position, shape)]}" if shape else name
+
+
+def word_lines(
+    dtype: Format, a: int, b: int, labels: Sequence[str] = ("expected", "got")
+) -> list[str]:
+    away = f"  {ulps:,} ULP away" if (ulps := dtype.ulps_apart(a, b)) else ""
+    return [row(labels[0], with_hex(dtype, a)), row(labels[1], with_hex(dtype, b) + away)]
 
 
 def fault_lines(fault: Fault) -> list[str]:
-    lines = [f"  {fault.message}"] if fault.message else []
+    lines = [f"  {line}" for line in fault.message.splitlines()]
     if fault.aspect is Aspect.MUTATION:
         lines.append(f"  The input {fault.name} was changed.")
     if fault.expected and fault.actual:
         dtype, shape = fault.actual.dtype, fault.actual.shape
         want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
-        index = ", ".join(map(str, np.unravel_index(fault.position, shape)))
-        place = f"{fault.name}[{index}]" if shape else fault.name
         others = f", and {fault.count - 1:,} more" if fault.count > 1 else ""
-        distance = ulp_distance(fault)
-        off = f"  {distance:,} ULP away" if distance else ""
-        lines += [
-            row("at", place + others),
-            row("expected", with_hex(dtype, want)),
-            row("got", with_hex(dtype, have) + off),
-        ]
+        lines.append(row("at", element_name(fault.name, fault.position, shape) + others))
+        lines += word_lines(dtype, want, have)
         if fault.allowed and (allowed := _range(dtype, *fault.allowed)) != decimal(dtype, want):
             lines.append(row("allowed", allowed))
     if fault.stderr:

@@ -1,8 +1,11 @@
 """The lines that every report is made of."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from gradlaw.backends.base import Greeting
+from gradlaw.files.text import printable
 from gradlaw.spec.verdicts import Verdict
 
 WIDTH = 100
@@ -12,8 +15,28 @@ def wrapped(label: str, text: str) -> list[str]:
     return textwrap.wrap(text, WIDTH, initial_indent=label, subsequent_indent=" " * len(label))
 
 
-def counted(counts: Mapping[Verdict, int]) -> str:
-    return ", ".join(f"{counts[v]:,} {v}" for v in Verdict if counts.get(v)) or "none"
+def counted(counts: Mapping[Any, int], order: Iterable[Any] = Verdict) -> str:
+    return ", ".join(f"{counts[kind]:,} {kind}" for kind in order if counts.get(kind)) or "none"
+
+
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def backend_title(name: str, greeting: Greeting) -> str:
+    title = " ".join(filter(None, [name, greeting.version]))
+    return f"{title} on {greeting.device}" if greeting.device else title
+
+
+def joined(sections: Iterable[Sequence[str]]) -> str:
+    """A name from a file may hold anything, so each line is made safe for a terminal."""
+    safe = ([printable(line).replace("\n", "\\n") for line in lines] for lines in sections)
+    return "\n\n".join("\n".join(lines) for lines in safe if lines)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def row(label: str, text: str) -> str:

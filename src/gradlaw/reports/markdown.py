@@ -1,4 +1,4 @@
-"""A sheet as Markdown, for the summary of a GitHub job.
+"""A report as Markdown, for the summary of a GitHub job.
 
 Whatever a backend may have written stands inside a code span or a fence, where it stays text.
 """
@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from gradlaw.files.text import printable
-from gradlaw.reports.report import Grade, Sheet
+from gradlaw.reports.report import Grade, Report
 
 # GitHub drops a summary of more than 1 MiB.
 _MOST_FINDINGS, _MOST_CHARACTERS = 40, 4000
@@ -29,32 +29,26 @@ def _fenced(lines: Sequence[str]) -> str:
     return f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}"
 
 
-def _grid(sheet: Sheet) -> str:
+def _grid(report: Report) -> str:
     """The ops with the same row are joined, and the failing rows come first."""
-    rows: dict[tuple[str, ...], list[str]] = {}
-    for op, squares in sheet.grid.items():
-        gravest = [square[0] if square else None for square in squares]
-        row = (
-            f"**{x.status}**" if x and x.grade in _GRAVE else x.status if x else "" for x in gravest
-        )
-        rows.setdefault(tuple(row), []).append(f"`{op}`")
-    lines = [["ops", *map(str, sheet.formats)], ["---"] * (1 + len(sheet.formats))]
-    lines += [
-        [", ".join(rows[row]), *row] for row in sorted(rows, key=lambda r: "*" not in "".join(r))
-    ]
+    lines = [["ops", *map(str, report.formats)], ["---"] * (1 + len(report.formats))]
+    rows = sorted(report.rows.items(), key=lambda row: all(x not in _GRAVE for _, x in row[0]))
+    for row, ops in rows:
+        statuses = (f"**{status}**" if grade in _GRAVE else status for status, grade in row)
+        lines.append([", ".join(f"`{op}`" for op in ops), *statuses])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def markdown_text(sheet: Sheet) -> str:
+def markdown_text(report: Report) -> str:
     parts = [
-        f"## gradlaw {'passed' if sheet.passed else 'failed'}: {_span(sheet.title)}",
-        _fenced(sheet.closing),
-        _grid(sheet),
+        f"## gradlaw {'passed' if report.passed else 'failed'}: {_span(report.title)}",
+        _fenced(report.closing),
+        _grid(report),
     ]
-    for finding in sheet.findings[:_MOST_FINDINGS]:
+    for finding in report.findings[:_MOST_FINDINGS]:
         parts += [f"### {finding.status}: {_span(finding.title)}", _fenced(finding.lines)]
-    if (more := len(sheet.findings) - _MOST_FINDINGS) > 0:
+    if (more := len(report.findings) - _MOST_FINDINGS) > 0:
         parts.append(f"There are {more:,} more findings in the job's log.")
-    if notes := [_fenced(lines) for lines in sheet.notes if lines]:
+    if notes := [_fenced(lines) for lines in report.notes if lines]:
         parts += ["### Notes", *notes]
     return "\n\n".join(parts) + "\n"

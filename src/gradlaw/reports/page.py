@@ -1,4 +1,4 @@
-"""A sheet as one self-contained HTML page. It has no script, and loads nothing."""
+"""A report as one self-contained HTML page. It has no script, and loads nothing."""
 
 from importlib.resources import files
 
@@ -7,14 +7,14 @@ import jinja2
 from gradlaw.files.text import printable
 from gradlaw.laws.search.ulps import SURVEY_BINADES
 from gradlaw.reports import plots
-from gradlaw.reports.report import Sheet
+from gradlaw.reports.report import Report
 
 
 def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def page_text(sheet: Sheet) -> str:
+def page_text(report: Report) -> str:
     folder = files("gradlaw.reports")
     loader = jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8"))
     environment = jinja2.Environment(
@@ -25,9 +25,9 @@ def page_text(sheet: Sheet) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    drawn = [plots.plot_of(survey) for survey in sheet.surveys]
+    drawn = [plots.plot_of(survey) for survey in report.surveys]
     return environment.get_template("page.html").render(
-        sheet=sheet,
+        report=report,
         plots=[plot for plot in drawn if plot.worst],
         flawless=[plot.title for plot in drawn if not plot.worst],
         width=plots.WIDTH,

@@ -1,14 +1,16 @@
-"""A report as the JUnit, Markdown and HTML writers see it, be it a check's or a gate's."""
+"""The one model of a report. Every job builds one, and every writer reads only that."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gradlaw.laws.search.ulps import Survey
+from gradlaw.reports.lines import aligned, joined, wrapped
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.program import FORMAT_VERSION
 
 
 class Grade(StrEnum):
@@ -41,18 +43,35 @@ class Finding(NamedTuple):
 
     @property
     def text_lines(self) -> list[str]:
-        return [f"{self.status:<10} {self.title}", *self.lines]
+        return [f"{self.status:<10} {self.title}".strip(), *self.lines]
 
 
-@dataclass(frozen=True)
-class Sheet:
-    title: str
-    passed: bool
-    notes: Sequence[Sequence[str]]
-    cells: Sequence[Cell]
-    findings: Sequence[Finding]
-    closing: Sequence[str]
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What a job found. `passed`, `to_json` and `str` are public."""
+
+    title: str = ""
+    passed: bool = True
+    findings: Sequence[Finding] = ()
+    notes: Sequence[Sequence[str]] = ()
+    """Sections of lines. An empty one is left out."""
+    closing: Sequence[str] = ()
+    cells: Sequence[Cell] = ()
     surveys: Sequence[Survey] = ()
+    document: Mapping[str, Any] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        """As a terminal shows it. Other people's text cannot steer that, or pass for a line."""
+        title = [self.title] if self.title else []
+        findings = [finding.text_lines for finding in self.findings]
+        return joined([title, *findings, self._grid_lines(), *self.notes, self.closing])
+
+    def to_json(self) -> dict[str, Any]:
+        """The report as `--json` writes it."""
+        return {"gradlaw": FORMAT_VERSION, **self.document}
 
     @property
     def formats(self) -> list[Format]:
@@ -68,3 +87,19 @@ class Sheet:
         formats = self.formats
         rows = {op: [squares.get((op, f), []) for f in formats] for op in (*FORWARD_OPS, PROGRAM)}
         return {op: row for op, row in rows.items() if any(row)}
+
+    @property
+    def rows(self) -> dict[tuple[tuple[str, Grade], ...], list[str]]:
+        """The gravest status in each format, and the ops that share those."""
+        rows: dict[tuple[tuple[str, Grade], ...], list[str]] = {}
+        for op, squares in self.grid.items():
+            row = ((x[0].status, x[0].grade) if x else ("", Grade.SKIPPED) for x in squares)
+            rows.setdefault(tuple(row), []).append(op)
+        return rows
+
+    def _grid_lines(self) -> list[str]:
+        rows = self.rows
+        table = [[*map(str, self.formats), "."], *([*(x for x, _ in row), "."] for row in rows)]
+        labels = (line.removesuffix(".") for line in aligned(table))
+        ops = ["ops", *map(", ".join, rows.values())] if rows else []
+        return [line for each in zip(labels, ops, strict=False) for line in wrapped(*each)]

@@ -10,13 +10,13 @@ import numpy as np
 from gradlaw.backends.base import Backend, BackendFailure, ask
 from gradlaw.fast.arrays import Array
 from gradlaw.files.tally import Example, Tally
-from gradlaw.laws.judge.distances import flat_words
+from gradlaw.laws.judge.distances import differs, flat_words
 from gradlaw.laws.judge.replies import judge
 from gradlaw.laws.search.examiner import no_reply
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.profile import EXACT
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
-from gradlaw.sweep.differences import BARS, KINDS, classified, differs
+from gradlaw.sweep.differences import BARS, KINDS, classified
 from gradlaw.sweep.inputs import OUTPUT, Inputs
 from gradlaw.sweep.methods import Method
 from gradlaw.sweep.suspects import suspects, unallowed
@@ -91,7 +91,7 @@ def _tallied(batch: Inputs, operands: Sequence[Array], actual: Array, method: Me
         return plainly_exact
     operands = [words[at] for words in operands]
     expected, actual, other = expected[at], actual[at], other[at]
-    wrong, undecided = unallowed(batch, operands, expected, actual, other, method.profile)
+    wrong, undecided = unallowed(batch, operands, expected, actual, method.profile)
     kinds, ulps = classified(
         batch, operands, expected, actual, lambda flushed: method.expected(batch, flushed)[0]
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.judge.distances import is_nan, words_apart
+from gradlaw.laws.judge.distances import differs, is_nan, words_apart
 from gradlaw.spec.conventions import ULP_LADDER
 from gradlaw.spec.formats import Format, float64
 from gradlaw.sweep.inputs import Inputs
@@ -41,14 +41,6 @@ SPECIAL = [
     Kind("infinity_made", "an infinity made"),
 ]
 KINDS = [*BARS, *SPECIAL]
-
-
-def differs(expected: Array, actual: Array, dtype: Format) -> Array:
-    """Any NaN matches the one that stands for arithmetic's."""
-    other = expected != actual
-    if other.any() and (undefined := expected == dtype.nan).any():
-        other &= ~(undefined & is_nan(actual, dtype))
-    return np.asarray(other)
 
 
 def is_subnormal(words: Array, dtype: Format) -> Array:

@@ -9,9 +9,9 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.files.tensors import read_element
 from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
-from gradlaw.spec.families import BINARY, UNARY
+from gradlaw.spec.families import BINARY, PUBLIC_OPS, UNARY
 from gradlaw.spec.formats import Format, format_named
-from gradlaw.spec.ops import PUBLIC_OPS
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import decimal
 from gradlaw.spec.words import Words
@@ -33,7 +33,7 @@ class Inputs:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return ("a", "b") if self.op in BINARY else ("x",)
+        return tuple(operand.name for operand in OPS[self.op].operands)
 
     @property
     def bits(self) -> int:
@@ -69,6 +69,15 @@ class Inputs:
 
     def words(self, number: int) -> list[int]:
         return [int(words[0]) for words in self.operands(np.array([number], np.uint32))]
+
+    def hex(self, number: int) -> list[str]:
+        return list(map(self.dtype.hex, self.words(number)))
+
+    def request(self, backend: str) -> dict[str, str]:
+        """What was asked for, under the names of the options."""
+        into = {"into": self.result.name} if self.op == "cast" else {}
+        bounds = {"from": self.hex(self.start)[0], "to": self.hex(self.stop - 1)[0]}
+        return {"op": self.op, "dtype": self.dtype.name, **into, "backend": backend, **bounds}
 
     def program(self, operands: Sequence[Array]) -> Program:
         tensors = [Words(self.dtype, words.shape, words.tobytes()) for words in operands]

@@ -24,8 +24,8 @@ class Sweep:
     inputs: Inputs
     method: Method
     greeting: Greeting
-    strictness: str = "exact"
-    """Or `spec`, `given` or `probed`, as in the report of `check`."""
+    strictness: str
+    """`exact`, `spec`, `given` or `probed`."""
     tally: Tally = field(default_factory=Tally)
     stop: Stop | None = None
 
@@ -49,10 +49,8 @@ def prepare(
     """With no profile given, our own implementations owe exact words, and any other is probed."""
     if missing := workers.greeting.lacks(inputs.smallest_program):
         raise BadRequest(f"nothing can be swept: {missing.reason}")
-    sweep = Sweep(inputs, method, workers.greeting)
-    if profile and not profile.exact:
-        sweep.strictness = "given" if profile.departures or profile.ulps else "spec"
-    elif not (profile or workers.is_ours):
+    sweep = Sweep(inputs, method, workers.greeting, (profile or EXACT).strictness)
+    if not (profile or workers.is_ours):
         findings = probe(workers, [inputs.op], [inputs.result], progress)
         sweep.strictness, profile = "probed", findings.profile
         if findings.unanswered:

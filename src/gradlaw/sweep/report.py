@@ -1,17 +1,21 @@
-"""The report of a sweep, for people."""
+"""The report of a sweep."""
 
 import math
 import shlex
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from gradlaw.files.profiles import profile_document
 from gradlaw.files.tally import Example
-from gradlaw.reports.faults import fault_lines
-from gradlaw.reports.lines import row
+from gradlaw.reports.faults import fault_lines, word_lines
+from gradlaw.reports.lines import backend_title, counted, row, several
+from gradlaw.reports.report import Finding, Report
 from gradlaw.reports.tensors import with_hex
+from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.rounding import decimal
 from gradlaw.spec.verdicts import Verdict
-from gradlaw.sweep.differences import BARS, KINDS
-from gradlaw.sweep.document import request_of
+from gradlaw.sweep.batches import Stop
+from gradlaw.sweep.differences import BARS, KINDS, SPECIAL, Kind
 from gradlaw.sweep.inputs import Inputs
 from gradlaw.sweep.job import Sweep
 
@@ -20,28 +24,34 @@ _BAR_WIDTH = 20
 _Replay = Callable[[Inputs], str]
 
 
-def report_text(sweep: Sweep, backend: str, replay_options: Sequence[str] = ()) -> str:
+def report_of(
+    sweep: Sweep, backend: str, options: Sequence[str] = (), seconds: float = 0
+) -> Report:
     def replay(inputs: Inputs) -> str:
-        fields = request_of(inputs, backend)
+        fields = inputs.request(backend)
         words = ["gradlaw", "sweep", fields.pop("op")]
         words += [word for name, value in fields.items() for word in (f"--{name}", value)]
-        return row("replay", shlex.join([*words, *replay_options]))
+        return row("replay", shlex.join([*words, *options]))
 
-    sections = [
-        [_heading(sweep, backend)],
-        _table(sweep),
-        _worst(sweep),
-        _violation(sweep, replay),
-        _stop(sweep, replay),
-        [_totals(sweep)],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+    swept, count = sweep.tally.swept, sweep.inputs.count
+    share = f"{swept:,} of " * (swept < count) + several(count, "input")
+    result = "PASSED" if sweep.passed else "FAILED" if sweep.verdict.fails else "NOT PASSED"
+    return Report(
+        _heading(sweep, backend),
+        sweep.passed,
+        [*_violation(sweep, replay), *_stop(sweep, replay)],
+        [_table(sweep), _worst(sweep)],
+        [
+            share + f": {counted(sweep.tally.verdicts)}" * bool(swept),
+            f"{result} in {seconds:.0f} s",
+        ],
+        document=_document(sweep, backend),
+    )
 
 
 def _heading(sweep: Sweep, backend: str) -> str:
-    inputs, greeting, profile = sweep.inputs, sweep.greeting, sweep.method.profile
-    title = " ".join(filter(None, [backend, greeting.version]))
-    title += f" on {greeting.device}" if greeting.device else ""
+    inputs, profile = sweep.inputs, sweep.method.profile
+    title = backend_title(backend, sweep.greeting)
     title += f": {inputs.op} in {inputs.dtype}"
     title += f" into {inputs.result}" if inputs.op == "cast" else ""
     if inputs.count < 2**inputs.bits:
@@ -50,7 +60,7 @@ def _heading(sweep: Sweep, backend: str) -> str:
     title += ", exact words" if profile.exact else f", {sweep.strictness} profile"
     terms = [f"within {budget} ULP" for budget in profile.ulps.values()]
     terms += sorted(f"{scope.convention} = {value}" for scope, value in profile.departures.items())
-    return title.replace("\n", " ") + (f" ({', '.join(terms)})" if terms else "")
+    return title + (f" ({', '.join(terms)})" if terms else "")
 
 
 def _spelled(inputs: Inputs, number: int) -> list[str]:
@@ -75,12 +85,8 @@ def _table(sweep: Sweep) -> list[str]:
 
 def _example_lines(inputs: Inputs, example: Example) -> list[str]:
     operands = zip(inputs.names, inputs.words(example.number), strict=True)
-    away = f"  {example.ulps:,} ULP away" if example.ulps else ""
-    return [
-        *(row(name, with_hex(inputs.dtype, word)) for name, word in operands),
-        row("expected", with_hex(inputs.result, example.expected)),
-        row("got", with_hex(inputs.result, example.actual) + away),
-    ]
+    lines = [row(name, with_hex(inputs.dtype, word)) for name, word in operands]
+    return [*lines, *word_lines(inputs.result, example.expected, example.actual)]
 
 
 def _worst(sweep: Sweep) -> list[str]:
@@ -94,32 +100,80 @@ def _worst(sweep: Sweep) -> list[str]:
     )
 
 
-def _violation(sweep: Sweep, replay: _Replay) -> list[str]:
+def _violation(sweep: Sweep, replay: _Replay) -> list[Finding]:
     if not (first := sweep.tally.first(verdict=Verdict.VIOLATION)):
         return []
     count = sweep.tally.count(verdict=Verdict.VIOLATION)
-    lines = [f"violation  the first of {count:,}" if count > 1 else "violation"]
+    title, lines = f"the first of {count:,}" if count > 1 else "", []
     if sweep.tally.first(BARS[0].name) == first:
         lines.append("  It gave the spec's word, where the profile's convention gives another.")
     alone = sweep.inputs.between(first.number, first.number + 1)
-    return [*lines, *_example_lines(alone, first), replay(alone)]
+    return [Finding("violation", title, [*lines, *_example_lines(alone, first), replay(alone)])]
 
 
-def _stop(sweep: Sweep, replay: _Replay) -> list[str]:
+def _stop(sweep: Sweep, replay: _Replay) -> list[Finding]:
     if not sweep.stop or not (fault := sweep.stop.judgement.fault):
         return []
     inputs, judgement = sweep.stop
-    lines = [f"{judgement.verdict:<10} the sweep stopped", *fault_lines(fault)]
+    lines = fault_lines(fault)
     if inputs.count:
         ends = dict.fromkeys([inputs.start, inputs.stop - 1])
         span = " to ".join(", ".join(_spelled(inputs, number)) for number in ends)
         place = f"{span}, in a tensor of {sweep.method.batch:,} elements"
         lines += [row(", ".join(inputs.names), place), replay(inputs)]
-    return lines
+    return [Finding(judgement.verdict, "the sweep stopped", lines)]
 
 
-def _totals(sweep: Sweep) -> str:
-    swept, count = sweep.tally.swept, sweep.inputs.count
-    share = f"{swept:,}" if swept == count else f"{swept:,} of {count:,}"
-    verdicts = ", ".join(f"{n:,} {verdict}" for verdict, n in sweep.tally.verdicts.items())
-    return f"{share} input{'s' * (count > 1)}" + (f": {verdicts}" if verdicts else "")
+def _document(sweep: Sweep, backend: str) -> dict[str, Any]:
+    inputs, tally = sweep.inputs, sweep.tally
+
+    def described(kind: Kind) -> dict[str, Any]:
+        return {
+            "count": tally.count(kind.name),
+            "violations": tally.count(kind.name, Verdict.VIOLATION),
+            "first": _example(inputs, tally.example(kind.name)),
+        }
+
+    return {
+        **inputs.request(backend),
+        "version": sweep.greeting.version,
+        "device": sweep.greeting.device,
+        "strictness": sweep.strictness,
+        "profile": {"gradlaw": FORMAT_VERSION} | profile_document(sweep.method.profile, []),
+        "inputs": inputs.count,
+        "swept": tally.swept,
+        "complete": not sweep.left.count,
+        "passed": sweep.passed,
+        "verdict": str(sweep.verdict),
+        "counts": {str(verdict): count for verdict, count in tally.verdicts.items()},
+        "worst_ulps": tally.worst.ulps if tally.worst else 0,
+        "worst": _example(inputs, tally.worst),
+        "histogram": [
+            {"ulps": [*(bar.ulps or ())], **described(bar)} for bar in BARS if tally.count(bar.name)
+        ],
+        "special": {kind.name: described(kind) for kind in SPECIAL},
+        "violation": _example(inputs, tally.first(verdict=Verdict.VIOLATION)),
+        "stop": sweep.stop and _stop_json(sweep.stop),
+    }
+
+
+def _example(inputs: Inputs, example: Example | None) -> dict[str, Any] | None:
+    if example is None:
+        return None
+    return {
+        "input": inputs.hex(example.number),
+        "expected": inputs.result.hex(example.expected),
+        "actual": inputs.result.hex(example.actual),
+        "ulps": example.ulps or None,
+    }
+
+
+def _stop_json(stop: Stop) -> dict[str, Any]:
+    inputs, fault = stop.inputs, stop.judgement.fault
+    return {
+        "verdict": str(stop.judgement.verdict),
+        "message": fault.message if fault else stop.judgement.reason,
+        "stderr": fault.stderr if fault else "",
+        "first": inputs.hex(inputs.start) if inputs.count else None,
+        "last": inputs.hex(inputs.stop - 1) if inputs.count else None,
+    }

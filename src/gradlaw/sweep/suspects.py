@@ -1,14 +1,14 @@
-"""The judge of `check`, with a verdict for each element in place of one for the case."""
+"""Which inputs of a sweep the judge has to see, and its rulings on them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from gradlaw.fast.arrays import Array, as_float64, to_array
-from gradlaw.laws.judge.distances import is_nan
-from gradlaw.laws.judge.steps import Walk
-from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
+from gradlaw.fast.arrays import Array
+from gradlaw.laws.judge.replies import rulings
+from gradlaw.laws.judge.rule import Ruling
+from gradlaw.spec.conventions import ACCEPTANCES
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.words import Words
 from gradlaw.sweep.differences import is_subnormal
@@ -50,29 +50,14 @@ def suspects(
 
 
 def unallowed(
-    inputs: Inputs,
-    operands: Sequence[Array],
-    expected: Array,
-    actual: Array,
-    other: Array,
-    profile: Profile,
+    inputs: Inputs, operands: Sequence[Array], expected: Array, actual: Array, profile: Profile
 ) -> tuple[Array, Array]:
     """Which elements are violations, and which are inconclusive."""
-    wrong, undecided = other.copy(), np.zeros_like(other)
-    if profile.exact:
-        return wrong, undecided
-    dtype = inputs.result
+    found: list[Ruling] = []
     # In even blocks, because the judge is more lenient with a lone element.
-    for block in np.array_split(np.arange(other.size), -(-other.size // _BLOCK)):
-        part = slice(block[0], block[-1] + 1)
-        program = inputs.program([words[part] for words in operands])
-        result = Words(dtype, block.shape, actual[part].tobytes())
-        ((_, allowed),) = Walk(program, {OUTPUT: result}, profile).allowed()
-        outside = ~allowed.holds(as_float64(to_array(result)))
-        wrong[part] = outside & ~allowed.doubt
-        vacuous = (allowed.low == -np.inf) & (allowed.high == np.inf)
-        undecided[part] = other[part] & allowed.doubt & (outside | vacuous)
-    owes_payload = inputs.op in CONVENTIONS["nan_payload"].ops
-    if owes_payload and profile.value("nan_payload", inputs.op, dtype) != "rewritten":
-        wrong |= other & is_nan(expected, dtype) & is_nan(actual, dtype)
-    return wrong, undecided & ~wrong
+    count = -(-actual.size // _BLOCK)
+    blocks = (np.array_split(x, count) for x in (actual, expected, *operands))
+    for block in zip(*blocks, strict=True):
+        shown, owed = ({OUTPUT: Words(inputs.result, x.shape, x.tobytes())} for x in block[:2])
+        found += rulings(inputs.program(block[2:]), shown, owed, profile)
+    return np.concatenate([x.wrong for x in found]), np.concatenate([x.undecided for x in found])

@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 
 from gradlaw.diff.comparison import Allowance
-from gradlaw.diff.report import compare_all, outcome_sections
+from gradlaw.diff.report import report_of
 from gradlaw.files.stored import Stored
-from gradlaw.files.text import printable
+from gradlaw.reports.report import Report
 from gradlaw.spec.errors import BadCase, brief
 from gradlaw.testing.leaves import paired
 
-_MOST_SECTIONS = 8
+_MOST_FINDINGS = 8
 
 
 def mismatch(
     actual: Mapping[str, Stored], expected: Mapping[str, Stored], allowance: Allowance
 ) -> str:
     """How the tensors differ, or nothing if they do not."""
-    sections = outcome_sections(compare_all(expected, actual, allowance), ("expected", "got"))
-    if (more := len(sections) - _MOST_SECTIONS) > 0:
-        sections[_MOST_SECTIONS:] = [f"and {more:,} more"]
-    return printable("\n".join(sections))
+    findings = report_of(expected, actual, allowance, ("expected", "got")).findings
+    more = [f"and {len(findings) - _MOST_FINDINGS:,} more"] * (len(findings) > _MOST_FINDINGS)
+    return str(Report(findings=findings[:_MOST_FINDINGS], closing=more))
 
 
 def assert_same_words(actual: object, expected: object, *, any_nan: bool = True) -> None:

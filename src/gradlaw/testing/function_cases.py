@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradlaw.engine.interpreter import answer
-from gradlaw.fast.arrays import Array, as_float64, to_array, to_words
+from gradlaw.engine.tensor import loaded
+from gradlaw.engine.tracer import capture, fresh
+from gradlaw.fast.arrays import Array, to_array, to_words
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds.enclosure import Enclosure
-from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.judge.distances import flat_words
 from gradlaw.laws.judge.formulas import kernel_bounds
-from gradlaw.laws.judge.replies import fault_at, misshapen, violation
+from gradlaw.laws.judge.replies import misshapen
+from gradlaw.laws.judge.rule import judgement_of, rule_on
 from gradlaw.laws.search.examiner import Hearing
 from gradlaw.laws.search.shrinker import Shrinker
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import GradlawError, Refusal
-from gradlaw.spec.ops import Grad
 from gradlaw.spec.profile import SPEC, Profile
-from gradlaw.spec.program import Program, Step
+from gradlaw.spec.program import Program
+from gradlaw.spec.shapes import Signature
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
 from gradlaw.spec.words import Words
 from gradlaw.testing.function_inputs import Operands
 from gradlaw.testing.libraries import Kernel, NoTensor
-from gradlaw.testing.tracing import traced
 
 _SHRINKS, _SHRINK_SECONDS = 40, 10.0
 
@@ -38,17 +38,15 @@ class Formula(NamedTuple):
     wanted: Sequence[int]
     """The operands whose gradients are checked."""
 
-    def program(self, operands: Sequence[Words], cotangent: Callable[[Term], Words]) -> Program:
+    def program(
+        self, operands: Sequence[Words], cotangent: Callable[[Signature], Words]
+    ) -> Program:
         """Its outputs are the result and then the gradients. Its last input is the cotangent."""
-        terms, y = traced(self.function, operands, self.names)
-        g = y.sketch.given(cotangent(y), "g")
-        forward = y.sketch.program([y])
-        names = [f"grad {terms[at].name}" for at in self.wanted]
-        steps = [
-            Step.of(name, Grad(), (y.name, g.name, terms[at].name))
-            for name, at in zip(names, self.wanted, strict=True)
-        ]
-        return Program(forward.inputs, (*forward.steps, *steps), (y.name, *names))
+        forward = capture(self.function, [loaded(x, FAST) for x in operands])
+        names, (y,) = list(forward.inputs), forward.outputs
+        wanted = {f"grad {names[at]}": names[at] for at in self.wanted}
+        g = fresh("g", forward.signatures.__contains__)
+        return forward.with_gradients(y, g, cotangent(forward.signatures[y]), wanted)
 
 
 @dataclass
@@ -76,29 +74,22 @@ class KernelExaminer:
                 raise
             return Hearing(program, None, None, _raised(error, strided=self.strided))
         values = dict(zip(program.outputs, (given.result, *given.gradients), strict=True))
-        for name, before, after in zip(program.inputs, operands, given.operands, strict=False):
-            if before != after:
-                wrong = flat_words(before) != flat_words(after)
-                fault = fault_at(name, {name: before}, {name: after}, wrong, Aspect.MUTATION)
-                return Hearing(program, None, None, violation(fault))
+        kept = zip(program.inputs, operands, given.operands, strict=False)
+        rulings = (rule_on(*each, owes_payload=True, any_nan=()) for each in kept)
+        if (judgement := judgement_of(rulings, Aspect.MUTATION)).fault:
+            return Hearing(program, None, None, judgement)
         return self.judged(program, Outputs(values))
 
-    @np.errstate(all="ignore")
     def judged(self, program: Program, reply: Outputs) -> Hearing:
         if judgement := misshapen(program, reply.values):
             return Hearing(program, reply, None, judgement)
-        self.bounds, verdict = (
-            kernel_bounds(program, self.reading, self.accumulator),
-            Verdict.ALLOWED,
+        self.bounds = kernel_bounds(program, self.reading, self.accumulator)
+        expected = answer(program, FAST)
+        rulings = (
+            rule_on(name, expected.values[name], reply.values[name], allowed)
+            for name, allowed in self.bounds.items()
         )
-        for name, allowed in self.bounds.items():
-            outside = ~allowed.holds(as_float64(to_array(reply.values[name])))
-            if (wrong := (outside & ~allowed.doubt).reshape(-1)).any():
-                expected = answer(program, FAST)
-                fault = fault_at(name, expected.values, reply.values, wrong, allowed=allowed)
-                return Hearing(program, reply, expected, violation(fault))
-            verdict = Verdict.INCONCLUSIVE if outside.any() else verdict
-        return Hearing(program, reply, None, Judgement(verdict))
+        return Hearing(program, reply, expected, judgement_of(rulings))
 
 
 def _raised(error: Exception, *, strided: bool) -> Judgement:
@@ -119,7 +110,7 @@ def _part(failing: Hearing, examiner: KernelExaminer, name: str, kept: slice) ->
     """The case with only a part of one named extent, if that fails in the same output."""
     program, old = failing.program, to_array(list(failing.program.inputs.values())[-1])
 
-    def cotangent(y: Term) -> Words:
+    def cotangent(y: Signature) -> Words:
         index = (kept if a != b else slice(None) for a, b in zip(old.shape, y.shape, strict=False))
         part: Array = np.asarray(old[tuple(index)])
         return to_words(part if part.shape == y.shape else np.resize(old, y.shape))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gradlaw.fast.arrays import as_float64, to_array
-from gradlaw.files.text import printable
 from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.search.examiner import Hearing
 from gradlaw.reports.faults import case_lines, fault_lines
 from gradlaw.reports.lines import row
+from gradlaw.reports.report import Finding, Report
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
@@ -59,21 +59,12 @@ class Tally:
         medians = {name: np.median(x) for name, x in self.widths.items()}
         widths = ", ".join(f"{name} ±{x:.2g} ({x / roundoff:.0f} u)" for name, x in medians.items())
         unjudged = self.verdicts[Verdict.INCONCLUSIVE]
-        judged = f"{self.verdicts[Verdict.ALLOWED]} cases passed, {unjudged} inconclusive"
+        passed = self.verdicts[Verdict.ALLOWED] + self.verdicts[Verdict.EXACT]
+        judged = f"{passed} cases passed, {unjudged} inconclusive"
         return f"{self.dtype}: {judged}; median relative bounds: {widths}"
 
 
-@dataclass(frozen=True, repr=False)
-class Passed:
-    """What was checked, and how sharply. It is for printing."""
-
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
-
-
-def failure_text(hearing: Hearing, examiner: KernelExaminer, title: str, seed: int) -> str:
+def failure(hearing: Hearing, examiner: KernelExaminer, title: str, seed: int) -> Report:
     program, fault = hearing.program, hearing.judgement.fault
     assert fault is not None
     dtype, is_backward = examiner.operands_of(program)[0].dtype, fault.name in program.outputs[1:]
@@ -81,8 +72,7 @@ def failure_text(hearing: Hearing, examiner: KernelExaminer, title: str, seed: i
     inputs = list(program.inputs.items())
     steps = tuple(step for step in program.steps if step.op != "grad")
     shown = Program(dict(inputs if is_backward else inputs[:-1]), steps, ())
-    lines = [f"{hearing.judgement.verdict}  {title}, {dtype}{direction}, seed {seed}"]
-    lines += case_lines(shown) + fault_lines(fault)
+    lines = case_lines(shown) + fault_lines(fault)
     if examiner.strided and not replace(examiner, strided=False).hear(program).judgement.fault:
         lines.append(
             row("cause", "strides: it passes when the operands and the cotangent are contiguous")
@@ -98,4 +88,5 @@ def failure_text(hearing: Hearing, examiner: KernelExaminer, title: str, seed: i
         ):
             lines.append(f"  This case is within the bounds of accumulator={looser!r}.")
             break
-    return printable("\n".join(lines))
+    title = f"{title}, {dtype}{direction}, seed {seed}"
+    return Report(passed=False, findings=[Finding(hearing.judgement.verdict, title, lines)])

@@ -6,21 +6,22 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from gradlaw.engine.conversions import as_format
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource, Source
 from gradlaw.laws.judge.formulas import readings
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.laws.search.examiner import Hearing
+from gradlaw.reports.report import Report
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import BadRequest, Refusal, brief, unknown
 from gradlaw.spec.formats import Format
+from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program
+from gradlaw.spec.shapes import Signature
 from gradlaw.spec.words import Words
 from gradlaw.testing.function_cases import Formula, KernelExaminer, shrunk
 from gradlaw.testing.function_inputs import Draw, Operands
-from gradlaw.testing.function_reports import ACCUMULATORS, Passed, Tally, failure_text
+from gradlaw.testing.function_reports import ACCUMULATORS, Tally, failure
 from gradlaw.testing.libraries import kernel_of
 
 _LARGEST_VALUE = 2**17
@@ -41,7 +42,7 @@ def check_function(
     device: str = "cpu",
     budget: str = "standard",
     seed: int = 0,
-) -> Passed:
+) -> Report:
     """Asserts that a kernel's values and gradients lie within the bounds derived from its formula.
 
     `kernel` is a torch, JAX or numpy function, or an `autograd.Function`, and `like` is its formula
@@ -77,8 +78,8 @@ def check_function(
     lines = [title if formula.wanted else f"{title}, values only"]
     for dtype in formats:
         examiner = KernelExaminer(runner, formula, operands, accumulator)
-        lines.append(str(_check_format(examiner, dtype, budget, seed, title)))
-    return Passed("\n  ".join(lines))
+        lines.append(f"  {_check_format(examiner, dtype, budget, seed, title)}")
+    return Report(closing=lines)
 
 
 def _operand_names(like: Callable[..., Any]) -> list[str]:
@@ -101,7 +102,7 @@ def _wanted(gradients: bool | Sequence[str], names: list[str], *, has_autodiff: 
 
 
 def _case(examiner: KernelExaminer, draw: Draw, dtype: Format, source: Source) -> Program:
-    def cotangent(y: Term) -> Words:
+    def cotangent(y: Signature) -> Words:
         return palettes.draw_words(source, draw.cotangent, y.dtype, y.shape, 0)
 
     return examiner.formula.program(examiner.operands.drawn(draw, dtype, source), cotangent)
@@ -142,7 +143,7 @@ def _check_format(
         if hearing.judgement.verdict.fails:
             hearing = _in_another_reading(hearing, heard, examiner)
         if hearing.judgement.verdict.fails:
-            raise AssertionError(failure_text(shrunk(hearing, examiner), examiner, title, seed))
+            raise AssertionError(str(failure(shrunk(hearing, examiner), examiner, title, seed)))
         tally.verdicts[hearing.judgement.verdict] += 1
         if hearing.reply:
             heard.append(hearing)

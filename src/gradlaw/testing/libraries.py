@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradlaw.engine.conversions import array_words, is_array
+from gradlaw.engine.conversions import array_words, is_array, to_torch
 from gradlaw.fast.arrays import Array, to_array
 from gradlaw.spec.errors import BadRequest, brief, unknown
 from gradlaw.spec.words import Words
@@ -43,10 +43,7 @@ class Kernel:
         """`transposed` lays the same elements out in column-major order."""
         array: Array = to_array(words).copy(order="F" if transposed else "C")
         if self.library == "torch":
-            torch = import_module("torch")
-            # torch takes no bfloat16 or float8 from numpy, so the words cross as integers.
-            bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
-            return bits.view(getattr(torch, array.dtype.name)).to(self.device)
+            return to_torch(array).to(self.device)
         if self.library == "numpy":
             return array
         converted = import_module("jax.numpy").asarray(array)

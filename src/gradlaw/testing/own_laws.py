@@ -2,28 +2,28 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import hypothesis
-from hypothesis import HealthCheck
 from hypothesis.strategies import SearchStrategy
 
 from gradlaw.backends.base import Backend, ask
 from gradlaw.backends.loader import load
-from gradlaw.engine.conversions import as_format, as_number
+from gradlaw.engine.conversions import as_number
 from gradlaw.engine.tensor import Tensor, loaded, stored, tensor
+from gradlaw.engine.tracer import capture
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.generators.sources import stream
+from gradlaw.laws.search.counterexamples import seeded
 from gradlaw.spec import ops
 from gradlaw.spec.cases import NotOffered, Refused
 from gradlaw.spec.errors import BadCase, GradlawError, brief, unknown
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import Format
+from gradlaw.spec.parameters import as_format
+from gradlaw.spec.program import Program
 from gradlaw.testing.strategies import in_format
-from gradlaw.testing.tracing import traced
 
 EXAMPLES = {"quick": 25, "standard": 100, "deep": 2000}
 
@@ -48,32 +48,34 @@ class OnBackend:
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         if name not in FORWARD_OPS:
             raise AttributeError(unknown("op", name, FORWARD_OPS))
-        return partial(self._apply, name)
+        return partial(self._apply, getattr(ops, name))
 
-    def _apply(self, name: str, *arguments: Any, **parameters: Any) -> Tensor:
-        if name == "concat" and isinstance(arguments[0], list | tuple):
-            parts, rest = arguments[0], arguments[1:]
-            return self.run(lambda *xs: ops.concat(xs, *rest, **parameters), *parts)
-        count = ops.OPS[name].arity or len(arguments)
-        operands, rest = arguments[:count], arguments[count:]
-        return self.run(lambda *xs: getattr(ops, name)(*xs, *rest, **parameters), *operands)
+    def _apply(self, op: Callable[..., Tensor], *arguments: Any, **parameters: Any) -> Tensor:
+        arity = ops.OPS[op.__name__].arity
+        if arity is None and isinstance(arguments[0], list | tuple):
+            return self.run(lambda *xs: op(xs, *arguments[1:], **parameters), *arguments[0])
+        count = arity or len(arguments)
+        return self.run(lambda *xs: op(*xs, *arguments[count:], **parameters), *arguments[:count])
 
     def run(self, function: Callable[..., Any], *operands: object) -> Tensor:
         """A function of gradlaw ops, as one program."""
-        _, y = _traced_with_literals(function, operands)
-        return self._answer([y])[0]
+        return self._answer(_captured(function, operands))[0]
 
     def gradients(
         self, function: Callable[..., Any], *operands: object, cotangent: object = None
     ) -> tuple[Tensor, ...]:
         """Each tensor operand's gradient, by the backend's autodiff. No cotangent means ones."""
-        terms, y = _traced_with_literals(function, operands)
-        given = ops.broadcast_to(tensor(1, y.dtype), y.shape) if cotangent is None else cotangent
-        g = y.sketch.given(stored(tensor(given, y.dtype)), "g")
-        return self._answer([y.sketch.grad(y, g, x) for x in terms])
+        forward = _captured(function, operands)
+        dtype, shape = forward.signatures[y := forward.outputs[0]]
+        given = ops.broadcast_to(tensor(1, dtype), shape) if cotangent is None else cotangent
+        tensors = list(forward.inputs)[: sum(as_number(x) is None for x in operands)]
+        wanted = {f"d{x}": x for x in tensors}
+        program = forward.with_gradients(y, "g", stored(tensor(given, dtype)), wanted)
+        return self._answer(replace(program, outputs=tuple(wanted)))
 
-    def _answer(self, outputs: list[Term]) -> tuple[Tensor, ...]:
-        program = outputs[0].sketch.program(outputs)
+    def _answer(self, program: Program) -> tuple[Tensor, ...]:
+        if refusal := program.refusal():
+            raise refusal
         reply = ask(self._backend, program)
         if isinstance(reply, NotOffered):
             raise _NotOffered(reply.reason)
@@ -82,17 +84,15 @@ class OnBackend:
             raise AssertionError(f"the backend refused a valid case, with {said}\n{program}")
         if missing := set(program.outputs) - reply.values.keys():
             raise AssertionError(f"the backend's reply leaves out {min(missing)}\n{program}")
-        return tuple(loaded(reply.values[y.name], FAST) for y in outputs)
+        return tuple(loaded(reply.values[name], FAST) for name in program.outputs)
 
 
-def _traced_with_literals(
-    function: Callable[..., Any], operands: tuple[object, ...]
-) -> tuple[list[Term], Term]:
-    def with_literals(*terms: Term) -> Any:
-        rest = iter(terms)
+def _captured(function: Callable[..., Any], operands: tuple[object, ...]) -> Program:
+    def with_literals(*tensors: Tensor) -> Any:
+        rest = iter(tensors)
         return function(*(next(rest) if as_number(x) is None else x for x in operands))
 
-    return traced(with_literals, [stored(tensor(x)) for x in operands if as_number(x) is None])
+    return capture(with_literals, [tensor(x, on="fast") for x in operands if as_number(x) is None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,17 +126,8 @@ def search(own: OwnLaw, backend: Backend, dtype: Format, seed: int, examples: in
             reasons.add(str(missing))
 
     holds.__name__ = own.body.__name__  # Hypothesis shows the example as a call
-    settings = hypothesis.settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    seeded = hypothesis.seed(int.from_bytes(stream((seed, own.name, dtype), 8)))
     with in_format(dtype):
-        seeded(settings(hypothesis.given(**own.drawn)(holds)))()
+        seeded((seed, own.name, dtype), examples)(hypothesis.given(**own.drawn)(holds))()
     if not judged:
         raise Unjudged(f"{own.name} is unsupported in {dtype}: {'; '.join(sorted(reasons)[:3])}")
 

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from hypothesis import strategies
 from hypothesis.strategies import SearchStrategy
 
-from gradlaw.engine.conversions import as_format
 from gradlaw.engine.tensor import Tensor, loaded
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators import palettes as p
@@ -16,6 +15,7 @@ from gradlaw.laws.generators.sources import HypothesisSource
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, brief, unknown
 from gradlaw.spec.formats import FORMATS, Format, float32
+from gradlaw.spec.parameters import as_format
 from gradlaw.spec.shapes import Shape
 
 _VALUES: dict[str, Sequence[p.Palette]] = {

@@ -22,6 +22,7 @@ from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.laws.search.probe import probe
 from gradlaw.laws.search.trial import Setting
+from gradlaw.reports.report import Report
 from gradlaw.spec.errors import BadRequest, GradlawError, brief
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import EXACT, Profile
@@ -96,7 +97,7 @@ class Run:
         result = check_law(LAWS[job.law], setting)
         if result.failure:
             finding = finding_of(Group(result, result.failure), self.name)
-            pytest.fail(printable("\n".join(finding.text_lines)), pytrace=False)
+            pytest.fail(str(Report(findings=[finding])), pytrace=False)
         if not result.verdict.passes:
             raise Unjudged(f"{result.verdict}: {'; '.join(result.reasons)}")
 

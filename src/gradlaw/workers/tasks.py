@@ -1,5 +1,6 @@
 """Tasks that run beside a backend, and the simplest of workers: this process."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Self, TypeVar
@@ -26,6 +27,10 @@ class Task(NamedTuple, Generic[T]):
     home: int | None = 0
     """Tasks with one home prefer one worker, so that a compiling backend compiles a shape once.
     Those with none start in their order."""
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def always(_: int) -> bool:

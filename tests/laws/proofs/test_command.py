@@ -86,7 +86,6 @@ def test_laws_shows_each_clause_and_needs_no_z3():
 
 
 def test_laws_can_be_narrowed_by_law_or_by_clause(capsys):
-    from gradlaw.cli.listing import laws_command
 
     laws_command([], ["grad.twice"], [])
     by_law = capsys.readouterr().out

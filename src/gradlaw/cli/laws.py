@@ -1,20 +1,26 @@
-"""The `laws` command."""
+"""`gradlaw laws`."""
 
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from gradlaw.check.plan import Selection
+from gradlaw.cli import options
+from gradlaw.cli.options import split
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.proofs.proof import Strength
 from gradlaw.laws.proofs.traceability import Evidence, chosen_clauses, evidence_by_clause
 from gradlaw.laws.search.law import Law
-from gradlaw.reports.lines import wrapped
+from gradlaw.reports.lines import several, wrapped
 from gradlaw.spec.errors import BadRequest
 
 _OPS_NAMED = 12
 
 
-def laws_command(ops: Sequence[str], names: Sequence[str], cited: Sequence[str]) -> None:
+def laws(op: options.Ops = None, law: options.Laws = None, clause: options.Clauses = None) -> int:
+    return _listed(split(op), split(law), split(clause))
+
+
+def _listed(ops: Sequence[str], names: Sequence[str], cited: Sequence[str]) -> int:
     selection, clauses = Selection(tuple(ops), (), tuple(names)), chosen_clauses(cited)
     laws = [law for law in LAWS.values() if any(selection.picks(law, op) for op in law.ops)]
     if not laws:
@@ -30,7 +36,8 @@ def laws_command(ops: Sequence[str], names: Sequence[str], cited: Sequence[str])
         print(
             "\n".join([f"clause {clause}", *_evidence_lines(evidence[clause], listed)]), end="\n\n"
         )
-    print(f"{len(laws)} law{'s' * (len(laws) != 1)}")
+    print(several(len(laws), "law"))
+    return 0
 
 
 def _law_lines(law: Law) -> list[str]:

@@ -1,16 +1,21 @@
-"""The `prove` command."""
+"""`gradlaw prove`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
+from typing import Annotated
 
-from gradlaw.cli.output import INTERRUPTED, progress_bar, show
+import typer
+
+from gradlaw.cli import options
+from gradlaw.cli.options import split
 from gradlaw.laws.proofs.attempts import Answer, Outcome, outcome_of
 from gradlaw.laws.proofs.catalogue import PROOFS
 from gradlaw.laws.proofs.proof import Proof, Strength
 from gradlaw.laws.proofs.traceability import chosen_clauses, chosen_proofs, gaps
-from gradlaw.reports.lines import wrapped
+from gradlaw.reports.lines import several, wrapped
+from gradlaw.reports.terminal import INTERRUPTED, progress_bar, show
 from gradlaw.spec.errors import BadRequest
 from gradlaw.workers.processes import WorkerProcesses
 from gradlaw.workers.tasks import Bench, Task
@@ -18,20 +23,36 @@ from gradlaw.workers.tasks import Bench, Task
 _INDENT = " " * 14
 
 
-def prove_command(names: Sequence[str], cited: Sequence[str], jobs: int, timeout: float) -> int:
+def prove(
+    proof: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this proof, or those that match a pattern. Repeatable."),
+    ] = None,
+    clause: options.Clauses = None,
+    jobs: options.Jobs = None,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            callback=options.checked_seconds,
+            help="How long z3 may take over one question. No answer is `unknown`, and a failure.",
+        ),
+    ] = 600,
+) -> int:
+    names, cited = split(proof), split(clause)
     proofs = chosen_proofs(names, cited)
     if find_spec("z3") is None:
         raise BadRequest(
             "`prove` needs z3; `pip install z3-solver` adds it, as does"
             ' `pip install ".[prove]"` in a clone'
         )
-    tasks = [Task(partial(_attempted, proof.name, timeout), home=None) for proof in proofs]
+    tasks = [Task(partial(_attempted, each.name, timeout), home=None) for each in proofs]
     outcomes: dict[str, Outcome] = {}
     try:
         # Never in this process, where z3 would take Ctrl-C for itself and answer `unknown`.
         with (
             progress_bar() as advance,
-            WorkerProcesses("fast", timeout, min(jobs, len(tasks))) as pool,
+            WorkerProcesses("fast", timeout, min(options.job_count(jobs), len(tasks))) as pool,
         ):
             for outcome in pool.run(tasks):
                 outcomes[outcome.proof] = outcome
@@ -92,6 +113,6 @@ def _counts(outcomes: list[Outcome]) -> str:
     rejected = sum(len(each.rejected) for each in outcomes)
     planted = sum(len(PROOFS[each.proof].controls) for each in outcomes)
     return (
-        f"{len(outcomes)} proof{'s' * (len(outcomes) != 1)} ({', '.join(kinds)});"
-        f" {rejected} of {planted} control{'s' * (planted != 1)} rejected"
+        f"{several(len(outcomes), 'proof')} ({', '.join(kinds)});"
+        f" {rejected} of {several(planted, 'control')} rejected"
     )

@@ -1,37 +1,12 @@
-"""What adapters share: usual spellings of ops, and index arithmetic for the missing ones."""
+"""The index arithmetic that a table's rows may use between braces."""
 
-import operator
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from gradlaw.spec.shapes import Shape, insert_axis, window_count
 
-OPERATORS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "pow": operator.pow,
-    "neg": operator.neg,
-    "matmul": operator.matmul,
-}
 
-METHODS: dict[str, Callable[..., Any]] = {
-    "sum_along": lambda x, axis: x.sum(axis),
-    "mean_along": lambda x, axis: x.mean(axis),
-    "broadcast_along": lambda x, axis, extent: x.unsqueeze(axis).expand(
-        insert_axis(x.shape, axis, extent)
-    ),
-    "broadcast_axes": lambda x, axes, shape: x.reshape(with_ones(x.shape, axes)).expand(shape),
-    "reshape": lambda x, shape: x.reshape(shape),
-    "permute": lambda x, axes: x.permute(axes),
-    "squeeze": lambda x, axis: x.squeeze(axis),
-    "unsqueeze": lambda x, axis: x.unsqueeze(axis),
-    "softmax": lambda x, axis: x.softmax(axis),
-    "log_softmax": lambda x, axis: x.log_softmax(axis),
-    "logsumexp": lambda x, axis: x.logsumexp(axis),
-}
-"""For the libraries whose tensors have torch's methods."""
+def not_offered(reason: str) -> NoReturn:
+    raise NotImplementedError(reason)
 
 
 def with_ones(shape: Shape, axes: Shape) -> Shape:
@@ -57,16 +32,6 @@ def window_indices(extent: int, size: int, stride: int, dilation: int) -> list[i
     return [window * stride + lane * dilation for window in windows for lane in range(size)]
 
 
-def fold_by(scatter: Callable[..., Any]) -> Callable[..., Any]:
-    """`fold`, as a library's `scatter` of the lanes."""
-
-    def fold(x: Any, axis: int, size: int, stride: int, extent: int, dilation: int) -> Any:
-        lanes = window_indices(extent, size, stride, dilation)
-        return scatter(x.reshape(merged(x.shape, axis)), axis, lanes, extent)
-
-    return fold
-
-
 def merged(shape: Shape, axis: int) -> Shape:
     """The shape with an axis and the next made one."""
     return (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
@@ -83,3 +48,12 @@ def pad_widths(shape: Shape, axis: int, start: int, extent: int) -> list[tuple[i
     widths = [(0, 0)] * len(shape)
     widths[axis] = (start, extent - start - shape[axis])
     return widths
+
+
+def unfolded(shape: Shape, axis: int, size: int, stride: int, dilation: int) -> Shape:
+    windows = window_count(shape[axis], size, stride, dilation)
+    return (*shape[:axis], windows, size, *shape[axis + 1 :])
+
+
+def folded(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 2 :])

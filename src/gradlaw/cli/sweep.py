@@ -1,61 +1,82 @@
-"""The `sweep` command."""
+"""`gradlaw sweep`."""
 
-import json
 import sys
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated
 
-from gradlaw.backends.loader import DEFAULT_TIMEOUT, files_named_by
-from gradlaw.cli.output import INTERRUPTED, progress_bar, show, warn
-from gradlaw.files.profiles import chosen_profile, profile_file
-from gradlaw.files.text import require_apart, write_text
+import typer
+
+from gradlaw.cli import options
+from gradlaw.files.profiles import chosen_profile
+from gradlaw.files.text import require_apart
+from gradlaw.reports.destinations import Destinations
+from gradlaw.reports.terminal import INTERRUPTED, progress_bar, warn
 from gradlaw.spec.errors import BadRequest
-from gradlaw.spec.verdicts import Verdict
 from gradlaw.sweep.bookmark import Bookmark
-from gradlaw.sweep.document import report_json, request_of
-from gradlaw.sweep.inputs import Inputs
+from gradlaw.sweep.inputs import chosen_inputs
 from gradlaw.sweep.job import Sweep, prepare, run_sweep
 from gradlaw.sweep.methods import method_for
-from gradlaw.sweep.report import report_text
+from gradlaw.sweep.report import report_of
 from gradlaw.workers.choice import start_workers
 from gradlaw.workers.tasks import Progress, Workers
 
 _SAVING_SECONDS = 1.0
 _LOGGING_SECONDS = 10.0
 _LONG_SWEEP = 2**26
+_BOUND = "NUMBER|WORD"
 
 
-class Options(NamedTuple):
-    jobs: int
-    scheduler: str | None
-    timeout: float
-    exact: bool
-    profile: str | None
-    state: Path | None
-    resume: bool
-    json: Path | None
-
-
-def sweep_command(inputs: Inputs, backend: str, options: Options) -> int:
+def sweep(
+    op: Annotated[str, typer.Argument(help="An elementwise op, such as exp or add.")],
+    dtype: Annotated[
+        str,
+        typer.Option(
+            metavar="FORMAT", help="Up to 32 bits for one operand, and up to 16 bits for two."
+        ),
+    ],
+    backend: Annotated[str, typer.Option(help=options.BACKENDS)] = "fast",
+    into: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="For cast: the result's format.")
+    ] = None,
+    low: Annotated[
+        str | None, typer.Option("--from", metavar=_BOUND, help="The lowest first operand.")
+    ] = None,
+    high: Annotated[
+        str | None, typer.Option("--to", metavar=_BOUND, help="The highest first operand.")
+    ] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    timeout: options.Timeout = 30,
+    exact: options.Exact = False,
+    profile: options.Profile = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the progress here, and not under .gradlaw."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from where a stop left this sweep.")
+    ] = False,
+    json: options.Json = None,
+) -> int:
+    inputs = chosen_inputs(op, dtype, into, low, high)
     started, method = time.monotonic(), method_for(inputs, backend)
-    profile = chosen_profile(options.profile, exact=options.exact)
-    bookmark = Bookmark(request_of(inputs, backend), options.state, resumes=options.resume)
-    read = [profile_file(options.profile), *files_named_by(backend)]
-    require_apart([options.json, options.state], read)
-    if options.json:
-        require_apart([options.json], [bookmark.path])
+    strictness = chosen_profile(profile, exact=exact)
+    require_apart([json, state], options.files_read(backend, profile))
+    bookmark = Bookmark(inputs.request(backend), state, resumes=resume)
+    require_apart([json], [bookmark.path])
     if method.slow_because and inputs.count > _LONG_SWEEP:
         warn(f"this is slow, because {method.slow_because}; --from and --to sweep a part")
-    jobs = min(options.jobs, len(inputs.cut(method.piece)))
+    jobs = min(options.job_count(jobs), len(inputs.cut(method.piece)))
     with (
         progress_bar() as progress,
-        start_workers(backend, options.timeout, jobs, scheduler=options.scheduler) as workers,
+        start_workers(backend, timeout, jobs, scheduler=scheduler) as workers,
     ):
-        sweep = prepare(workers, inputs, method, profile, progress)
+        sweep = prepare(workers, inputs, method, strictness, progress)
         ending = None if sweep.stop else _Watch(sweep, bookmark, progress).run(workers)
-    _report(sweep, backend, options, time.monotonic() - started)
+    again, seconds = options.to_replay(exact, profile, timeout), time.monotonic() - started
+    Destinations(json).write(report_of(sweep, backend, again, seconds))
     if not sweep.left.count:
         bookmark.discard()
     elif sweep.tally.swept and bookmark.path.exists():
@@ -109,16 +130,3 @@ class _Watch:
         except BadRequest as error:
             self._can_save = False
             warn(f"the progress is not being saved: {error}")
-
-
-def _report(sweep: Sweep, backend: str, options: Options, seconds: float) -> None:
-    strictness = ["--profile", options.profile] if options.profile else ["--exact"] * options.exact
-    patience = [] if options.timeout == DEFAULT_TIMEOUT else ["--timeout", f"{options.timeout:g}"]
-    report = report_text(sweep, backend, [*strictness, *patience])
-    result = "PASSED" if sweep.passed else "FAILED" if sweep.verdict.fails else "NOT PASSED"
-    try:
-        if options.json:
-            write_text(options.json, json.dumps(report_json(sweep, backend), indent=1) + "\n")
-    finally:
-        if sweep.tally.swept or sweep.verdict is not Verdict.UNSUPPORTED:
-            show(f"{report}\n{result} in {seconds:.0f} s")

@@ -1,34 +1,14 @@
-"""The `explain` command."""
+"""What the command line asks to have explained: an expression, or a saved case."""
 
 import os
-import re
-import sys
 from pathlib import Path
 
-from rich.console import Console
-from rich.text import Text
-
-from gradlaw.backends.loader import load
-from gradlaw.cli.output import progress_bar, show
-from gradlaw.explain.comparison import compare
-from gradlaw.explain.explanation import Explanation
 from gradlaw.explain.expressions import parse_expression
 from gradlaw.explain.subjects import Subject, differentiated
 from gradlaw.explain.typed_values import parse_value, parse_values
 from gradlaw.files.cases import Located, load_cases
-from gradlaw.files.profiles import chosen_profile
-from gradlaw.files.text import write_text
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.formats import format_named
-from gradlaw.spec.verdicts import Verdict
-
-_STYLES = {
-    r"^\S.*": "bold",
-    r"(?<=\n\n)  \S.*": "cyan",
-    r"^ +\^ .*": "yellow",
-    r"\b0x[0-9a-f]+\b|^ +(\| |\.\.\. |Each line reads).*": "dim",
-    r"^  violation\b": "bold red",
-}
 
 
 def subject_of(
@@ -74,43 +54,3 @@ def _picked(cases: list[Located], which: str | None) -> Located:
     raise BadRequest(
         f"{problem}the file holds {len(cases):,}, so give --case a name, or a number from 1"
     )
-
-
-def explain_command(
-    subject: Subject,
-    follow: str | None,
-    backend: str | None,
-    profile_name: str | None,
-    timeout: float,
-    html: Path | None,
-    *,
-    opened: bool,
-    everything: bool,
-) -> int:
-    if profile_name and not backend:
-        raise BadRequest("--profile judges a backend, so it needs --backend")
-    profile = chosen_profile(profile_name, exact=False)
-    comparison = None
-    if backend:
-        with load(backend, timeout) as loaded, progress_bar() as progress:
-            comparison = compare(loaded, subject.asked_of_a_backend, profile, progress)
-    explanation = Explanation(
-        subject, comparison, follow=follow, opened=opened, everything=everything
-    )
-    _show(str(explanation))
-    if html:
-        write_text(html, explanation.html())
-        show(f"\nWrote {html}")
-    if comparison and comparison.verdict is Verdict.UNSUPPORTED:
-        raise BadRequest(f"{backend} gave no answer to compare")
-    return 1 if comparison and comparison.verdict.fails else 0
-
-
-def _show(text: str) -> None:
-    if not sys.stdout.isatty():
-        print(text)
-        return
-    styled = Text(text)
-    for pattern, style in _STYLES.items():
-        styled.highlight_regex(re.compile(pattern, re.MULTILINE), style)
-    Console(soft_wrap=True).print(styled)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -22,9 +22,9 @@ _STYLES = {
 }
 
 
-def show(text: str) -> None:
+def show(text: str, styles: Mapping[str, str] = _STYLES) -> None:
     styled = Text(printable(text))
-    for pattern, style in _STYLES.items():
+    for pattern, style in styles.items():
         styled.highlight_regex(re.compile(pattern, re.MULTILINE), style)
     Console(soft_wrap=True).print(styled)
 

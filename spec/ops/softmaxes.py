@@ -1,18 +1,21 @@
-"""The softmax family and the norms, each by its stable formula."""
+"""The softmax family, each by its stable formula."""
 
-import math
-
-from gradlaw.spec.declaration import AlongAxis, V, declare
-from gradlaw.spec.errors import BadExtent, BadRank
+from gradlaw.spec.declaration import Example, V, declare
+from gradlaw.spec.errors import BadExtent
 from gradlaw.spec.ops.broadcasting import sum_along
-from gradlaw.spec.ops.functions import exp, log, sqrt
+from gradlaw.spec.ops.functions import exp, log
 from gradlaw.spec.ops.indexing import gather, require_indices
-from gradlaw.spec.ops.means import Mean, MeanAlong, Widened
+from gradlaw.spec.ops.means import Mean, Widened
 from gradlaw.spec.ops.movement import detach, reshape, unsqueeze
 from gradlaw.spec.ops.selection import max_along, select
-from gradlaw.spec.parameters import Integers
+from gradlaw.spec.parameters import (
+    Targets,
+)
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.shapes import Shape, replace_axis, require_rank
+from gradlaw.spec.traits import (
+    AlongAxis,
+)
 from gradlaw.spec.values import Value
 
 
@@ -21,7 +24,11 @@ def peak(x: V, axis: int) -> V:
     return (max_along if x.shape[axis] else sum_along)(detach(x), axis=axis)
 
 
-class Softmax(AlongAxis, Widened):
+class OfLogits(Widened):
+    """One of the softmax family: it takes the exponentials of its operand less the maximum."""
+
+
+class Softmax(AlongAxis, OfLogits):
     """exp(x - max), divided by its sum along the axis."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -32,7 +39,7 @@ class Softmax(AlongAxis, Widened):
         return weights / unsqueeze(sum_along(weights, axis=self.axis), axis=self.axis)
 
 
-class LogSoftmax(AlongAxis, Widened):
+class LogSoftmax(AlongAxis, OfLogits):
     """(x - max) - log(sum(exp(x - max))), along the axis."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -43,7 +50,7 @@ class LogSoftmax(AlongAxis, Widened):
         return shifted - unsqueeze(log(sum_along(exp(shifted), axis=self.axis)), axis=self.axis)
 
 
-class Logsumexp(AlongAxis, Widened):
+class Logsumexp(AlongAxis, OfLogits):
     """log(sum(exp(x - max))) + max, along an axis, which is removed."""
 
     def result_shape(self, *shapes: Shape) -> Shape:
@@ -56,10 +63,13 @@ class Logsumexp(AlongAxis, Widened):
         return log(sum_along(exp(x - unsqueeze(shift, axis=self.axis)), axis=self.axis)) + shift
 
 
-class CrossEntropy(Widened):
+class CrossEntropy(OfLogits):
     """The mean, over the rows of [rows, classes] logits, of -log_softmax at each row's target."""
 
-    targets: Integers
+    takes = "x[rows, classes]"
+    example = Example((3, 7), targets=(1, 6, 0))
+
+    targets: Targets
 
     def result_shape(self, *shapes: Shape) -> Shape:
         require_rank(shapes[0], 2)
@@ -79,42 +89,7 @@ class CrossEntropy(Widened):
         return Mean().formula(-gather(flat, axis=0, indices=chosen))
 
 
-class Norm(Widened):
-    """A norm over the last axis, with no weight and no bias."""
-
-    eps: float
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        if not shapes[0]:
-            raise BadRank("it needs a last axis")
-        if not 0 <= self.eps < math.inf:
-            raise BadExtent(f"eps must be finite and not negative, not {self.eps}")
-        return shapes[0]
-
-    def row_mean(self, x: Value) -> Value:
-        return unsqueeze(MeanAlong(axis=-1).formula(x), axis=-1)
-
-    def scaled(self, x: Value) -> Value:
-        return x / sqrt(self.row_mean(x * x) + self.eps)
-
-
-class LayerNorm(Norm):
-    """`rms_norm` of x minus its mean, over the last axis."""
-
-    def formula(self, x: Value) -> Value:
-        return self.scaled(x - self.row_mean(x))
-
-
-class RmsNorm(Norm):
-    """x / sqrt(mean(x * x) + eps), over the last axis."""
-
-    def formula(self, x: Value) -> Value:
-        return self.scaled(x)
-
-
 softmax = declare(Softmax)
 log_softmax = declare(LogSoftmax)
 logsumexp = declare(Logsumexp)
 cross_entropy = declare(CrossEntropy)
-layer_norm = declare(LayerNorm)
-rms_norm = declare(RmsNorm)

@@ -1,4 +1,4 @@
-"""The arguments of `explain`."""
+"""`gradlaw explain`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,8 +6,25 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from gradlaw.backends.loader import load
 from gradlaw.cli import options
 from gradlaw.cli.options import with_limit_options
+from gradlaw.explain.arguments import subject_of
+from gradlaw.explain.comparison import compare
+from gradlaw.explain.explanation import Explanation
+from gradlaw.files.profiles import chosen_profile
+from gradlaw.files.text import require_apart, write_text
+from gradlaw.reports.terminal import progress_bar, show
+from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.verdicts import Verdict
+
+_STYLES = {
+    r"^\S.*": "bold",
+    r"(?<=\n\n)  \S.*": "cyan",
+    r"^ +\^ .*": "yellow",
+    r"\b0x[0-9a-f]+\b|^ +(\| |\.\.\. |Each line reads).*": "dim",
+    r"^  violation\b": "bold red",
+}
 
 
 class Command(TyperCommand):
@@ -56,18 +73,23 @@ def explain(
     ] = None,
     profile: options.Profile = None,
     timeout: options.Timeout = 30,
-) -> None:
-    """Show every rounding of an expression or a saved case, forward and backward."""
-    from gradlaw.backends.loader import files_named_by
-    from gradlaw.cli.explaining import explain_command, subject_of
-    from gradlaw.files.profiles import profile_file
-    from gradlaw.files.text import require_apart
-
-    read = [Path(expression.strip()), profile_file(profile), *files_named_by(backend or "")]
-    require_apart([html], read)
+) -> int:
+    require_apart([html], [Path(expression.strip()), *options.files_read(backend, profile)])
     subject = subject_of(expression.strip(), values or [], dtype, cotangent, order, case)
-    raise typer.Exit(
-        explain_command(
-            subject, follow, backend, profile, timeout, html, opened=opened, everything=everything
-        )
+    if profile and not backend:
+        raise BadRequest("--profile judges a backend, so it needs --backend")
+    strictness = chosen_profile(profile, exact=False)
+    comparison = None
+    if backend:
+        with load(backend, timeout) as loaded, progress_bar() as progress:
+            comparison = compare(loaded, subject.asked_of_a_backend, strictness, progress)
+    explanation = Explanation(
+        subject, comparison, follow=follow, opened=opened, everything=everything
     )
+    show(str(explanation), _STYLES)
+    if html:
+        write_text(html, explanation.html())
+        show(f"\nWrote {html}")
+    if comparison and comparison.verdict is Verdict.UNSUPPORTED:
+        raise BadRequest(f"{backend} gave no answer to compare")
+    return 1 if comparison and comparison.verdict.fails else 0

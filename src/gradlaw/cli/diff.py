@@ -1,4 +1,4 @@
-"""The arguments of `diff`."""
+"""`gradlaw diff`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,10 @@ from typing import Annotated
 import typer
 
 from gradlaw.cli import options
+from gradlaw.diff.comparison import Allowance
+from gradlaw.diff.job import run_diff
+from gradlaw.reports.destinations import Destinations
+from gradlaw.spec.formats import format_named
 
 
 def diff(
@@ -17,8 +21,9 @@ def diff(
     ] = None,
     any_nan: Annotated[bool, typer.Option("--any-nan", help="Count every NaN as one.")] = False,
     json: options.Json = None,
-) -> None:
-    """Compare two tensor files word by word."""
-    from gradlaw.cli.diffing import diff_command
-
-    raise typer.Exit(diff_command(a, b, dtype, json, any_nan=any_nan))
+) -> int:
+    reports = Destinations(json)
+    reports.require_usable(a, b)
+    report = run_diff(a, b, None if dtype is None else format_named(dtype), Allowance(any_nan))
+    reports.write(report)
+    return 0 if report.passed else 1

@@ -1,0 +1,102 @@
+"""The `array-api:MODULE` and `numpy` adapters. Neither has autodiff, so neither lists `grad`."""
+
+import re
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from gradlaw.backends.adapter import Adapter
+from gradlaw.backends.libraries.table import OPERATORS, OTHERWISE, Row, Table
+from gradlaw.spec.errors import BadRequest
+
+_STANDARD: dict[str, Row] = {
+    **{op: f"xp.{op}({{x}})" for op in ("abs", "sqrt", "exp", "log", "tanh", "sum", "mean")},
+    "maximum": "xp.maximum({a}, {b})",
+    "minimum": "xp.minimum({a}, {b})",
+    "relu": "xp.maximum(xp.zeros_like({x}), {x})",
+    "cast": "xp.astype({x}, xp.{dtype.name})",
+    "sum_along": "xp.sum({x}, axis={axis})",
+    "mean_along": "xp.mean({x}, axis={axis})",
+    "max_along": "xp.max({x}, axis={axis})",
+    "reduce_to": "xp.reshape(xp.sum({x}, axis={stretched_axes(x.shape, shape)}), {shape})",
+    "broadcast_to": "xp.broadcast_to({x}, {shape})",
+    "broadcast_along": "xp.broadcast_to(xp.expand_dims({x}, axis={axis}),"
+    " {insert_axis(x.shape, axis, extent)})",
+    "broadcast_axes": "xp.broadcast_to(xp.reshape({x}, {with_ones(x.shape, axes)}), {shape})",
+    "reshape": "xp.reshape({x}, {shape})",
+    "permute": "xp.permute_dims({x}, {axes})",
+    "squeeze": "xp.squeeze({x}, axis={axis})",
+    "unsqueeze": "xp.expand_dims({x}, axis={axis})",
+    "concat": "xp.concat({parts}, axis={axis})",
+    "narrow": "{x}[{at_axis(x.shape, axis, slice(start, start + length) if length else"
+    " slice(0, 0))}]",
+    "pad": "xp.concat([xp.zeros({replace_axis(x.shape, axis, start)}, dtype={x}.dtype), {x},"
+    " xp.zeros({replace_axis(x.shape, axis, extent - start - x.shape[axis])}, dtype={x}.dtype)],"
+    " axis={axis})",
+    "gather": "xp.take({x}, xp.asarray({indices}, dtype=xp.int64), axis={axis})",
+    "unfold": "xp.reshape(xp.take({x}, xp.asarray({window_indices(x.shape[axis], size, stride,"
+    " dilation)}, dtype=xp.int64), axis={axis}),"
+    " {unfolded(x.shape, axis, size, stride, dilation)})",
+}
+
+
+def standard_rows(name: str) -> dict[str, Row]:
+    """The ops that the standard has, or that its shape ops can spell, in a module of this name."""
+    rows = {op: str(row).replace("xp.", f"{name}.") for op, row in _STANDARD.items()}
+    sum_to_size = {"stretched_axes(x.shape, shape)": rows["reduce_to"], OTHERWISE: rows["reshape"]}
+    return {**OPERATORS, **rows, "sum_to_size": sum_to_size}
+
+
+def adding_rows(add_at: str) -> dict[str, Row]:
+    """`scatter` and `fold`, from a library's way to add TERMS into ZEROS at INDEX."""
+
+    def row(shape: str, indices: str, terms: str) -> str:
+        index = f"{{(slice(None),) * axis}} + (np.array({{{indices}}}, np.int32),)"
+        zeros = f"zeros({{{shape}}}, {{x}}.dtype)"
+        return add_at.replace("ZEROS", zeros).replace("INDEX", index).replace("TERMS", terms)
+
+    lanes = "window_indices(extent, size, stride, dilation)"
+    return {
+        "scatter": row("replace_axis(x.shape, axis, extent)", "indices", "{x}"),
+        "fold": row("folded(x.shape, axis, extent)", lanes, "{x}.reshape({merged(x.shape, axis)})"),
+    }
+
+
+TABLE = Table(
+    imports={"np": "import numpy as np"},
+    tensor="np.array({elements}).astype(np.{dtype}).reshape({shape})",
+    rows={
+        **standard_rows("np"),
+        **adding_rows("(np.add.at(total := np.ZEROS, INDEX, TERMS), total)[1]"),
+        "cast": "{x}.astype(np.{dtype.name})",
+    },
+)
+
+
+def numpy_adapter() -> Adapter:
+    # bfloat16 and float8 belong to ml_dtypes, not to numpy, so they are not listed.
+    dtypes = ["float64", "float32", "float16"]
+    return Adapter("numpy", dtypes=dtypes, ops=TABLE.kernels(), version=np.__version__)
+
+
+def table_of(module: str) -> Table:
+    tensor = "xp.reshape(xp.asarray({elements}, dtype=xp.{dtype}), {shape})"
+    return Table({"xp": f"import {module} as xp"}, tensor, standard_rows("xp"))
+
+
+def array_api_adapter(module: str) -> Adapter:
+    xp, table = import_module(module), table_of(module)
+    if not all(hasattr(xp, name) for name in ("asarray", "permute_dims", "astype")):
+        raise BadRequest(f"the module {module} is not an array API namespace")
+    # An earlier version of the standard has fewer functions.
+    used = {op: re.findall(r"xp\.(\w+)\(", str(row)) for op, row in table.rows.items()}
+    rows = {op: row for op, row in table.rows.items() if all(hasattr(xp, x) for x in used[op])}
+    return Adapter(
+        f"array-api:{module}",
+        dtypes=["float64", "float32"],
+        ops=replace(table, imports={}, rows=rows).kernels(xp=xp),
+        from_numpy=xp.asarray,
+        to_numpy=lambda x: x if isinstance(x, np.generic) else np.from_dlpack(x),
+        version=str(getattr(xp, "__version__", "")),
+    )

@@ -1,0 +1,105 @@
+"""A library's spelling of each op. One row both runs a step and prints it.
+
+A row is an expression, written as the body of an f-string. Between braces stand the op's operands
+and parameters, and whatever is worked out from their shapes. To run it the braces become brackets,
+and to print it they are filled in. A row may also map conditions to such expressions.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradlaw.backends.adapter import Kernel
+from gradlaw.backends.libraries import indices
+from gradlaw.spec import shapes
+from gradlaw.spec.formats import Format
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.program import Program, Step
+
+Row = str | Mapping[str, str]
+OTHERWISE = "True"
+
+OPERATORS: dict[str, Row] = {
+    "add": "{a} + {b}",
+    "sub": "{a} - {b}",
+    "mul": "{a} * {b}",
+    "div": "{a} / {b}",
+    "pow": "{a} ** {b}",
+    "neg": "-{x}",
+    "matmul": "{a} @ {b}",
+}
+METHODS: dict[str, Row] = {
+    **{op: f"{{x}}.{op}()" for op in ("abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu")},
+    **{op: f"{{x}}.{op}({{axis}})" for op in ("softmax", "log_softmax", "logsumexp")},
+    "sum": "{x}.sum()",
+    "mean": "{x}.mean()",
+    "sum_along": "{x}.sum({axis})",
+    "mean_along": "{x}.mean({axis})",
+    "broadcast_along": "{x}.unsqueeze({axis}).expand({insert_axis(x.shape, axis, extent)})",
+    "broadcast_axes": "{x}.reshape({with_ones(x.shape, axes)}).expand({shape})",
+    "reshape": "{x}.reshape({shape})",
+    "permute": "{x}.permute({axes})",
+    "squeeze": "{x}.squeeze({axis})",
+    "unsqueeze": "{x}.unsqueeze({axis})",
+}
+"""For the libraries whose tensors have torch's methods."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Name:
+    """A tensor, as a row sees it while it is printed."""
+
+    name: str
+    dtype: Format
+    shape: shapes.Shape
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class _Literal(float):
+    def __repr__(self) -> str:
+        return f"({float(self)})" if math.copysign(1, self) < 0 else str(float(self))
+
+
+@dataclass(frozen=True)
+class Table:
+    imports: Mapping[str, str]
+    """The statement that gives each name that the rows use."""
+    tensor: str
+    """How a snippet makes an input, of its flat `elements`, `dtype`, `shape` and `device`."""
+    rows: Mapping[str, Row]
+    tracked: str = ""
+    """What follows that, if a gradient will be asked for."""
+    vjp: str = ""
+    """The function that differentiates, where there is no row for `grad`."""
+    compilers: Mapping[str, str] = field(default_factory=dict)
+    """The decorator of each variant that compiles."""
+
+    def kernels(self, **modules: Any) -> dict[str, Kernel]:
+        names = vars(shapes) | vars(indices) | modules
+        exec("\n".join(self.imports.values()), names)
+        return {op: self._function(op, _to_run, names) for op in self.rows}
+
+    def spelled(self, program: Program, step: Step) -> str:
+        named = {name: _Name(name, *program.signatures[name]) for name in step.names}
+        operands = [_Literal(x) if isinstance(x, float) else x for x in step.operands(named)]
+        again = {"again": step.out in program.differentiated} if step.op == "grad" else {}
+        spell = self._function(step.op, lambda text: f"f{text!r}", vars(shapes) | vars(indices))
+        return str(spell(*operands, **step.params, **again))
+
+    def _function(self, op: str, source: Callable[[str], str], names: dict[str, Any]) -> Kernel:
+        """Only gradlaw's own rows are ever evaluated: nothing of a case or a file."""
+        row, declared = self.rows[op], OPS[op]
+        arguments = [f"{'*' * (declared.arity is None)}{x.name}" for x in declared.operands]
+        arguments += ["again=True"] if op == "grad" else list(declared.declared)
+        choices = {OTHERWISE: row} if isinstance(row, str) else row
+        body = "".join(f"({source(text)}) if {when} else " for when, text in choices.items())
+        function: Kernel = eval(f"lambda {', '.join(arguments)}: {body}None", names)
+        return function
+
+
+def _to_run(text: str) -> str:
+    return re.sub(r"(\w+)\.\{(.*?)\}", r"getattr(\1, \2)", text).replace("{", "(").replace("}", ")")

@@ -1,1 +1,0 @@
-"""Each command's arguments and help. The work is imported when the command runs."""
