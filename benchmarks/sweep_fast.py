@@ -40,7 +40,7 @@ def by_mpfr(inputs, operands):
 def swept(backend, inputs, jobs):
     method = replace(method_for(inputs, "fast"), oracle=by_mpfr)
     with start_workers(backend, 30, jobs) as workers:
-        sweep = Sweep(inputs, method, workers.greeting)
+        sweep = Sweep(inputs, method, workers.greeting, "exact")
         for _ in run_sweep(workers, sweep):
             pass
     return sweep

@@ -5,16 +5,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, fields
 from enum import Flag, auto
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, dataclass_transform, overload
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform, overload
 
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, unknown
 from gradlaw.spec.formats import Format
 from gradlaw.spec.parameters import plain, reader_of
 from gradlaw.spec.shapes import Shape, Signature
-from gradlaw.spec.values import OPERATORS, Value
-
-V = TypeVar("V", bound=Value)
+from gradlaw.spec.values import OPERATORS, V, Value
 
 
 class Typed(Protocol):
@@ -97,7 +95,7 @@ class Op:
 
     def result_shape(self, *shapes: Shape) -> Shape:
         """The shape rule. It sees no negative axis, and raises the op's named errors."""
-        raise NotImplementedError
+        return shapes[0]
 
     def result_format(self, *formats: Format) -> Format:
         if formats.count(formats[0]) != len(formats):
@@ -188,7 +186,8 @@ class Composite(Op):
     Unless a trait says how it computes, it is *fused*: a backend may use any stable formula.
     """
 
-    def compose(self, *operands: Value) -> Value:
+    def compose(self, *operands: Any, **none: Any) -> Value:
+        """An op names its own operands here."""
         raise NotImplementedError
 
 

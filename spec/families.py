@@ -32,6 +32,10 @@ def curve_of(name: str) -> Curve:
     return op.curve if issubclass(op := OPS[name], Function) else Curve(0)
 
 
+def curved(curve: Curve) -> tuple[str, ...]:
+    return tuple(op for op in FORWARD_OPS if curve in curve_of(op))
+
+
 def exactly(name: str, math: Any, *operands: Any) -> Any:
     """The result of the op of this name before it is rounded."""
     return cast("type[Computed]", OPS[name]).exactly(math, *operands)
@@ -46,5 +50,5 @@ UNARY = tuple(op for op in having(traits.Elementwise) if OPS[op].arity == 1)
 TRANSCENDENTAL = tuple(op for op in FUNCTIONS if Curve.ALGEBRAIC not in curve_of(op))
 MAXIMA, MOVES, REPEATS = having(traits.Selects), having(traits.Moves), having(traits.Repeats)
 SUMS, PRODUCTS, MEANS = having(traits.Sums), having(traits.Contracts), having(traits.Averages)
-SOFTMAXES, NORMS = having(OfLogits), having(Norm)
+NORMS = having(Norm)
 FUSED = tuple(op for op in having(Composite) if op not in MAXIMA + MOVES + SUMS + PRODUCTS + MEANS)

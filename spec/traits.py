@@ -6,7 +6,7 @@ from typing import Self
 
 from gradlaw.spec.declaration import Example, Op
 from gradlaw.spec.parameters import Axis
-from gradlaw.spec.shapes import Shape, broadcast, resolve_axis
+from gradlaw.spec.shapes import Shape, broadcast, replace_axis, resolve_axis
 
 
 class Elementwise(Op):
@@ -31,6 +31,13 @@ class AlongAxis(Op):
     def resolve(self, *shapes: Shape) -> Self:
         axis = resolve_axis(self.axis, self.counted_axes(len(shapes[0])))
         return self if axis == self.axis else replace(self, axis=axis)
+
+
+class Reduces(AlongAxis):
+    """Its result lacks the axis."""
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return replace_axis(shapes[0], self.axis)
 
 
 class OnImages(Op):

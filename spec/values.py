@@ -1,8 +1,8 @@
 """What ops are applied to. Rules and composites see nothing of a value but this interface."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
@@ -10,83 +10,25 @@ from gradlaw.spec.shapes import Shape
 
 # The ops are built on values, so here they have no type. Declaring an op enters it.
 OPERATORS: dict[str, Any] = {}
+V = TypeVar("V", bound="Value")
+
+
+def _operator(name: str) -> Callable[[V, object], V]:
+    return lambda a, b: a.apply(OPERATORS[name], (a, b))
+
+
+def _reflected(name: str) -> Callable[[V, object], V]:
+    return lambda b, a: b.apply(OPERATORS[name], (a, b))
 
 
 # Not an ABC, whose `isinstance` would slow every op. mypy still checks the abstract methods.
 class Value:
     """A tensor, or anything that stands for one. Every op passes through `apply`."""
 
-    __slots__ = ()
+    __slots__ = ("_dtype", "_shape")
 
     # Makes numpy's arrays and scalars leave `array - value` to the reflected operators.
     __array_ufunc__ = None
-
-    @property
-    @abstractmethod
-    def dtype(self) -> Format: ...
-
-    @property
-    @abstractmethod
-    def shape(self) -> Shape: ...
-
-    @abstractmethod
-    def apply(self, op: Any, operands: Sequence[object]) -> Self:
-        """Applies `op` to operands among which this value stands. The others may be literals."""
-
-    @abstractmethod
-    def constant(self, number: Number) -> Self:
-        """A rank-0 leaf of this value's format."""
-
-    def _operator(self, name: str, *operands: object) -> Self:
-        return self.apply(OPERATORS[name], operands)
-
-    def __add__(self, other: object) -> Self:
-        return self._operator("add", self, other)
-
-    def __radd__(self, other: object) -> Self:
-        return self._operator("add", other, self)
-
-    def __sub__(self, other: object) -> Self:
-        return self._operator("sub", self, other)
-
-    def __rsub__(self, other: object) -> Self:
-        return self._operator("sub", other, self)
-
-    def __mul__(self, other: object) -> Self:
-        return self._operator("mul", self, other)
-
-    def __rmul__(self, other: object) -> Self:
-        return self._operator("mul", other, self)
-
-    def __truediv__(self, other: object) -> Self:
-        return self._operator("div", self, other)
-
-    def __rtruediv__(self, other: object) -> Self:
-        return self._operator("div", other, self)
-
-    def __pow__(self, other: object) -> Self:
-        return self._operator("pow", self, other)
-
-    def __rpow__(self, other: object) -> Self:
-        return self._operator("pow", other, self)
-
-    def __matmul__(self, other: object) -> Self:
-        return self._operator("matmul", self, other)
-
-    def __rmatmul__(self, other: object) -> Self:
-        return self._operator("matmul", other, self)
-
-    def __neg__(self) -> Self:
-        return self._operator("neg", self)
-
-    def __abs__(self) -> Self:
-        return self._operator("abs", self)
-
-
-class Placeholder(Value):
-    """A value that has a format and a shape, but no elements."""
-
-    __slots__ = ("_dtype", "_shape")
 
     def __init__(self, dtype: Format, shape: Shape) -> None:
         self._dtype, self._shape = dtype, shape
@@ -98,3 +40,24 @@ class Placeholder(Value):
     @property
     def shape(self) -> Shape:
         return self._shape
+
+    @abstractmethod
+    def apply(self, op: Any, operands: Sequence[object]) -> Self:
+        """Applies `op` to operands among which this value stands. The others may be literals."""
+
+    @abstractmethod
+    def constant(self, number: Number) -> Self:
+        """A rank-0 leaf of this value's format."""
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("sub"), _reflected("sub")
+    __mul__, __rmul__ = _operator("mul"), _reflected("mul")
+    __truediv__, __rtruediv__ = _operator("div"), _reflected("div")
+    __pow__, __rpow__ = _operator("pow"), _reflected("pow")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+
+    def __neg__(self) -> Self:
+        return self.apply(OPERATORS["neg"], (self,))
+
+    def __abs__(self) -> Self:
+        return self.apply(OPERATORS["abs"], (self,))

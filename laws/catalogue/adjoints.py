@@ -1,6 +1,6 @@
 """<Ax, y> = <x, A'y>, in exact arithmetic, for every adjoint pair."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fractions import Fraction
 from operator import mul
 from typing import Any
@@ -11,29 +11,26 @@ from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import ops
+from gradlaw.spec.declaration import OPS
+from gradlaw.spec.families import MEANS, having
 from gradlaw.spec.formats import float16, float32, float64
-from gradlaw.spec.shapes import Shape
+from gradlaw.spec.traits import Bilinear, Linear
 
-Adjoint = Callable[[Term, Shape, Mapping[str, Any]], Term]
-"""A', applied to y, given the shape of x and the parameters of A."""
+Partner = Callable[..., Any]
+"""From y, x's shape and the parameters of A, to A'y."""
 
-_PAIRS: dict[str, tuple[str, Adjoint]] = {
-    "broadcast_along": ("sum_along", lambda y, x, p: ops.sum_along(y, axis=p["axis"])),
-    "broadcast_to": ("sum_to_size", lambda y, x, p: ops.sum_to_size(y, shape=x)),
-    "reduce_to": ("broadcast_to", lambda y, x, p: ops.broadcast_to(y, shape=x)),
-    "narrow": (
-        "pad",
-        lambda y, x, p: ops.pad(y, axis=p["axis"], start=p["start"], extent=x[p["axis"]]),
+PAIRS: dict[tuple[str, str], Partner] = {
+    ("broadcast_along", "sum_along"): lambda y, x, axis, extent: ops.sum_along(y, axis=axis),
+    ("broadcast_to", "sum_to_size"): lambda y, x, shape: ops.sum_to_size(y, shape=x),
+    ("reduce_to", "broadcast_to"): lambda y, x, shape: ops.broadcast_to(y, shape=x),
+    ("narrow", "pad"): lambda y, x, axis, start, length: ops.pad(y, axis, start, x[axis]),
+    ("unfold", "fold"): lambda y, x, **window: ops.fold(y, extent=x[window["axis"]], **window),
+    ("gather", "scatter"): lambda y, x, axis, indices: ops.scatter(y, axis, indices, x[axis]),
+    ("permute", "permute"): lambda y, x, axes: ops.permute(
+        y, sorted(range(len(x)), key=axes.__getitem__)
     ),
-    "unfold": ("fold", lambda y, x, p: ops.fold(y, extent=x[p["axis"]], **p)),
-    "gather": ("scatter", lambda y, x, p: ops.scatter(y, extent=x[p["axis"]], **p)),
-    "permute": (
-        "permute",
-        lambda y, x, p: ops.permute(y, axes=sorted(range(len(x)), key=p["axes"].__getitem__)),
-    ),
-    "reshape": ("reshape", lambda y, x, p: ops.reshape(y, shape=x)),
+    ("reshape", "reshape"): lambda y, x, shape: ops.reshape(y, shape=x),
 }
-
 # The formats in which every sum of these small cases is exact.
 _EXACT = (float64, float32, float16)
 
@@ -51,12 +48,12 @@ def _inner_products_agree(trial: Trial, x: Term, image: Term, y: Term, pulled: T
     trial.holds(left == right, f"<Ax, y> is {left}, but <x, A'y> is {right}.")
 
 
-def _state_pair(forward: str, backward: str, adjoint: Adjoint) -> None:
+def _state_pair(forward: str, backward: str, adjoint: Partner) -> None:
     def pair(trial: Trial) -> None:
         (x,), image = trial.applied(palettes.integers)
         parameters = trial.steps[-1].params
         y = trial.cotangent(image, palettes.integers)
-        _inner_products_agree(trial, x, image, y, adjoint(y, x.shape, parameters))
+        _inner_products_agree(trial, x, image, y, adjoint(y, x.shape, **parameters))
 
     pair.__doc__ = f"<Ax, y> = <x, A'y>, where A is `{forward}` and A' is `{backward}`."
     state = law(
@@ -70,7 +67,7 @@ def _state_pair(forward: str, backward: str, adjoint: Adjoint) -> None:
     state(pair)
 
 
-for _forward, (_backward, _adjoint) in _PAIRS.items():
+for (_forward, _backward), _adjoint in PAIRS.items():
     _state_pair(_forward, _backward, _adjoint)
 
 
@@ -95,9 +92,8 @@ def the_transpose_is_the_adjoint(trial: Trial) -> None:
 @law(
     "gradient.transposes",
     ops=[
-        *_PAIRS,
-        *("sum_along", "sum_to_size", "sum", "pad", "fold", "scatter", "broadcast_axes"),
-        *("squeeze", "unsqueeze", "neg", "mul", "matmul", "conv2d"),
+        *(op for op in having(Linear) if OPS[op].arity == 1 and op not in MEANS),
+        *having(Bilinear),
     ],
     uses=["grad"],
     clauses=["grad.adjoints"],

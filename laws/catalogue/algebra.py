@@ -1,23 +1,21 @@
 """The identities of the scalar ops that survive rounding."""
 
-import operator
 from fractions import Fraction
 from itertools import pairwise
 
 from gradlaw.engine.tensor import data_of
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import draw_shape
+from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.oracles import fraction_of, is_nearest, precise
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Trial
 from gradlaw.spec import ops
-from gradlaw.spec.families import ARITHMETIC, FUNCTIONS
+from gradlaw.spec.families import ARITHMETIC, FUNCTIONS, curved, exactly
 from gradlaw.spec.formats import FORMATS, Format, float32, float64
+from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.words import Words
-
-_EXACTLY = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 
 
 @law(
@@ -29,7 +27,7 @@ def the_exact_result_rounded_once(trial: Trial) -> None:
     y, dtype = getattr(ops, trial.op)(a, b), trial.dtype
     for words in zip(*(trial.words(term).unpack() for term in (y, a, b)), strict=True):
         if all(map(dtype.is_finite, words)):
-            exact = _EXACTLY[trial.op](*(exact_value(dtype, word) for word in words[1:]))
+            exact = exactly(trial.op, None, *(exact_value(dtype, word) for word in words[1:]))
             trial.holds(
                 is_nearest(dtype, words[0], exact), f"{dtype.hex(words[0])} is not nearest."
             )
@@ -55,8 +53,8 @@ def _claim_correct_rounding(trial: Trial, operands: list[Term]) -> None:
 )
 def functions_are_correctly_rounded(trial: Trial) -> None:
     """A function's result is the word nearest to its value in 640-bit arithmetic."""
-    count = 1 + (trial.op == "pow")
-    _claim_correct_rounding(trial, [trial.tensor((4,), palettes.positive) for _ in range(count)])
+    operands = [trial.tensor((4,), palettes.positive) for _ in ops.OPS[trial.op].operands]
+    _claim_correct_rounding(trial, operands)
 
 
 def _near_ties(op: str, dtype: Format) -> list[tuple[float, ...]]:
@@ -146,16 +144,16 @@ def minimum_mirrors_maximum(trial: Trial) -> None:
     trial.same(ops.minimum(a, b), -ops.maximum(-a, -b))
 
 
-@law("function.odd", ops=["tanh"], uses=["neg"], clauses=["op.tanh"], effort=0.3)
-def tanh_is_odd(trial: Trial) -> None:
-    """tanh(-x) is -tanh(x)."""
-    x = trial.tensor()
-    trial.same(ops.tanh(-x), -ops.tanh(x))
+@law("function.odd", ops=curved(Curve.ODD), uses=["neg"], clauses=["op.tanh"], effort=0.3)
+def an_odd_function_keeps_the_sign(trial: Trial) -> None:
+    """An odd function such as tanh has f(-x) = -f(x)."""
+    x, function = trial.tensor(), getattr(ops, trial.op)
+    trial.same(function(-x), -function(x))
 
 
 @law(
     "function.monotone",
-    ops=["sqrt", "exp", "log", "tanh", "sigmoid", "relu"],
+    ops=[*curved(Curve.RISES), "relu"],
     clauses=["number.rounding"],
     effort=0.3,
 )

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from gradlaw.laws.generators.calls import draw_reduction
+from gradlaw.laws.generators.shapes import draw_reduction
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops

@@ -17,8 +17,9 @@ from gradlaw.laws.judge.oracles import AGREEMENT, derivative_gap, precise
 from gradlaw.laws.search.law import Statement, law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import ops
-from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, NORMS
+from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, NORMS, curved
 from gradlaw.spec.formats import float64
+from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
 
@@ -32,7 +33,7 @@ class _GenericPoint:
         op, shapes = trial.pin.call or trial.drawn_call()
         if trial.op in NORMS and not op.parameters["eps"]:
             op = op.build({"eps": 0.25})
-        palette = palettes.positive if trial.op in ("sqrt", "log", "pow") else palettes.ordinary
+        palette = palettes.positive if trial.op in curved(Curve.OF_POSITIVES) else palettes.ordinary
         terms = [trial.tensor(shape, palette) for shape in shapes if isinstance(shape, tuple)]
         self.result_shape = trial.step(op, terms).shape
         trial.conforms()

@@ -9,7 +9,9 @@ from gradlaw.laws.generators.sketch import invalid_programs
 from gradlaw.laws.search import budgets
 from gradlaw.laws.search.law import each_palette, law
 from gradlaw.laws.search.trial import LAYOUTS, Pin, Setting, Trial
-from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY
+from gradlaw.spec.declaration import OPS, Composite, Op
+from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY, having
+from gradlaw.spec.parameters import integer, integers, reader_of
 
 _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)
 
@@ -46,7 +48,7 @@ def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
 @law(
     "op.value",
     ops=FORWARD_OPS,
-    clauses=["shape.rule", "tensor.immutable"],
+    clauses=["shape.rule", "tensor.immutable", *(f"op.{op}" for op in having(Composite))],
     pins=_what_gradients_leave,
 )
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
@@ -136,6 +138,11 @@ def size_changes_nothing(trial: Trial) -> None:
     trial.conforms()
 
 
+def _has_an_integer(op: type[Op]) -> bool:
+    """With none, an op of one operand has no near miss that a backend is sent."""
+    return any(reader_of(field.type) in (integer, integers) for field in op.declared.values())
+
+
 def _invalid(setting: Setting) -> list[Pin]:
     programs = invalid_programs(setting.op, setting.dtype, setting.formats)
     return [Pin(palettes.integers, program=program) for program in programs]
@@ -143,7 +150,7 @@ def _invalid(setting: Setting) -> list[Pin]:
 
 @law(
     "op.refusals",
-    ops=[op for op in FORWARD_OPS if op not in (*UNARY, "sum", "mean", "layer_norm", "rms_norm")],
+    ops=[op for op in FORWARD_OPS if OPS[op].arity != 1 or _has_an_integer(OPS[op])],
     clauses=["error.names", "number.promotion"],
     one_format=True,
     pins=_invalid,

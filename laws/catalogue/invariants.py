@@ -6,6 +6,7 @@ from gradlaw.laws.generators import palettes
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
+from gradlaw.spec.families import NORMS
 from gradlaw.spec.formats import bfloat16, float32, float64
 from gradlaw.spec.words import Words
 
@@ -57,9 +58,9 @@ def one_row_costs_its_log_probability(trial: Trial) -> None:
 
 @law(
     "norm.scale",
-    ops=["layer_norm", "rms_norm"],
+    ops=NORMS,
     uses=["mul"],
-    clauses=["op.layer_norm", "op.rms_norm"],
+    clauses=[f"op.{op}" for op in NORMS],
     formats=[float64, float32, bfloat16],
     effort=0.3,
 )

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import call, draw_shape
+from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.palettes import EDGE_COUNT, LITERALS
+from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
-from gradlaw.spec.families import ARITHMETIC
+from gradlaw.spec.families import having
+from gradlaw.spec.ops.elementwise import Binary, Computed
 from gradlaw.spec.shapes import Shape
 
-_TAKE_LITERALS = (*ARITHMETIC, "pow")
+_TAKE_LITERALS = having(Binary, Computed)
 
 
 def _each_literal(setting: Setting) -> Iterator[Pin]:

@@ -15,7 +15,9 @@ from gradlaw.laws.generators.calls import Call, call
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.cases import Outputs
+from gradlaw.spec.families import having
 from gradlaw.spec.formats import bfloat16, float8_e4m3fn, float32, float64
+from gradlaw.spec.ops import Pool
 
 _FAST = Implementation(FAST)
 _ONE_AT_A_TIME = threading.Lock()
@@ -45,12 +47,9 @@ _CALLS: dict[str, list[Call]] = {
         call("conv2d", (1, 1, 13, 2), (1, 1, 2, 1), padding=1),
         call("conv2d", (1, 1, 13, 8), (1, 1, 1, 1), stride=5, padding=3),
     ],
-    "avg_pool": [call("avg_pool", (2, 2, 5, 4), size=size, stride=2) for size in (2, 3)],
-    "max_pool": [
-        call("max_pool", (2, 2, 5, 4), size=2, stride=2),
-        call("max_pool", (1, 2, 4, 5), size=3, stride=1, padding=1),
-    ],
+    **{op: [call(op, (2, 2, 5, 4), size=n, stride=2) for n in (2, 3)] for op in having(Pool)},
 }
+_CALLS["max_pool"][1] = call("max_pool", (1, 2, 4, 5), size=3, stride=1, padding=1)
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from gradlaw.spec import ops
 
 
 def _myth(name: str, op: str, clause: str, *uses: str) -> Callable[[Statement], Statement]:
-    return law(f"myth.{name}", ops=[op], uses=uses, clauses=[clause], is_myth=True)
+    return law(
+        f"myth.{name}", ops=[op], uses=uses, clauses=[clause], of_the_spec=True, is_myth=True
+    )
 
 
 @_myth("associative", "add", "number.rounding")

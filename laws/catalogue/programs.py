@@ -4,17 +4,28 @@ from collections.abc import Sequence
 from math import prod
 
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import accepts, draw_call_on, draw_shape
+from gradlaw.laws.generators.calls import draw_call_on, has_rank_for
 from gradlaw.laws.generators.palettes import Palette
+from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.families import FORWARD_OPS, MAXIMA, MOVES, PRODUCTS, SUMS
+from gradlaw.spec.families import (
+    FORWARD_OPS,
+    MAXIMA,
+    MEANS,
+    having,
+    with_domain,
+)
+from gradlaw.spec.formats import Format
+from gradlaw.spec.traits import Bilinear, Linear
 from gradlaw.spec.verdicts import Verdict
 
-_ORDER_PROOF = ("add", "sub", "mul", "neg", "abs", *MAXIMA, *MOVES, *SUMS, *PRODUCTS)
-_ANY = tuple(op for op in FORWARD_OPS if op != "cast")
+_ORDER_PROOF = tuple(
+    op for op in (*having(Linear), *having(Bilinear), *MAXIMA, "abs") if op not in MEANS
+)
+_ANY = tuple(op for op in FORWARD_OPS if op not in with_domain(Format))
 # Drawn more often: they join two values, and so make fan-out.
 _JOINING = ("add", "mul", "sub", "mul", "add", "mul") * 2
 _MOST_ELEMENTS = 200
@@ -27,18 +38,19 @@ def _grow(trial: Trial, pool: Sequence[str], palette: Palette | None) -> list[Te
     values = [trial.tensor(shape, palette)]
     for _ in range(draw.integer(2, 6)):
         x = values[-1] if not draw.one_in(4) else draw.choice(values)
-        usable = [op for op in (*_JOINING, *pool) if op in listed and accepts(op, x.shape)]
+        usable = [op for op in (*_JOINING, *pool) if op in listed and has_rank_for(op, x.shape)]
         if not usable or prod(x.shape) > _MOST_ELEMENTS:
             break
-        op, wanted = draw_call_on(draw.choice(usable), draw, x.shape, [trial.dtype])
+        if not (drawn := draw_call_on(draw.choice(usable), draw, x.shape, [trial.dtype])):
+            continue
         operands = [x]
-        for other in (other for other in wanted[1:] if isinstance(other, tuple)):
+        for other in drawn.shapes[1:]:
             earlier = [value for value in values if value.shape == other]
             if not earlier or draw.one_in(3):
                 earlier = [trial.tensor(other, palette)]
                 values.insert(0, earlier[0])
             operands.append(draw.choice(earlier))
-        values.append(trial.step(op, operands))
+        values.append(trial.step(drawn.op, operands))
     results = [values[-1]]
     if "grad" in trial.setting.examiner.backend.greeting.ops and trial.steps:
         used = trial.program().ancestors([values[-1].name])

@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from math import inf, nan, prod
 from typing import Any
 
@@ -14,9 +14,10 @@ from gradlaw.laws.generators.calls import Call, call
 from gradlaw.laws.generators.fixed_calls import long_calls, near_misses, standard_calls
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import Refusal
-from gradlaw.spec.families import BINARY, FORWARD_OPS
+from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.shapes import Shape, Signature
 from gradlaw.spec.traits import AlongAxis
@@ -30,7 +31,7 @@ def _stretches(small: Shape, large: Shape) -> bool:
     return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
 
 
-def _broadcast(left: Shape, right: Shape) -> bool:
+def broadcasting(left: Shape, right: Shape) -> bool:
     return all(a == b or 1 in (a, b) for a, b in zip(left[::-1], right[::-1], strict=False))
 
 
@@ -61,10 +62,7 @@ def _counted_axes(op: Any, x: Shape) -> int:
 
 
 def _conditions(op: Any, x: Shape, *others: Shape) -> Conditions:
-    yield (
-        op.name == "concat" or len(others) == (op.name in (*BINARY, "matmul", "conv2d")),
-        "BadCase",
-    )
+    yield op.arity in (None, 1 + len(others)), "BadCase"
     yield op.name != "fold" or len(x) >= 2, "BadRank"
     axes = [op.axis] if hasattr(op, "axis") else getattr(op, "axes", ())
     rank = _counted_axes(op, x)
@@ -82,67 +80,70 @@ def _conditions(op: Any, x: Shape, *others: Shape) -> Conditions:
 
 
 def _along_an_axis(op: Any, axis: int, x: Shape, *others: Shape) -> Conditions:
-    match op.name:
-        case "squeeze":
+    match op:
+        case ops.Squeeze():
             yield x[axis] == 1, "BadExtent"
-        case "max_along":
+        case ops.MaxAlong():
             yield x[axis] > 0, "BadExtent"
-        case "broadcast_along":
+        case ops.BroadcastAlong():
             yield op.extent > 0, "BadExtent"
-        case "narrow":
+        case ops.Narrow():
             yield 0 <= op.start <= op.start + op.length <= x[axis], "BadExtent"
-        case "pad":
+        case ops.Pad():
             yield 0 <= op.start <= op.extent - x[axis], "BadExtent"
-        case "concat":
+        case ops.Concat():
             yield all(len(other) == len(x) for other in others), "BadRank"
             yield all(o[a] == x[a] for o in others for a in range(len(x)) if a != axis), "BadExtent"
-        case "unfold":
+        case ops.Unfold():
             yield from _of_windows(op, (x[axis],), (op.size,))
-        case "fold":
+        case ops.Fold():
             yield from _of_windows(op, (op.extent,), (op.size,))
             yield (
                 x[axis : axis + 2] == (len(_windows(op.extent, op.size, op)), op.size),
                 "BadExtent",
             )
-        case "gather":
+        case ops.Gather():
             yield _inside(op.indices, x[axis]), "BadIndex"
-        case "scatter":
+        case ops.Scatter():
             yield op.extent >= 0 and len(op.indices) == x[axis], "BadExtent"
             yield _inside(op.indices, op.extent), "BadIndex"
 
 
-def _of_whole_shapes(op: Any, axes: Sequence[int], x: Shape, y: Shape = ()) -> Conditions:
-    match op.name:
-        case "reshape":
+def _of_whole_shapes(
+    op: Any, axes: Sequence[int], x: Shape, y: Shape = (), *more: Shape
+) -> Conditions:
+    match op:
+        case ops.Reshape():
             yield prod(op.shape) == prod(x), "BadExtent"
-        case "broadcast_to" | "broadcast_axes":
+        case ops.BroadcastTo() | ops.BroadcastAxes():
             old_axes = tuple(n for axis, n in enumerate(op.shape) if axis not in axes)
             yield _stretches(x, old_axes), "IncompatibleBroadcast"
-        case "reduce_to" | "sum_to_size":
-            yield _broadcast(x, op.shape), "IncompatibleBroadcast"
+        case ops.ReduceTo() | ops.SumToSize():
+            yield broadcasting(x, op.shape), "IncompatibleBroadcast"
             yield _stretches(op.shape, x), "NotReducible"
-        case "matmul":
+        case ops.Matmul():
             yield min(len(x), len(y)) >= 2, "BadRank"
             yield x[-1] == y[-2], "BadExtent"
-            yield _broadcast(x[:-2], y[:-2]), "IncompatibleBroadcast"
-        case "max_pool" | "avg_pool":
+            yield broadcasting(x[:-2], y[:-2]), "IncompatibleBroadcast"
+        case ops.Pool():
             yield len(x) == 4, "BadRank"
             yield from _of_windows(op, x[2:], (op.size, op.size))
             windows = ((lanes, n) for n in x[2:] for lanes in _windows(n, op.size, op))
             yield all(any(0 <= at < n for at in lanes) for lanes, n in windows), "WindowDoesNotFit"
-        case "conv2d":
+        case ops.Conv2d():
             yield len(x) == len(y) == 4, "BadRank"
             yield x[1] == y[1], "BadExtent"
             yield from _of_windows(op, x[2:], y[2:])
-        case "cross_entropy":
+        case ops.CrossEntropy():
             yield len(x) == 2, "BadRank"
             yield len(op.targets) == x[0], "BadExtent"
             yield _inside(op.targets, x[1]), "BadIndex"
-        case "layer_norm" | "rms_norm":
+        case ops.Norm():
             yield len(x) > 0, "BadRank"
             yield 0 <= op.eps < inf, "BadExtent"
         case _:
-            yield _broadcast(x, y), "IncompatibleBroadcast"
+            pairs = combinations((x, y, *more), 2)
+            yield all(broadcasting(*pair) for pair in pairs), "IncompatibleBroadcast"
 
 
 def _neighbours(valid: Call) -> Iterator[Call]:
@@ -197,9 +198,7 @@ def each_refusal_has_its_name(trial: Trial) -> None:
         except Refusal as refusal:
             given = type(refusal).__name__
         if given != owed:
-            trial.holds(
-                False, f"{op.spell([str([*x]) for x in shapes])} gives {given}, not {owed}."
-            )
+            trial.holds(False, f"{Call(op, operands)} gives {given}, not {owed}.")
 
 
 @law(

@@ -4,7 +4,8 @@ from itertools import product
 from math import prod
 
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import call, draw_expansion, draw_reduction, draw_shape
+from gradlaw.laws.generators.calls import call
+from gradlaw.laws.generators.shapes import draw_expansion, draw_reduction, draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.distances import is_same
 from gradlaw.laws.judge.oracles import ordered_sum

@@ -1,150 +1,148 @@
 """Calls that do not depend on a seed: one standard call of each op, and calls of any length."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, replace
+from functools import cache, lru_cache
+from math import prod
 
-from gradlaw.laws.generators.calls import Call, call
+import numpy as np
+
+from gradlaw.engine.tracer import record
+from gradlaw.laws.generators.calls import Call, call, draw_call_on
+from gradlaw.laws.generators.domains import Domain, Draft, domains_of
 from gradlaw.laws.generators.palettes import EDGE_COUNT
-from gradlaw.spec.families import BINARY, NORMS
-from gradlaw.spec.formats import Format
-from gradlaw.spec.shapes import Shape
+from gradlaw.laws.generators.sources import FixedSource
+from gradlaw.spec.declaration import Op
+from gradlaw.spec.families import MOVES, with_domain
+from gradlaw.spec.formats import Format, float32
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.program import Program
+from gradlaw.spec.shapes import Shape, replace_axis
+from gradlaw.spec.traits import AlongAxis, Contracts, Elementwise, OnImages
 
 # Long enough for a vector loop and its remainder, and to hold every pair of edge values.
 _ROW = (EDGE_COUNT**2,)
-_ALONG = ("sum_along", "mean_along", "max_along", "softmax", "log_softmax", "logsumexp")
-
-_STANDARD: dict[str, Callable[[str], Call]] = {
-    **dict.fromkeys(BINARY, lambda op: call(op, _ROW, _ROW)),
-    **dict.fromkeys(_ALONG, lambda op: call(op, (3, 5, 4), axis=1)),
-    **dict.fromkeys(("sum", "mean"), lambda op: call(op, (3, 7))),
-    **dict.fromkeys(
-        ("reduce_to", "sum_to_size"), lambda op: call(op, (2, 3, 3, 2), shape=(3, 1, 2))
-    ),
-    **dict.fromkeys(NORMS, lambda op: call(op, (2, 3, 7), eps=1e-3)),
-    "broadcast_to": lambda op: call(op, (3, 1, 2), shape=(2, 3, 3, 2)),
-    "broadcast_along": lambda op: call(op, (3, 7), axis=1, extent=3),
-    "broadcast_axes": lambda op: call(op, (3, 3), axes=(0, 2), shape=(2, 3, 3, 3)),
-    "reshape": lambda op: call(op, (2, 3, 4), shape=(4, 6)),
-    "permute": lambda op: call(op, (3, 3, 3), axes=(1, 2, 0)),
-    "squeeze": lambda op: call(op, (1, 21, 1), axis=2),
-    "unsqueeze": lambda op: call(op, (3, 7), axis=1),
-    "narrow": lambda op: call(op, (5, 7), axis=1, start=1, length=4),
-    "pad": lambda op: call(op, (3, 7), axis=1, start=1, extent=10),
-    "concat": lambda op: call(op, (3, 7), (3, 2), (3, 2), axis=1),
-    "unfold": lambda op: call(op, (2, 12), axis=1, size=3, stride=2, dilation=2),
-    "fold": lambda op: call(op, (4, 3, 2), axis=0, size=3, stride=2, extent=12, dilation=2),
-    "gather": lambda op: call(op, (4, 6), axis=0, indices=(3, 0, 3, 1, 3)),
-    "scatter": lambda op: call(op, (5, 5), axis=0, indices=(3, 0, 3, 1, 3), extent=4),
-    "matmul": lambda op: call(op, (2, 3, 5), (5, 5)),
-    "max_pool": lambda op: call(op, (1, 2, 5, 6), size=3, stride=2, padding=1),
-    "avg_pool": lambda op: call(op, (1, 2, 5, 6), size=3, stride=1),
-    "conv2d": lambda op: call(op, (2, 2, 4, 5), (2, 2, 3, 3), padding=1),
-    "cross_entropy": lambda op: call(op, (3, 7), targets=(1, 6, 0)),
-}
+_BATCH = "..."
+_MOST_OF_ONE_AXIS = 4
 
 
-def _cycle(count: int, extent: int) -> list[int]:
-    """Indices that repeat, and that depend on their position."""
-    return [(index * 5 + index // 7) % extent for index in range(count)]
+def _shapes(op: type[Op], extents: Mapping[str, int]) -> list[Shape]:
+    """The operands' shapes, from an extent for each name. Only the first gets a batch."""
+    shapes = [tuple(extents[axis] for axis in operand.axes) for operand in op.operands]
+    return [(extents[_BATCH], *shapes[0]), *shapes[1:]] if _BATCH in extents else shapes
 
 
-def _oblongs(n: int) -> tuple[Shape, Shape]:
-    return (2, n), (n, 2)
+def _axis_names(op: type[Op]) -> list[str]:
+    return list(dict.fromkeys(axis for operand in op.operands for axis in operand.axes))
 
 
-_LONG: dict[str, Callable[[str, int], list[Call]]] = {
-    **dict.fromkeys(BINARY, lambda op, n: [call(op, (n,), (n,)), call(op, (n, 2), (2,))]),
-    **dict.fromkeys(
-        _ALONG,
-        lambda op, n: [
-            call(op, (n,), axis=0),
-            call(op, (n, 2), axis=0),
-            call(op, (n, 2), axis=1),
-        ],
-    ),
-    **dict.fromkeys(
-        ("reduce_to", "sum_to_size"),
-        lambda op, n: [
-            call(op, (2, n), shape=(2, 1)),
-            *(call(op, x, shape=x[1:]) for x in _oblongs(n)),
-        ],
-    ),
-    **dict.fromkeys(NORMS, lambda op, n: [call(op, x, eps=1e-3) for x in ((1, n), (n, 2))]),
-    "broadcast_to": lambda op, n: [call(op, x[1:], shape=x) for x in _oblongs(n)],
-    "broadcast_along": lambda op, n: [call(op, (a,), axis=1, extent=b) for a, b in _oblongs(n)],
-    "broadcast_axes": lambda op, n: [call(op, x[1:], axes=(0,), shape=x) for x in _oblongs(n)],
-    "reshape": lambda op, n: [call(op, (n, 2), shape=(2, n))],
-    "permute": lambda op, n: [call(op, x, axes=(1, 0)) for x in _oblongs(n)],
-    "squeeze": lambda op, n: [call(op, (1, n), axis=0)],
-    "unsqueeze": lambda op, n: [call(op, (n,), axis=1)],
-    "narrow": lambda op, n: [
-        call(op, x, axis=1, start=x[1] // 2, length=(x[1] + 1) // 2) for x in _oblongs(n)
-    ],
-    "pad": lambda op, n: [call(op, x, axis=1, start=1, extent=x[1] + 2) for x in _oblongs(n)],
-    "concat": lambda op, n: [call(op, x, (x[0], 1), axis=1) for x in _oblongs(n)],
-    "unfold": lambda op, n: [
-        call(op, (n,), axis=0, size=size, stride=1) for size in (min(n, 3), max(n - 1, 1))
-    ],
-    "fold": lambda op, n: [
-        call(op, x, axis=0, size=x[1], stride=1, extent=n + 1) for x in _oblongs(n)
-    ],
-    "gather": lambda op, n: [
-        call(op, (2,), axis=0, indices=_cycle(n, 2)),
-        call(op, (n, 2), axis=0, indices=(n - 1, 0, n // 2, n - 1)),
-    ],
-    "scatter": lambda op, n: [
-        call(op, (n,), axis=0, indices=_cycle(n, extent), extent=extent) for extent in (2, n)
-    ],
-    "matmul": lambda op, n: [
-        call(op, (2, n), (n, 1)),
-        call(op, (n, 2), (2, 1)),
-        call(op, (1, 2), (2, n)),
-        call(op, (n, 1, 2), (2, 1)),
-    ],
-    **dict.fromkeys(
-        ("max_pool", "avg_pool"),
-        lambda op, n: [
-            *(call(op, (1, 1, *x), size=min(n, 2), stride=2) for x in _oblongs(n)),
-            call(op, (1, n, 1, 1) if n > 4097 else (1, n, 2, 3), size=1 + (n <= 4097), stride=1),
-        ],
-    ),
-    "conv2d": lambda op, n: [
-        call(op, (1, n, 1, 1), (1, n, 1, 1)),
-        call(op, (1, 1, 1, n), (1, 1, 1, min(n, 2))),
-        call(op, (1, 1, n, 1), (1, 1, min(n, 2), 1)),
-        call(op, (n, 1, 1, 1), (2, 1, 1, 1)),
-        call(op, (1, 1, 1, 2), (n, 1, 1, 1)),
-    ],
-    "cross_entropy": lambda op, n: [call(op, x, targets=_cycle(*x)) for x in ((1, n), (n, 2))],
-}
+def standard_calls(name: str, formats: Sequence[Format]) -> list[Call]:
+    """The op's example: one call, or one for each of `formats` if it has a format to go to."""
+    op = OPS[name]
+    shapes: Sequence[Shape] = op.example.shapes or [_ROW] * len(op.operands)
+    if not (op.example.shapes or issubclass(op, Elementwise)):
+        names, batch = _axis_names(op), (3,) * op.operands[0].is_batched
+        shapes = _shapes(op, dict.fromkeys(names, 5)) if names else [(7,)] * len(op.operands)
+        shapes = [(*batch, *shapes[0]), *shapes[1:]]
+    defaults = {key: x.default for key, x in op.declared.items() if x.default is not MISSING}
+    calls = []
+    for dtype in formats if name in with_domain(Format) else [float32]:
+        given = defaults | op.example.parameters
+        found = draw_call_on(name, FixedSource(), shapes[0], [dtype], **given)
+        assert found, f"the example of {name} is refused"
+        calls.append(Call(found.op, tuple(shapes)) if op.arity in (None, len(shapes)) else found)
+    return calls
 
 
-def standard_calls(op: str, formats: Sequence[Format]) -> list[Call]:
-    """One call, or for `cast` one to each of `formats`."""
-    if op == "cast":
-        return [call(op, _ROW, dtype=dtype) for dtype in formats]
-    return [_STANDARD[op](op) if op in _STANDARD else call(op, _ROW)]
+@cache
+def composition_of(name: str) -> Program:
+    """The primitives of the op's example."""
+    example = standard_calls(name, [float32])[0]
+    return record(example.op, *(np.ones(shape, np.float32) for shape in example.shapes))
 
 
-def long_calls(op: str, length: int, formats: Sequence[Format]) -> list[Call]:
+def parts_of(name: str) -> set[str]:
+    """Those among them that compute."""
+    return composition_of(name).ops - set(MOVES)
+
+
+def _stretched(draft: Draft, domains: Sequence[tuple[str, Domain]], n: int) -> Iterator[Draft]:
+    if not domains:
+        yield draft
+        return
+    (key, domain), *later = domains
+    for value in domain.stretch(draft, n):
+        yield from _stretched(replace(draft, chosen=draft.chosen | {key: value}), later, n)
+
+
+def _calls_on(
+    op: type[Op], shapes: list[Shape], n: int, most: int, formats: Sequence[Format]
+) -> Iterator[Call]:
+    """The valid ones that have a long axis, and no tensor of more than `most` elements."""
+    for draft in _stretched(Draft(shapes[0], {}, formats), list(domains_of(op).items()), n):
+        more = [replace_axis(draft.x, draft.chosen["axis"], 1)] if op.arity is None else []
+        found = call(op.name, *shapes, *more, **draft.chosen)
+        if (result := found.result) is not None:
+            every = [*shapes, result]
+            if max(map(prod, every)) <= most and any(n in shape for shape in every):
+                yield found
+
+
+def _along_one_axis(op: type[Op], n: int, formats: Sequence[Format]) -> list[Call]:
+    """For an op that names one axis at most: it is long, or there are many short ones."""
+    firsts: list[Shape] = [(n,), (n, 2), (2, n), (2,)]
+    if issubclass(op, Elementwise) and op.arity == 1:
+        firsts = [(n,)]
+    elif issubclass(op, Elementwise | AlongAxis) or op.operands[0].axes or not op.declared:
+        firsts.remove((2, n))
+    for candidates in (firsts, [(1, n)]):
+        operands = ([x, *[x[-1:]] * len(op.operands[1:])] for x in candidates)
+        found = [each for x in operands for each in _calls_on(op, x, n, 3 * n + 12, formats)]
+        if found := list(dict.fromkeys(found)):
+            break
+    is_limited = len(found) > _MOST_OF_ONE_AXIS and op.name not in with_domain(Format)
+    return [*found[: _MOST_OF_ONE_AXIS - 1], found[-1]] if is_limited else found
+
+
+def _each_named_axis(op: type[Op], n: int, formats: Sequence[Format]) -> Iterator[Call]:
+    """The other axes have 2 elements, but from the first on 1 while the call is too large."""
+    names = _axis_names(op)
+    # An axis that the operands share is summed over, which makes it the most telling.
+    ranked = sorted(names, key=lambda name: -sum(name in x.axes for x in op.operands))
+    for long in ranked + [_BATCH] * op.operands[0].is_batched:
+        for ones in range(len(names) + 1):
+            extents = {name: 1 if at < ones else 2 for at, name in enumerate(names)} | {long: n}
+            most = (4 if n <= 4097 else 2) * n + 12
+            if found := next(_calls_on(op, _shapes(op, extents), n, most, formats), None):
+                yield found
+                break
+
+
+@lru_cache(maxsize=64)
+def _long_calls(name: str, n: int, formats: tuple[Format, ...]) -> tuple[Call, ...]:
+    """Kept, because a long list of indices is slow to check."""
+    calls = _each_named_axis if len(_axis_names(OPS[name])) > 1 else _along_one_axis
+    return tuple(dict.fromkeys(calls(OPS[name], n, formats)))
+
+
+def long_calls(name: str, length: int, formats: Sequence[Format]) -> list[Call]:
     """Calls in which each axis in turn has this length."""
-    if op == "cast":
-        return [call(op, (length,), dtype=dtype) for dtype in formats]
-    return _LONG[op](op, length) if op in _LONG else [call(op, (length,))]
+    return list(_long_calls(name, length, tuple(formats)))
 
 
-def bulky_calls(op: str, length: int) -> list[Call]:
+def bulky_calls(name: str, length: int) -> list[Call]:
     """Calls in which several axes are long at once, as blocked kernels need."""
-    if op == "matmul":
-        return [call(op, (length, length), (length, length))]
-    if op == "conv2d":
-        channels = min(length, 17)
-        image = (2, channels, length // 4 + 2, length // 4 + 2)
-        return [call(op, image, (channels, channels, 3, 3), padding=1)]
-    if op in ("max_pool", "avg_pool"):
-        size = min(length // 4 + 2, 9)
-        return [call(op, (2, 3, length + 1, length + 1), size=size, stride=size - 1)]
-    return []
+    op = OPS[name]
+    if not issubclass(op, OnImages | Contracts):
+        return []
+    example = standard_calls(name, [])[0]
+    if not issubclass(op, OnImages):
+        return [Call(example.op, tuple(_shapes(op, dict.fromkeys(_axis_names(op), length))))]
+    side, channels = length // 4 + 2, min(length, 17)
+    if issubclass(op, Contracts):
+        filters = (channels, channels, *example.shapes[1][2:])
+        return [Call(example.op, ((2, channels, side, side), filters))]
+    return [call(name, (2, 3, length + 1, length + 1), size=min(side, 9), stride=min(side, 9) - 1)]
 
 
 def ladder(top: int) -> list[int]:

@@ -14,11 +14,11 @@ from gradlaw.spec.ops import Grad
 from gradlaw.spec.program import Argument, Program, Step
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape, Signature
-from gradlaw.spec.values import Placeholder
+from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
 
 
-class Term(Placeholder):
+class Term(Value):
     """A name in a sketch. Applying an op to it adds one step, composite or not."""
 
     __slots__ = ("name", "sketch")

@@ -1,5 +1,7 @@
 """Comparing words."""
 
+from enum import StrEnum
+
 import numpy as np
 
 from gradlaw.fast.arrays import Array, bits_of, to_array
@@ -8,6 +10,17 @@ from gradlaw.spec.words import Words
 
 ULP_BANDS = {"0": 0, "1": 1, "2": 2, "3-4": 4, "5-16": 16, "17-256": 256, "more": 2**64 - 1}
 """The bands of a histogram of ULPs, each with the most that it holds."""
+
+
+class Change(StrEnum):
+    """What can happen to a word, but a step among numbers."""
+
+    LOST_SIGN = "-0.0 became 0.0"
+    GAINED_SIGN = "0.0 became -0.0"
+    GAINED_NAN = "became NaN"
+    LOST_NAN = "was NaN"
+    PAYLOAD = "another NaN"
+    INFINITY = "to or from an infinity"
 
 
 def flat_words(words: Words) -> Array:
@@ -53,3 +66,17 @@ def words_apart(left: Array, right: Array, dtype: Format) -> Array:
 def band_counts(ulps: Array) -> Array:
     tops = np.array(list(ULP_BANDS.values()), np.uint64)
     return np.bincount(np.searchsorted(tops, ulps), minlength=len(tops))
+
+
+def changes(a: Array, b: Array, dtype: Format) -> dict[Change, Array]:
+    """Where each has happened, among words that differ."""
+    was_nan, now_nan = is_nan(a, dtype), is_nan(b, dtype)
+    larger = np.maximum(a & dtype.magnitude_mask, b & dtype.magnitude_mask)
+    return {
+        Change.LOST_SIGN: (larger == 0) & (b == 0),
+        Change.GAINED_SIGN: (larger == 0) & (a == 0),
+        Change.GAINED_NAN: now_nan & ~was_nan,
+        Change.LOST_NAN: was_nan & ~now_nan,
+        Change.PAYLOAD: was_nan & now_nan,
+        Change.INFINITY: (larger >= dtype.overflow) & ~(was_nan | now_nan),
+    }

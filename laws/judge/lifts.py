@@ -47,9 +47,6 @@ class Altered(Direct):
     again: Change | None = None
     """For a second derivative's cotangent. `back` acts on each element alone, so it will do."""
 
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return shapes[0]
-
     def enclose(self, *operands: Enclosure) -> Enclosure:
         return self.ahead(operands[0])
 

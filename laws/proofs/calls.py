@@ -8,25 +8,19 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import combinations, permutations, product
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
-from gradlaw.spec.declaration import Op
+from gradlaw.laws.catalogue.refusals import broadcasting
+from gradlaw.laws.generators.calls import Call
+from gradlaw.spec.families import having
 from gradlaw.spec.formats import FORMATS
-from gradlaw.spec.ops import OPS
-from gradlaw.spec.shapes import Shape
+from gradlaw.spec.ops import OPS, Pool
+from gradlaw.spec.shapes import Shape, replace_axis
 
 RANK, EXTENT = 4, 3
 _EXTENTS, _POSITIVE = range(EXTENT + 1), range(1, EXTENT + 1)
 
 Candidates = Iterator[tuple[tuple[Shape, ...], dict[str, Any]]]
-
-
-class Call(NamedTuple):
-    op: Op
-    shapes: tuple[Shape, ...]
-
-    def __str__(self) -> str:
-        return self.op.spell([str(list(shape)) for shape in self.shapes])
 
 
 @cache
@@ -41,20 +35,12 @@ def reductions(shape: Shape) -> Iterator[Shape]:
         yield from product(*(sorted({1, extent}) for extent in shape[dropped:]))
 
 
-def broadcasting(a: Shape, b: Shape) -> bool:
-    return all(m == n or 1 in (m, n) for m, n in zip(a[::-1], b[::-1], strict=False))
-
-
 def _pairs(rank: int) -> Iterator[tuple[Shape, Shape]]:
     return ((a, b) for a, b in product(shapes(rank), repeat=2) if broadcasting(a, b))
 
 
 def _axes(rank: int) -> Iterator[tuple[Shape, int]]:
     return ((shape, axis) for shape in shapes(rank) for axis in range(len(shape)))
-
-
-def _with(shape: Shape, axis: int, *extents: int) -> Shape:
-    return shape[:axis] + extents + shape[axis + 1 :]
 
 
 def _unary(rank: int) -> Candidates:
@@ -126,14 +112,14 @@ def _pad(rank: int) -> Candidates:
     for shape, axis in _axes(rank):
         for start, length in _ranges(shape[axis]):
             parameters = {"axis": axis, "start": start, "extent": shape[axis]}
-            yield (_with(shape, axis, length),), parameters
+            yield (replace_axis(shape, axis, length),), parameters
 
 
 def _concat(rank: int) -> Candidates:
     for (shape, axis), count in product(_axes(rank), _POSITIVE):
         for lengths in product(_EXTENTS, repeat=count):
             if sum(lengths) == shape[axis]:
-                yield tuple(_with(shape, axis, length) for length in lengths), {"axis": axis}
+                yield tuple(replace_axis(shape, axis, length) for length in lengths), {"axis": axis}
 
 
 def _gather(rank: int) -> Candidates:
@@ -144,7 +130,7 @@ def _gather(rank: int) -> Candidates:
 
 def _scatter(rank: int) -> Candidates:
     for (shape,), at in _gather(rank):
-        operand = _with(shape, at["axis"], len(at["indices"]))
+        operand = replace_axis(shape, at["axis"], len(at["indices"]))
         yield (operand,), at | {"extent": shape[at["axis"]]}
 
 
@@ -159,7 +145,7 @@ def _fold(rank: int) -> Candidates:
     for (shape,), at in _unfold(rank):
         extent = shape[at["axis"]]
         starts = range(0, extent - (at["size"] - 1) * at["dilation"], at["stride"])
-        yield (_with(shape, at["axis"], len(starts), at["size"]),), at | {"extent": extent}
+        yield (replace_axis(shape, at["axis"], len(starts), at["size"]),), at | {"extent": extent}
 
 
 def _matmul(rank: int) -> Candidates:
@@ -167,7 +153,7 @@ def _matmul(rank: int) -> Candidates:
         yield ((*a, rows, inner), (*b, inner, columns)), {}
 
 
-def _avg_pool(rank: int) -> Candidates:
+def _pool(rank: int) -> Candidates:
     for x, size, stride in product(shapes(rank), _POSITIVE, _POSITIVE):
         if len(x) == 4 and size <= min(x[2:]):
             yield (x,), {"size": size, "stride": stride}
@@ -207,18 +193,21 @@ _CANDIDATES: dict[str, Callable[[int], Candidates]] = {
     "unfold": _unfold,
     "fold": _fold,
     "matmul": _matmul,
-    "avg_pool": _avg_pool,
+    **dict.fromkeys(having(Pool), _pool),
     "conv2d": _conv2d,
 }
 
 _FURTHER = {
     **dict.fromkeys(["gather", "scatter"], f", up to {EXTENT} indices"),
-    **dict.fromkeys(["unfold", "avg_pool", "broadcast_along"], f", parameters to {EXTENT}"),
+    **dict.fromkeys(["unfold", *having(Pool), "broadcast_along"], f", parameters to {EXTENT}"),
     "fold": f" in the result, parameters to {EXTENT}",
     "pad": " in the result",
     "concat": f" in the result, up to {EXTENT} operands",
     "reshape": ", an empty shape only to or from [0]",
 }
+
+
+ENUMERATED = _CANDIDATES.keys()
 
 
 def calls(name: str, rank: int = RANK) -> Iterator[Call]:

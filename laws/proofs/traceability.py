@@ -31,7 +31,7 @@ def _of_law(law: Law) -> Evidence:
         ", ".join(map(str, law.formats)) if len(law.formats) < len(FORMATS) else "every format"
     )
     bounds = f"sampled cases; {'one format' if law.one_format else formats}"
-    return Evidence(Strength.TESTED, law.name, law.statement, bounds, law.clauses)
+    return Evidence(Strength.TESTED, law.name, law.statement, bounds, tuple(law.clauses))
 
 
 def all_evidence() -> list[Evidence]:

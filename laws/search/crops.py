@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradlaw.fast.arrays import to_array, to_words
+from gradlaw.laws.generators.domains import Draft, domains_of
 from gradlaw.spec.errors import Refusal
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
-from gradlaw.spec.shapes import Shape, Signature, replace_axis, window_span
+from gradlaw.spec.shapes import Shape, Signature, replace_axis
 from gradlaw.spec.words import Words
 
 _LISTS = ("indices", "targets")
@@ -121,7 +122,7 @@ def mended(program: Program, *, from_the_end: bool = False) -> Program | None:
             if step.op == "grad" and (cotangent := step.names[1]) in inputs:
                 inputs[cotangent] = _fitted(inputs[cotangent], first.shape, from_the_end)
                 known[cotangent] = first
-            steps.append(replace(step, params={**step.params, **_fitting(step, first.shape)}))
+            steps.append(replace(step, params=_fitting(step, first.shape)))
             known[step.out] = steps[-1].check(*step.operands(known))[1]
     except (Refusal, IndexError, ZeroDivisionError):
         return None
@@ -139,22 +140,7 @@ def _fitted(words: Words, shape: Shape, from_the_end: bool) -> Words:
 
 
 def _fitting(step: Step, shape: Shape) -> dict[str, Any]:
-    params = step.params
-    along = shape[params["axis"]] if step.op in ("narrow", "gather", "scatter", "fold") else 0
-    if step.op == "reshape" and prod(params["shape"]) != prod(shape):
-        return {"shape": (prod(shape),)}
-    if step.op == "narrow" and params["start"] + params["length"] > along:
-        length = min(params["length"], along)
-        return {"start": along - length, "length": length}
-    if step.op == "gather":
-        return {"indices": tuple(min(index, along - 1) for index in params["indices"])}
-    if step.op == "scatter":
-        return {"indices": tuple(min(i, params["extent"] - 1) for i in params["indices"][:along])}
-    if step.op == "cross_entropy":
-        return {"targets": tuple(min(t, shape[1] - 1) for t in params["targets"][: shape[0]])}
-    if step.op == "fold":
-        size = shape[params["axis"] + 1]
-        least = (along - 1) * params["stride"] + window_span(size, params["dilation"])
-        fits = least <= params["extent"] < least + params["stride"]
-        return {"size": size, "extent": params["extent"] if fits else least}
-    return {}
+    draft = Draft(shape, dict(step.declaration.parameters))
+    for name, domain in domains_of(OPS[step.op]).items():
+        draft.chosen[name] = domain.mend(draft, draft.chosen[name])
+    return draft.chosen

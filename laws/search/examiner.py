@@ -1,9 +1,10 @@
 """Puts a program to a backend and to the oracle, and judges the reply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.backends.base import Backend, BackendFailure, reply_of
 from gradlaw.backends.builtin import Implementation
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.replies import judge
@@ -12,6 +13,8 @@ from gradlaw.spec.cases import NotOffered, Reply
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
+
+Oracle = Callable[[Program], Reply]
 
 
 class Hearing(NamedTuple):
@@ -22,10 +25,15 @@ class Hearing(NamedTuple):
     judgement: Judgement
 
 
-def no_reply(program: Program, failure: BackendFailure) -> Hearing:
-    message = failure.cause[:1].upper() + failure.cause[1:]
-    fault = Fault(Aspect.HANG if failure.hung else Aspect.CRASH, message, stderr=failure.stderr)
-    return Hearing(program, None, None, Judgement(Verdict.ERROR, fault=fault))
+def heard(
+    program: Program, reply: Reply | BackendFailure, oracle: Oracle, profile: Profile
+) -> Hearing:
+    if isinstance(reply, BackendFailure):
+        message, aspect = reply.cause[:1].upper() + reply.cause[1:], Aspect.CRASH
+        fault = Fault(Aspect.HANG if reply.hung else aspect, message, stderr=reply.stderr)
+        return Hearing(program, None, None, Judgement(Verdict.ERROR, fault=fault))
+    expected = reply if isinstance(reply, NotOffered) else oracle(program)
+    return Hearing(program, reply, expected, judge(program, reply, expected, profile))
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,7 @@ class Examiner:
         return _REFERENCE if is_fast else _FAST
 
     def hear(self, program: Program) -> Hearing:
-        try:
-            reply = ask(self.backend, program)
-        except BackendFailure as failure:
-            return no_reply(program, failure)
-        expected = reply if isinstance(reply, NotOffered) else self.oracle.answer(program)
-        return Hearing(program, reply, expected, judge(program, reply, expected, self.profile))
+        return heard(program, reply_of(self.backend, program), self.oracle.answer, self.profile)
 
     def under(self, profile: Profile) -> "Examiner":
         return replace(self, profile=profile)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.search.trial import Pin, Setting, Trial
@@ -26,16 +26,20 @@ def each_palette(setting: Setting) -> list[Pin]:
     return [Pin(palette) for palette in _PINNED_PALETTES[: setting.budget.pinned]]
 
 
+LAWS: dict[str, "Law"] = {}
+
+
 @dataclass(frozen=True)
 class Law:
+    """As a decorator it enters the catalogue. The function's docstring is its statement."""
+
     name: str
-    body: Statement
-    ops: tuple[str, ...]
+    ops: Sequence[str]
     """The law is checked once for each of these."""
-    clauses: tuple[str, ...]
-    uses: tuple[str, ...] = ()
+    clauses: Sequence[str]
+    uses: Sequence[str] = ()
     """The other ops in its programs."""
-    formats: tuple[Format, ...] = tuple(FORMATS.values())
+    formats: Sequence[Format] = tuple(FORMATS.values())
     one_format: bool = False
     """Whether the format makes no difference, so that the first one will do."""
     pins: Pins = each_palette
@@ -45,44 +49,15 @@ class Law:
     """Whether it is about the spec's own rules, and says nothing of a foreign backend."""
     is_myth: bool = False
     """Whether it is false in floating point, so that the check is to find a counterexample."""
+    body: Statement = field(default=Trial.conforms, repr=False)
+
+    def __call__(self, body: Statement) -> Statement:
+        LAWS[self.name] = replace(self, body=body)
+        return body
 
     @property
     def statement(self) -> str:
         return " ".join(inspect.cleandoc(self.body.__doc__ or "").split("\n\n")[0].split())
 
 
-LAWS: dict[str, Law] = {}
-
-
-def law(
-    name: str,
-    *,
-    ops: Sequence[str],
-    clauses: Sequence[str],
-    uses: Sequence[str] = (),
-    formats: Sequence[Format] = Law.formats,
-    one_format: bool = False,
-    pins: Pins = each_palette,
-    effort: float = 1,
-    of_the_spec: bool = False,
-    is_myth: bool = False,
-) -> Callable[[Statement], Statement]:
-    """Enters a law in the catalogue. The function's docstring is the law's statement."""
-
-    def enter(body: Statement) -> Statement:
-        LAWS[name] = Law(
-            name,
-            body,
-            tuple(ops),
-            tuple(clauses),
-            tuple(uses),
-            tuple(formats),
-            one_format,
-            pins,
-            effort,
-            of_the_spec or is_myth,
-            is_myth,
-        )
-        return body
-
-    return enter
+law = Law

@@ -1,9 +1,11 @@
 """Keeps a slow backend from being sent a case so large that it would seem to hang."""
 
+from itertools import chain
 from math import prod
 
 from gradlaw.backends.base import Backend
 from gradlaw.laws.generators.calls import Call
+from gradlaw.spec.traits import Contracts
 
 TOO_SLOW = "the largest cases were not sent, because the backend would not finish them (--timeout)"
 
@@ -15,10 +17,10 @@ _SHARE_OF_TIMEOUT = 1 / 3
 
 def _work(call: Call) -> int:
     shapes = [x if isinstance(x, tuple) else () for x in call.operands]
-    if call.op.name == "matmul":
-        return prod(shapes[0]) * shapes[1][-1]
-    if call.op.name == "conv2d":
-        return prod(shapes[0]) * prod(shapes[1]) // max(shapes[1][1], 1)
+    if isinstance(call.op, Contracts):  # one product for each choice of all the axes
+        pairs = zip(call.op.operands, shapes, strict=True)
+        extents = (zip(x.axes[::-1], shape[::-1], strict=False) for x, shape in pairs)
+        return max(prod(dict(chain(*extents)).values()), prod(shapes[0]))
     return max(map(prod, (*shapes, call.op.result_shape(*shapes))))
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.backends.base import Backend, BackendFailure, reply_of
 from gradlaw.laws.judge.replies import conventions_needed
 from gradlaw.laws.judge.rule import judgement_of, rule_on
-from gradlaw.laws.search.examiner import Examiner, Hearing, no_reply
+from gradlaw.laws.search.examiner import Examiner, Hearing, heard
 from gradlaw.laws.search.probe import probe
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.errors import TooLarge
@@ -37,10 +37,8 @@ def run_case(examiner: Examiner, case: Case) -> Hearing:
         judgement = compared(case.expect or refused, refused, by_name=True)
         return Hearing(program, refused, case.expect, judgement)
     if not (case.expect and not backend.is_ours and _is_the_specs(examiner, case)):
-        try:
-            reply = ask(backend, program)
-        except BackendFailure as failure:
-            return no_reply(program, failure)
+        if isinstance(reply := reply_of(backend, program), BackendFailure):
+            return heard(program, reply, examiner.oracle.answer, examiner.profile)
         judgement = compared(case.expect or reply, reply, by_name=backend.is_ours)
         return Hearing(program, reply, case.expect, judgement)
     hearing = examiner.hear(program)

@@ -8,9 +8,10 @@ from math import prod
 from typing import NamedTuple
 
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import Call, draw_call, draw_shape
+from gradlaw.laws.generators.calls import Call, draw_call
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.palettes import ORDINARY_PALETTES, PALETTES, Palette
+from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Sketch, Term
 from gradlaw.laws.generators.sources import FixedSource, Source
 from gradlaw.laws.judge.distances import is_same

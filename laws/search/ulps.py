@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.backends.base import Backend, BackendFailure, reply_of, result_of
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.fast.kernels import FAST
@@ -16,7 +16,6 @@ from gradlaw.laws.generators.palettes import EDGE_COUNT, Dice
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.distances import band_counts, ulps_apart
-from gradlaw.spec.cases import Outputs
 from gradlaw.spec.conventions import ULP_LADDER, most_ulps
 from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.formats import Format
@@ -61,16 +60,12 @@ def survey_of(backend: Backend, op: str, dtype: Format) -> Survey | None:
     """The errors where operands and result are normal, or None if nothing was measured."""
     inputs, errors = [], []
     for program in _samples(op, dtype):
-        try:
-            reply = ask(backend, program)
-        except BackendFailure as failure:
-            if failure.hung:
-                raise
+        reply = reply_of(backend, program)
+        if isinstance(reply, BackendFailure) and reply.hung:
+            raise reply
+        if (given := result_of(reply, program, "y")) is None:
             continue
         exact = answer(program, FAST).values
-        given = reply.values.get("y") if isinstance(reply, Outputs) else None
-        if given is None or (given.dtype, given.shape) != (dtype, exact["y"].shape):
-            continue
         # Subnormals and special values have conventions and laws of their own.
         values = [as_float64(to_array(words)) for words in (*exact.values(), given)]
         smallest = scale(dtype).smallest_normal

@@ -8,13 +8,25 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.generators import palettes as p
 from gradlaw.laws.generators.calls import Call, call, draw_call
-from gradlaw.laws.generators.fixed_calls import bulky_calls, long_calls, standard_calls
+from gradlaw.laws.generators.fixed_calls import bulky_calls, long_calls, parts_of, standard_calls
 from gradlaw.laws.generators.palettes import Dice, Palette
 from gradlaw.laws.generators.sketch import Sketch, invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.conventions import ACCEPTANCES
-from gradlaw.spec.families import BINARY, FUSED, MEANS, MOVES, SOFTMAXES, UNARY
+from gradlaw.spec.families import (
+    BINARY,
+    FUSED,
+    MEANS,
+    MOVES,
+    UNARY,
+    curve_of,
+    having,
+    with_domain,
+)
 from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.ops import Pool
+from gradlaw.spec.ops.elementwise import Curve
+from gradlaw.spec.parameters import Reduction
 from gradlaw.spec.program import Program
 
 _ROW = (p.EDGE_COUNT**2,)
@@ -22,7 +34,7 @@ _LONG = 67
 _LN2 = 0.6931471805599453
 
 _OVERLAPPING = {
-    **{op: [call(op, (1, 2, 8, 8), size=4, stride=1)] for op in ("max_pool", "avg_pool")},
+    **{op: [call(op, (1, 2, 8, 8), size=4, stride=1)] for op in having(Pool)},
     "unfold": [call("unfold", (24,), axis=0, size=12, stride=1)],
     "fold": [call("fold", (13, 12), axis=0, size=12, stride=1, extent=24)],
     "mean": [call("mean", (7,))],
@@ -140,7 +152,7 @@ class Witnesses:
         if self.op not in MOVES:
             yield from self.cases(self.standard, _subnormal, p.counting)
             yield from self.cases(self.standard, _subnormal)
-        if self.op in ("exp", "sigmoid", *SOFTMAXES):
+        if self.op != "pow" and any(Curve.DECAYS in curve_of(x) for x in parts_of(self.op)):
             yield from self.cases(self.standard, _underflowing)
         if self.op == "pow":
             yield from self.cases(self.standard, _small, _twos)
@@ -153,7 +165,7 @@ class Witnesses:
 
     def zero_sum(self) -> Iterator[Program]:
         yield from self.cases(self.varied, _all_negative_zero, p.counting)
-        if self.op in ("sum_to_size", "reduce_to"):  # a compiler may drop a sum of one term
+        if self.op in with_domain(Reduction):  # a compiler may drop a sum of one term
             yield from self.cases([call(self.op, (1, 3), shape=(3,))], _all_negative_zero)
         if self.op in MEANS:
             yield from self.cases(self.standard, _underflowing_mean)

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from gradlaw.spec.declaration import OPS as OPS
+from gradlaw.spec.ops.activations import *
 from gradlaw.spec.ops.arithmetic import *
 from gradlaw.spec.ops.broadcasting import *
 from gradlaw.spec.ops.functions import *

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Self
 
-from gradlaw.spec.declaration import Composite, Example, Primitive, Saved, V, declare
+from gradlaw.spec.declaration import Composite, Example, Primitive, Saved, declare
 from gradlaw.spec.errors import BadRank, IncompatibleBroadcast, NotReducible
 from gradlaw.spec.ops.movement import reshape, unsqueeze
 from gradlaw.spec.parameters import (
@@ -16,17 +16,17 @@ from gradlaw.spec.shapes import (
     Shape,
     broadcast,
     insert_axis,
-    replace_axis,
     require_extents,
     require_positive,
     resolve_axes,
 )
 from gradlaw.spec.traits import (
     AlongAxis,
+    Reduces,
     Repeats,
     Sums,
 )
-from gradlaw.spec.values import Value
+from gradlaw.spec.values import V, Value
 
 
 class BroadcastTo(Repeats, Primitive):
@@ -73,8 +73,7 @@ class SumToSize(Sums, Composite):
     def result_shape(self, *shapes: Shape) -> Shape:
         return ReduceTo(self.shape).result_shape(*shapes)
 
-    def compose(self, *operands: Value) -> Value:
-        (x,) = operands
+    def compose(self, x: Value) -> Value:
         if x.shape == self.shape:
             return reshape(x, shape=self.shape)
         return reduce_to(x, shape=self.shape)
@@ -86,8 +85,8 @@ class Sum(Sums, Composite):
     def result_shape(self, *shapes: Shape) -> Shape:
         return ()
 
-    def compose(self, *operands: Value) -> Value:
-        return reduce_to(operands[0], shape=())
+    def compose(self, x: Value) -> Value:
+        return reduce_to(x, shape=())
 
 
 class BroadcastAlong(AlongAxis, Repeats, Primitive):
@@ -109,11 +108,8 @@ class BroadcastAlong(AlongAxis, Repeats, Primitive):
         return sum_along(cotangent, axis=self.axis)
 
 
-class SumAlong(AlongAxis, Sums, Primitive):
+class SumAlong(Reduces, Sums, Primitive):
     """Sums along one axis, which is removed. Its adjoint is `broadcast_along`."""
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return replace_axis(shapes[0], self.axis)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         shape = saved.operand.shape
@@ -145,8 +141,7 @@ class BroadcastAxes(Repeats, Composite):
             shape = insert_axis(shape, axis, 1)
         return shape
 
-    def compose(self, *operands: Value) -> Value:
-        (x,) = operands
+    def compose(self, x: Value) -> Value:
         return broadcast_to(reshape(x, shape=self.with_new_axes(x.shape)), shape=self.shape)
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from enum import Flag, auto
 from typing import Any, ClassVar
 
-from gradlaw.spec.declaration import Primitive, V
+from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.traits import Elementwise
+from gradlaw.spec.values import V
 
 
 class Aligned(Elementwise, Primitive):

@@ -4,7 +4,7 @@ from functools import reduce
 from itertools import chain
 
 from gradlaw.spec import limits
-from gradlaw.spec.declaration import Composite, Example, V, declare
+from gradlaw.spec.declaration import Composite, Example, declare
 from gradlaw.spec.errors import BadExtent, WindowDoesNotFit
 from gradlaw.spec.ops.indexing import gather, unfold
 from gradlaw.spec.ops.matrices import transposed
@@ -31,7 +31,7 @@ from gradlaw.spec.traits import (
     OnImages,
     Selects,
 )
-from gradlaw.spec.values import Value
+from gradlaw.spec.values import V, Value
 
 # Unfolding the height makes two axes of it, which moves the width from axis 3 to axis 4.
 HEIGHT, WIDTH_AFTER_HEIGHT = 2, 4
@@ -100,8 +100,8 @@ class MaxPool(Pool, Selects, Composite):
         taken = gather(x, axis=axis, indices=indices)
         return reshape(taken, shape=replace_axis(x.shape, axis, count, self.size))
 
-    def compose(self, *operands: Value) -> Value:
-        lanes = as_lanes(self.unfolded(self.unfolded(operands[0], HEIGHT), WIDTH_AFTER_HEIGHT))
+    def compose(self, x: Value) -> Value:
+        lanes = as_lanes(self.unfolded(self.unfolded(x, HEIGHT), WIDTH_AFTER_HEIGHT))
         each = (narrow(lanes, axis=4, start=lane, length=1) for lane in range(lanes.shape[4]))
         return squeeze(reduce(maximum, each), axis=4)
 
@@ -146,8 +146,7 @@ class Conv2d(OnImages, Contracts, Composite):
         )
         return image[0], weight[0], rows, columns
 
-    def compose(self, *operands: Value) -> Value:
-        x, weight = operands
+    def compose(self, x: Value, weight: Value) -> Value:
         batch, filters, rows, columns = self.result_shape(x.shape, weight.shape)
         _, channels, height, width = weight.shape
         for axis in (2, 3) if self.padding else ():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradlaw.spec.declaration import Example, Primitive, Reads, Saved, V, declare
+from gradlaw.spec.declaration import Example, Primitive, Reads, Saved, declare
 from gradlaw.spec.errors import BadExtent, BadRank
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.movement import permute
@@ -10,7 +10,7 @@ from gradlaw.spec.shapes import Shape, broadcast
 from gradlaw.spec.traits import (
     Contracts,
 )
-from gradlaw.spec.values import Value
+from gradlaw.spec.values import V, Value
 
 
 class Matmul(Contracts, Primitive):

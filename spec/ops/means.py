@@ -6,8 +6,8 @@ from typing import Any
 from gradlaw.spec.declaration import Composite, declare
 from gradlaw.spec.ops.arithmetic import cast
 from gradlaw.spec.ops.broadcasting import sum, sum_along
-from gradlaw.spec.shapes import Shape, replace_axis
-from gradlaw.spec.traits import AlongAxis, Averages
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.traits import Averages, Reduces
 from gradlaw.spec.values import Value
 
 
@@ -15,7 +15,6 @@ class Widened(Composite):
     """Widens its operands to the accumulator's format, works there, and rounds once."""
 
     def formula(self, *operands: Any, **none: Any) -> Value:
-        """An op names its own operands here."""
         raise NotImplementedError
 
     def compose(self, *operands: Value) -> Value:
@@ -36,11 +35,8 @@ class Mean(Averages, Widened):
         return sum(x) / prod(x.shape)
 
 
-class MeanAlong(AlongAxis, Averages, Widened):
+class MeanAlong(Reduces, Averages, Widened):
     """The sum along an axis, which is removed, divided by its extent."""
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return replace_axis(shapes[0], self.axis)
 
     def formula(self, x: Value) -> Value:
         return sum_along(x, axis=self.axis) / x.shape[self.axis]

@@ -75,8 +75,7 @@ class Squeeze(AlongAxis, Moves, Composite):
             raise BadExtent(f"axis {self.axis} has extent {shapes[0][self.axis]}, not 1")
         return replace_axis(shapes[0], self.axis)
 
-    def compose(self, *operands: Value) -> Value:
-        (x,) = operands
+    def compose(self, x: Value) -> Value:
         return reshape(x, shape=self.result_shape(x.shape))
 
 
@@ -92,8 +91,7 @@ class Unsqueeze(AlongAxis, Moves, Composite):
     def result_shape(self, *shapes: Shape) -> Shape:
         return insert_axis(shapes[0], self.axis, 1)
 
-    def compose(self, *operands: Value) -> Value:
-        (x,) = operands
+    def compose(self, x: Value) -> Value:
         return reshape(x, shape=self.result_shape(x.shape))
 
 
@@ -155,9 +153,6 @@ class Detach(Primitive):
 
     constants = (0,)
     internal = True
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return shapes[0]
 
 
 reshape = declare(Reshape)

@@ -53,8 +53,8 @@ class Minimum(Selects, Binary):
 class Relu(Elementwise, Selects, Composite):
     """maximum(0, x). The zero wins a tie, so the gradient at zero is +0.0."""
 
-    def compose(self, *operands: Value) -> Value:
-        return maximum(0, operands[0])
+    def compose(self, x: Value) -> Value:
+        return maximum(0, x)
 
 
 class Abs(Computed):

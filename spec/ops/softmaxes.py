@@ -1,6 +1,6 @@
 """The softmax family, each by its stable formula."""
 
-from gradlaw.spec.declaration import Example, V, declare
+from gradlaw.spec.declaration import Example, declare
 from gradlaw.spec.errors import BadExtent
 from gradlaw.spec.ops.broadcasting import sum_along
 from gradlaw.spec.ops.functions import exp, log
@@ -12,11 +12,12 @@ from gradlaw.spec.parameters import (
     Targets,
 )
 from gradlaw.spec.rounding import exact_value
-from gradlaw.spec.shapes import Shape, replace_axis, require_rank
+from gradlaw.spec.shapes import Shape, require_rank
 from gradlaw.spec.traits import (
     AlongAxis,
+    Reduces,
 )
-from gradlaw.spec.values import Value
+from gradlaw.spec.values import V, Value
 
 
 def peak(x: V, axis: int) -> V:
@@ -31,9 +32,6 @@ class OfLogits(Widened):
 class Softmax(AlongAxis, OfLogits):
     """exp(x - max), divided by its sum along the axis."""
 
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return shapes[0]
-
     def formula(self, x: Value) -> Value:
         weights = exp(x - unsqueeze(peak(x, self.axis), axis=self.axis))
         return weights / unsqueeze(sum_along(weights, axis=self.axis), axis=self.axis)
@@ -42,19 +40,13 @@ class Softmax(AlongAxis, OfLogits):
 class LogSoftmax(AlongAxis, OfLogits):
     """(x - max) - log(sum(exp(x - max))), along the axis."""
 
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return shapes[0]
-
     def formula(self, x: Value) -> Value:
         shifted = x - unsqueeze(peak(x, self.axis), axis=self.axis)
         return shifted - unsqueeze(log(sum_along(exp(shifted), axis=self.axis)), axis=self.axis)
 
 
-class Logsumexp(AlongAxis, OfLogits):
+class Logsumexp(Reduces, OfLogits):
     """log(sum(exp(x - max))) + max, along an axis, which is removed."""
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return replace_axis(shapes[0], self.axis)
 
     def formula(self, x: Value) -> Value:
         top = peak(x, self.axis)

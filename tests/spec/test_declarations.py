@@ -13,7 +13,7 @@ from gradlaw.laws.catalogue import LAWS
 from gradlaw.reference import loops
 from gradlaw.spec import conventions, errors
 from gradlaw.spec.clauses import clauses
-from gradlaw.spec.declaration import Composite, Op, Primitive, Reads
+from gradlaw.spec.declaration import Composite, Primitive, Reads
 from gradlaw.spec.families import FORWARD_OPS, PUBLIC_OPS
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.ops.elementwise import Computed
@@ -47,7 +47,6 @@ def test_a_primitive_is_fully_declared(name):
     assert op.arity is None or op.arity >= 1
     assert isinstance(op.reads, Reads)
     assert op.arity != 1 or Reads.SECOND not in op.reads
-    assert op.result_shape is not Op.result_shape
     assert op.backward is not Primitive.backward or len(op.constants) == op.arity
 
 
@@ -59,7 +58,6 @@ def test_a_primitive_has_both_kernels(name):
 
 @pytest.mark.parametrize("name", COMPOSITES)
 def test_a_composite_has_a_composition_and_no_kernel(name):
-    assert OPS[name].result_shape is not Op.result_shape
     assert OPS[name].compose is not Composite.compose
     assert not hasattr(loops.REFERENCE, name)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import gradlaw as gl
 from gradlaw.spec.cases import Refused
-from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.families import PUBLIC_OPS
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _serials = itertools.count()
@@ -459,7 +459,7 @@ class EngineAdapter(gl.Adapter):
         super().__init__(
             type(engine).__name__,
             dtypes=["float32", "bfloat16", "float64"],
-            ops={name: getattr(engine, name) for name in (*FORWARD_OPS, "grad")},
+            ops={name: getattr(engine, name) for name in PUBLIC_OPS if hasattr(engine, name)},
             from_numpy=Var,
             to_numpy=lambda x: x.value,
         )

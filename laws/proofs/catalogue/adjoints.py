@@ -1,14 +1,15 @@
 """Adjoint pairs and the rules of linear ops, as identities of polynomials."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
 
 from gradlaw.engine.autodiff import vjp
-from gradlaw.engine.tensor import Tensor
-from gradlaw.laws.proofs.calls import RANK, Call, bounds_of, calls
+from gradlaw.laws.catalogue.adjoints import PAIRS, Partner
+from gradlaw.laws.generators.calls import Call
+from gradlaw.laws.generators.fixed_calls import composition_of
+from gradlaw.laws.proofs.calls import ENUMERATED, RANK, bounds_of, calls
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import names
@@ -16,26 +17,12 @@ from gradlaw.laws.proofs.symbols.polynomials import inner, partial_derivatives, 
 from gradlaw.laws.proofs.symbols.tensors import elements_of
 from gradlaw.reference.loops import Loops
 from gradlaw.spec import ops
-from gradlaw.spec.families import MEANS
+from gradlaw.spec.declaration import Op, Primitive
+from gradlaw.spec.families import having
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.ops.matrices import transposed
 from gradlaw.spec.shapes import Shape
-
-Partner = Callable[..., Tensor]
-"""From y, x's shape and the parameters of A, to A'y."""
-
-_PAIRS: dict[tuple[str, str], Partner] = {
-    ("broadcast_along", "sum_along"): lambda y, x, axis, extent: ops.sum_along(y, axis=axis),
-    ("broadcast_to", "sum_to_size"): lambda y, x, shape: ops.sum_to_size(y, shape=x),
-    ("broadcast_to", "reduce_to"): lambda y, x, shape: ops.reduce_to(y, shape=x),
-    ("narrow", "pad"): lambda y, x, axis, start, length: ops.pad(y, axis, start, x[axis]),
-    ("unfold", "fold"): lambda y, x, **window: ops.fold(y, extent=x[window["axis"]], **window),
-    ("gather", "scatter"): lambda y, x, axis, indices: ops.scatter(y, axis, indices, x[axis]),
-    ("permute", "permute"): lambda y, x, axes: ops.permute(
-        y, sorted(range(len(x)), key=axes.__getitem__)
-    ),
-    ("reshape", "reshape"): lambda y, x, shape: ops.reshape(y, shape=x),
-}
+from gradlaw.spec.traits import Bilinear, Linear
 
 
 def _are_adjoint(name: str, partner: Partner, prover: Prover) -> None:
@@ -55,7 +42,7 @@ def _off_by_one(kernel: str) -> Control:
     return Control(f"a `{kernel}` that is off by one", Loops, kernel, _rotated)
 
 
-for (_name, _other), _partner in _PAIRS.items():
+for (_name, _other), _partner in PAIRS.items():
     proof(
         f"{_other}.adjoint_identity",
         statement=f"<Ax, y> = <x, A'y>, where A is `{_name}` and A' is"
@@ -83,28 +70,13 @@ def a_matrix_moves_across_as_its_transpose(prover: Prover) -> None:
             prover.same(moved, [inner(product, y)] * 2, call)
 
 
-# Each linear or bilinear op, and the primitive whose rule its control spoils.
-_LINEAR = {
-    name: name
-    for name in (
-        *("add", "sub", "mul", "div", "neg", "cast", "reshape", "permute", "narrow", "pad"),
-        *("concat", "broadcast_to", "broadcast_along", "unfold", "gather", "reduce_to"),
-        *("sum_along", "fold", "scatter", "matmul"),
-    )
-} | {
-    "squeeze": "reshape",
-    "unsqueeze": "reshape",
-    "broadcast_axes": "broadcast_to",
-    "sum_to_size": "reduce_to",
-    "sum": "reduce_to",
-    "mean": "div",
-    "mean_along": "sum_along",
-    "avg_pool": "unfold",
-    "conv2d": "matmul",
-}
+# Each linear or bilinear op whose calls can be listed. A quotient is linear in its dividend.
+_LINEAR = [op for op in (*having(Linear), *having(Bilinear), "div", "cast") if op in ENUMERATED]
 # There are 25,000 pairs of rank 4 that broadcast. `broadcast_to`, which aligns them, has rank 4.
 _RANKS = dict.fromkeys(["add", "sub", "mul", "div"], 3)
-_PROVISOS = {"div": "; by the dividend only"} | dict.fromkeys(MEANS[:2], "; no mean of nothing")
+_PROVISOS = {"div": "; by the dividend only"} | dict.fromkeys(
+    ("mean", "mean_along"), "; no mean of nothing"
+)
 
 
 def _divides_by_zero(call: Call) -> bool:
@@ -141,7 +113,12 @@ def _misplaced(real: Any, *arguments: Any) -> Any:
     return ops.reshape(ops.gather(flat, 0, range(flat.shape[0])[::-1]), shape=gradient.shape)
 
 
-for _name, _primitive in _LINEAR.items():
+def _innermost(name: str) -> type[Op]:
+    """The primitive whose rule the control spoils: the op, or the last in its composition."""
+    return OPS[name if issubclass(OPS[name], Primitive) else composition_of(name).steps[-1].op]
+
+
+for _name in _LINEAR:
     # The gradient of a sum of everything is the same everywhere, so its order cannot be wrong.
     _fault = ("wrong sign", _negated) if _name in ("sum", "mean") else ("wrong order", _misplaced)
     proof(
@@ -149,5 +126,7 @@ for _name, _primitive in _LINEAR.items():
         statement=f"The gradient of `{_name}` is the transpose of its forward map.",
         clauses=["grad.rules", "grad.adjoints", f"op.{_name}"],
         bounds=bounds_of(_name, _RANKS.get(_name, RANK)) + _PROVISOS.get(_name, ""),
-        controls=[Control(f"a rule with the {_fault[0]}", OPS[_primitive], "backward", _fault[1])],
+        controls=[
+            Control(f"a rule with the {_fault[0]}", _innermost(_name), "backward", _fault[1])
+        ],
     )(partial(_rule_is_the_transpose, _name))

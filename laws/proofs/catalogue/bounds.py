@@ -27,6 +27,7 @@ from gradlaw.laws.proofs.grids import (
 )
 from gradlaw.laws.proofs.proof import Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover
+from gradlaw.spec.families import FUNCTIONS, UNARY
 from gradlaw.spec.formats import bfloat16, float16, float32
 from gradlaw.spec.profile import SPEC
 
@@ -107,13 +108,13 @@ def a_certified_sum_has_one_word(prover: Prover) -> None:
         _everywhere(prover, allowed.holds(as_float64(total)), experiment, "a sum is outside")
 
 
-_BUDGETS = {"sqrt": 0, "exp": 4, "log": 4, "tanh": 4, "sigmoid": 4}
+_BUDGETS = {op: 0 if op == "sqrt" else 4 for op in FUNCTIONS if op in UNARY}
 
 
 @proof(
     "judge.function_budget",
     clauses=["bound.function", "verdict.freedoms"],
-    bounds="`sqrt`, `exp`, `log`, `tanh` and `sigmoid` at each float16 word with a normal result",
+    bounds="each function of one operand, at each float16 word with a normal result",
     strength=Strength.ENUMERATED,
     controls=[
         Control(

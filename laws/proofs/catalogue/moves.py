@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.proofs.calls import EXTENT, RANK, Call, bounds_of, calls
+from gradlaw.laws.generators.calls import Call
+from gradlaw.laws.proofs.calls import EXTENT, RANK, bounds_of, calls
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import names, spelled, unknown
@@ -108,6 +109,6 @@ def any_axes_can_be_the_new_ones(prover: Prover) -> None:
             ends = [(axis, axis - len(shape)) for axis in axes]
             spellings = [each for order in permutations(ends) for each in product(*order)]
         for spelling in spellings:
-            respelled = Call(BroadcastAxes(spelling, shape), call.shapes)
+            respelled = Call(BroadcastAxes(spelling, shape), call.operands)
             _puts_each_element(prover, respelled, _broadcast_axes)
     _puts_each_element(prover, Call(BroadcastAxes((-1,), ()), ((),)), lambda x, **_: x)

@@ -9,7 +9,8 @@ import numpy as np
 
 from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import IMPLEMENTATIONS, loaded
-from gradlaw.laws.proofs.calls import EXTENT, Call
+from gradlaw.laws.generators.calls import Call
+from gradlaw.laws.proofs.calls import EXTENT
 from gradlaw.laws.proofs.catalogue.selection import IGNORED_NAN, TIES_TO_THE_RIGHT
 from gradlaw.laws.proofs.proof import Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover, Term, z3

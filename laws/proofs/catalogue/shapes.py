@@ -13,7 +13,7 @@ from gradlaw.laws.proofs.symbols.integers import any_shape, integers
 from gradlaw.laws.proofs.symbols.paths import Path, paths, term_of
 from gradlaw.reference import loops
 from gradlaw.spec import shapes
-from gradlaw.spec.declaration import Op
+from gradlaw.spec.declaration import OPS, Op
 from gradlaw.spec.errors import (
     BadExtent,
     IncompatibleBroadcast,
@@ -21,12 +21,14 @@ from gradlaw.spec.errors import (
     Refusal,
     WindowDoesNotFit,
 )
+from gradlaw.spec.families import having
 from gradlaw.spec.ops import images
 from gradlaw.spec.ops.arithmetic import Add
 from gradlaw.spec.ops.broadcasting import ReduceTo
 from gradlaw.spec.ops.indexing import Fold, Unfold
 from gradlaw.spec.ops.movement import Narrow, Pad
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.traits import OnImages
 
 _ALL_EXTENTS = f"all extents and parameters; rank to {RANK}"
 
@@ -155,13 +157,13 @@ def pad_undoes_the_shape_of_narrow(prover: Prover) -> None:
 
 @proof(
     "images.in_bounds",
-    clauses=["op.conv2d", "op.avg_pool", "op.max_pool"],
+    clauses=[f"op.{op}" for op in having(OnImages)],
     bounds="all extents and parameters; for `max_pool`, its count of windows alone",
     controls=[_LONG_SPAN],
 )
 def image_windows_stay_inside_the_padding(prover: Prover) -> None:
     """A convolution or a pool has as many rows and columns as windows fit in the padded image."""
-    for declaration in (images.Conv2d, images.AvgPool, images.MaxPool):
+    for declaration in map(OPS.__getitem__, having(OnImages)):
         for path in paths(prover):
             given = {field.name: integers(path, field.name)[0] for field in fields(declaration)}
             op, x, weight = declaration(**given), any_shape(path, "x", 4), any_shape(path, "w", 4)

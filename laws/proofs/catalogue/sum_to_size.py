@@ -5,15 +5,9 @@ from math import prod
 from typing import Any
 
 from gradlaw.engine.tensor import Tensor
-from gradlaw.laws.proofs.calls import (
-    EXTENT,
-    RANK,
-    Call,
-    bounds_of,
-    broadcasting,
-    reductions,
-    shapes,
-)
+from gradlaw.laws.catalogue.refusals import broadcasting
+from gradlaw.laws.generators.calls import Call
+from gradlaw.laws.proofs.calls import EXTENT, RANK, bounds_of, reductions, shapes
 from gradlaw.laws.proofs.proof import Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import Spelled, spelled, unknown

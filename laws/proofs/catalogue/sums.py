@@ -9,12 +9,8 @@ from typing import Any
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.proofs.calls import (
-    EXTENT,
-    Call,
-    bounds_of,
-    calls,
-)
+from gradlaw.laws.generators.calls import Call
+from gradlaw.laws.proofs.calls import EXTENT, bounds_of, calls
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import EXPRESSIONS, names, spelled, unknown

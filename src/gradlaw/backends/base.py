@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gradlaw.files.fields import member, require_version, typed, within
-from gradlaw.spec.cases import NotOffered, Reply
+from gradlaw.spec.cases import NotOffered, Outputs, Reply
 from gradlaw.spec.errors import BadCase, GradlawError, unknown
 from gradlaw.spec.formats import Format, format_named
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import FORMAT_VERSION, Program
+from gradlaw.spec.words import Words
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,17 @@ def ask(backend: Backend, program: Program) -> Reply:
     if missing := backend.greeting.lacks(program):
         return missing
     return backend.answer(program if backend.is_ours else program.resolved())
+
+
+def reply_of(backend: Backend, program: Program) -> Reply | BackendFailure:
+    """As `ask`, for a caller to whom a failure is one more kind of answer."""
+    try:
+        return ask(backend, program)
+    except BackendFailure as failure:
+        return failure
+
+
+def result_of(reply: Reply | BackendFailure, program: Program, name: str) -> Words | None:
+    """This output, if the reply has it with the right format and shape."""
+    words = reply.values.get(name) if isinstance(reply, Outputs) else None
+    return words if words and (words.dtype, words.shape) == program.signatures[name] else None

@@ -30,7 +30,7 @@ class ProcessBackend(Backend):
         environment: Mapping[str, str] | None = None,
     ) -> None:
         self.timeout = timeout
-        self._label, self._command, self._environment = label, command, environment
+        self._command, self._environment = command, environment
         self._start_timeout, self._wire = start_timeout, wire
         self._child: Child | None = None
         try:

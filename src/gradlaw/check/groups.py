@@ -2,16 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
-import numpy as np
-
-from gradlaw.engine.tensor import tensor
-from gradlaw.engine.tracer import record
-from gradlaw.laws.generators.fixed_calls import standard_calls
+from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.search.results import DIRECTIONS, Failure, Result
 from gradlaw.laws.search.shrinker import size_of
-from gradlaw.spec.families import FORWARD_OPS, MOVES
+from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import float32
 from gradlaw.spec.verdicts import Aspect
 
@@ -32,14 +27,11 @@ class Group:
     others: list[Result] = field(default_factory=list)
 
 
-@cache
 def _built_on(op: str) -> frozenset[str]:
     """The op, and the primitives that compute in its composition."""
     if op not in FORWARD_OPS:
         return frozenset([op])
-    declaration, shapes = standard_calls(op, [float32])[0]
-    operands = [tensor(np.ones(shape, np.float32)) for shape in shapes if isinstance(shape, tuple)]
-    parts = record(declaration, *operands).ops - set(MOVES)
+    parts = parts_of(op)
     return frozenset(
         [op, *parts, *(o for part in (op, *parts) for o in _ALSO_BUILT_ON.get(part, ()))]
     )

@@ -71,7 +71,7 @@ def _not_run(job: Job, verdict: Verdict, reason: str) -> Result:
     return Result(*job, Tally(reasons={verdict: {reason}}), skipped=verdict)
 
 
-def _check_jobs(
+def check_jobs(
     jobs: Sequence[Job],
     request: Request,
     profile: Profile,
@@ -135,11 +135,11 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
         if request.profile or workers.is_ours:
             outcome.profile = request.profile or EXACT
         else:
-            outcome.findings = _probed(workers, request, [*chain(*groups.values())], progress)
+            outcome.findings = probed(workers, request, [*chain(*groups.values())], progress)
             outcome.profile = outcome.findings.profile
         unprobed = outcome.unprobed
         planned = [
-            Turn(partial(_check_jobs, group, request, outcome.profile, unprobed), op, home_of(op))
+            Turn(partial(check_jobs, group, request, outcome.profile, unprobed), op, home_of(op))
             for (op, _), group in groups.items()
         ]
         turns = Turns(planned)
@@ -153,7 +153,7 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
     return outcome
 
 
-def _probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
+def probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
     ops = ops_to_probe(jobs, request.selection, workers.greeting)
     formats = list(dict.fromkeys(job.dtype for job in jobs))
     return probe(workers, ops, formats, progress, quick=request.budget.name == "quick")

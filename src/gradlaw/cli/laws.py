@@ -1,6 +1,6 @@
 """`gradlaw laws`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import groupby
 
 from gradlaw.check.plan import Selection
@@ -10,17 +10,14 @@ from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.proofs.proof import Strength
 from gradlaw.laws.proofs.traceability import Evidence, chosen_clauses, evidence_by_clause
 from gradlaw.laws.search.law import Law
-from gradlaw.reports.lines import several, wrapped
+from gradlaw.reports.lines import joined, several, wrapped
 from gradlaw.spec.errors import BadRequest
 
 _OPS_NAMED = 12
 
 
 def laws(op: options.Ops = None, law: options.Laws = None, clause: options.Clauses = None) -> int:
-    return _listed(split(op), split(law), split(clause))
-
-
-def _listed(ops: Sequence[str], names: Sequence[str], cited: Sequence[str]) -> int:
+    ops, names, cited = split(op), split(law), split(clause)
     selection, clauses = Selection(tuple(ops), (), tuple(names)), chosen_clauses(cited)
     laws = [law for law in LAWS.values() if any(selection.picks(law, op) for op in law.ops)]
     if not laws:
@@ -29,14 +26,9 @@ def _listed(ops: Sequence[str], names: Sequence[str], cited: Sequence[str]) -> i
         laws = [law for law in laws if set(law.clauses) & set(clauses)]
     elif ops or names:
         clauses = [clause for clause in clauses if any(clause in law.clauses for law in laws)]
-    for law in laws:
-        print("\n".join(_law_lines(law)), end="\n\n")
     evidence, listed = evidence_by_clause(), {law.name for law in laws}
-    for clause in clauses:
-        print(
-            "\n".join([f"clause {clause}", *_evidence_lines(evidence[clause], listed)]), end="\n\n"
-        )
-    print(several(len(laws), "law"))
+    cited_by = ([f"clause {x}", *_evidence_lines(evidence[x], listed)] for x in clauses)
+    print(joined([*map(_law_lines, laws), *cited_by, [several(len(laws), "law")]]))
     return 0
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +9,14 @@ import numpy as np
 from gradlaw.diff.pieces import Piece, pieces
 from gradlaw.fast.arrays import Array
 from gradlaw.files.stored import Stored
-from gradlaw.laws.judge.distances import ULP_BANDS, band_counts, is_nan, words_apart
+from gradlaw.laws.judge.distances import (
+    ULP_BANDS,
+    Change,
+    band_counts,
+    changes,
+    words_apart,
+)
 from gradlaw.spec.formats import Format
-
-
-class Change(StrEnum):
-    """What can happen to a word from the first tensor to the second, but a step among numbers."""
-
-    LOST_SIGN = "-0.0 became 0.0"
-    GAINED_SIGN = "0.0 became -0.0"
-    GAINED_NAN = "became NaN"
-    LOST_NAN = "was NaN"
-    PAYLOAD = "another NaN"
-    INFINITY = "to or from an infinity"
 
 
 class Difference(NamedTuple):
@@ -95,21 +89,13 @@ def _add_first(
 def _add_words(comparison: Comparison, piece: Piece, dtype: Format, allowance: Allowance) -> None:
     places = np.flatnonzero(piece.a != piece.b)
     a, b = piece.a[places], piece.b[places]
-    was_nan, now_nan = is_nan(a, dtype), is_nan(b, dtype)
+    changed = changes(a, b, dtype)
     finite = np.maximum(a & dtype.magnitude_mask, b & dtype.magnitude_mask) < dtype.overflow
     ulps = np.where(finite, words_apart(a, b, dtype), 0)
-    counts = ~(was_nan & now_nan & allowance.any_nan)
+    counts = ~(changed[Change.PAYLOAD] & allowance.any_nan)
     if allowance.ulps is not None:
         counts &= ~finite | (ulps > min(allowance.ulps, 2**64 - 1))
-    zeros = finite & (ulps == 0)
-    for change, where in {
-        Change.LOST_SIGN: zeros & (b == 0),
-        Change.GAINED_SIGN: zeros & (a == 0),
-        Change.GAINED_NAN: now_nan & ~was_nan,
-        Change.LOST_NAN: was_nan & ~now_nan,
-        Change.PAYLOAD: was_nan & now_nan,
-        Change.INFINITY: ~(finite | was_nan | now_nan),
-    }.items():
+    for change, where in changed.items():
         comparison.changes += Counter({change: int((where & counts).sum())})
     comparison.bands += band_counts(ulps[ulps > 0])
     _add_first(comparison, piece, places[counts], ulps[counts])

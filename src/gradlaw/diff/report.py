@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.diff.comparison import Allowance, Change, Comparison, Difference, compare
+from gradlaw.diff.comparison import Allowance, Comparison, Difference, compare
 from gradlaw.files.stored import Stored
-from gradlaw.laws.judge.distances import ULP_BANDS
+from gradlaw.laws.judge.distances import ULP_BANDS, Change
 from gradlaw.reports.faults import word_lines
 from gradlaw.reports.lines import counted, row, several
 from gradlaw.reports.report import Finding, Report

@@ -10,10 +10,10 @@ from typing import NamedTuple, NoReturn
 
 from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
 from gradlaw.spec.rounding import Number
-from gradlaw.spec.values import Placeholder, Value
+from gradlaw.spec.values import Value
 
 
-class Unread(Placeholder):
+class Unread(Value):
     """Stands in for a value outside a rule's read set, so that the tape does not keep it."""
 
     __slots__ = ()

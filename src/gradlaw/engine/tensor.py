@@ -30,21 +30,13 @@ Slots = tuple[tuple[Tape, int], ...]
 class Tensor(Value):
     """An immutable array of words in one format. Make one with `gradlaw.tensor`."""
 
-    __slots__ = ("__weakref__", "_data", "_dtype", "_kernels", "_shape", "_slots")
+    __slots__ = ("__weakref__", "_data", "_kernels", "_slots")
 
     def __init__(
         self, kernels: Kernels[Any], data: Any, dtype: Format, shape: Shape, slots: Slots = ()
     ) -> None:
         self._kernels, self._data, self._dtype, self._shape = kernels, data, dtype, shape
         self._slots = slots
-
-    @property
-    def dtype(self) -> Format:
-        return self._dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self._shape
 
     @property
     def on(self) -> str:

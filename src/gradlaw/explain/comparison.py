@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gradlaw.backends.base import Backend
+from gradlaw.backends.base import Backend, result_of
 from gradlaw.laws.judge.distances import differing
 from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.replay import default_profile, run_case
 from gradlaw.reports.faults import fault_lines
-from gradlaw.spec.cases import Case, Outputs, Refused, as_expectation
+from gradlaw.spec.cases import Case, Refused, as_expectation
 from gradlaw.spec.clauses import statement
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.profile import EXACT, SPEC, Profile
@@ -33,14 +33,9 @@ class Comparison:
     def theirs(self) -> Mapping[str, Words]:
         """Its values that have the spec's format and shape."""
         reply, program = self.hearing.reply, self.hearing.program
-        if not isinstance(reply, Outputs) or program.refusal():
+        if reply is None or program.refusal():
             return {}
-        return {
-            name: words
-            for name in program.outputs
-            if (words := reply.values.get(name))
-            and (words.dtype, words.shape) == program.signatures[name]
-        }
+        return {name: x for name in program.outputs if (x := result_of(reply, program, name))}
 
     def differences(self, name: str, ours: Words) -> list[int]:
         theirs = self.theirs.get(name)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
 from gradlaw.explain.formulas import definition, inlined, literal_of
 from gradlaw.explain.scalars import in_decimal
@@ -64,6 +65,6 @@ def rule_rows(stage: Stage) -> Iterator[tuple[str, str, str, str]]:
     for rule in stage.rules:
         op, target = rule.result.op.name if rule.result.op else "", rule.target.name
         read = ", ".join(literal_of(value) or value.name for value in rule.read) or "nothing"
-        yield op, target, read, inlined(rule.contribution) if rule.contribution else "no gradient"
+        yield op, target, read, inlined(cast("Traced", rule.contribution))
         if rule.accumulation:
             yield "accumulation", target, "", inlined(rule.accumulation)

@@ -1,11 +1,7 @@
 """An explanation as one page. Every sentence is made here; the page's script only lays them out."""
 
 from collections.abc import Collection, Iterator
-from functools import cache
-from importlib.resources import files
 from typing import Any
-
-import jinja2
 
 from gradlaw.explain import descriptions
 from gradlaw.explain.comparison import Comparison
@@ -16,7 +12,7 @@ from gradlaw.explain.story import elements_among, reads, telling
 from gradlaw.explain.trace import Element, Stage, Trace, Traced
 from gradlaw.explain.workings import Working
 from gradlaw.explain.zeros import why_zero
-from gradlaw.files.text import printable
+from gradlaw.reports.page import template
 from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.formats import Format
 
@@ -30,16 +26,6 @@ _SEEN_FIRST = 4
 """A tensor that shows before any step is opened gets this many times the effort."""
 
 Json = dict[str, Any]
-
-
-@cache
-def _template() -> jinja2.Template:
-    def read(name: str) -> str:
-        return (files("gradlaw.explain") / "view" / name).read_text(encoding="utf-8")
-
-    environment = jinja2.Environment(loader=jinja2.FunctionLoader(read), autoescape=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("page.html")
 
 
 def page(
@@ -67,7 +53,7 @@ def page(
         "first": first and sheet.cells[first],
         "opened": opened,
     }
-    return _template().render(title=printable(title), closing=closing, data=data)
+    return template("gradlaw.explain", "view").render(title=title, closing=closing, data=data)
 
 
 def _stage_json(stage: Stage) -> Json:

@@ -10,7 +10,7 @@ from gradlaw.reference.dense import Dense
 from gradlaw.spec.declaration import Op, Primitive
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
-from gradlaw.spec.shapes import Shape, Signature
+from gradlaw.spec.shapes import Signature
 from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
 
@@ -45,7 +45,8 @@ class Traced(Value):
 
     def __init__(self, applier: Applier, stage: "Stage", data: Dense[Scalar]) -> None:
         self._applier, self.stage = applier, stage
-        self._signature = Signature(data.dtype, data.shape)
+        super().__init__(data.dtype, data.shape)
+        self.signature = Signature(data.dtype, data.shape)
         self.elements = tuple(
             Element("element", data.dtype, scalar.word, (scalar,), self, position)
             for position, scalar in enumerate(data.elements)
@@ -62,18 +63,6 @@ class Traced(Value):
         self.gradient_of: Traced | None = None
         self.is_partial = False
         """Whether more contributions are yet to be added to this gradient."""
-
-    @property
-    def dtype(self) -> Format:
-        return self._signature.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self._signature.shape
-
-    @property
-    def signature(self) -> Signature:
-        return self._signature
 
     @cached_property
     def words(self) -> Words:

@@ -4,16 +4,16 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.backends.base import Backend, BackendFailure, reply_of, result_of
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.distances import flat_words, is_nan
-from gradlaw.laws.judge.replies import judge
-from gradlaw.laws.search.examiner import Hearing, no_reply
+from gradlaw.laws.search.examiner import Hearing, heard
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.profile import Profile
@@ -36,12 +36,9 @@ class Answer:
     @cached_property
     def words(self) -> Array | None:
         """The outputs, end to end, if they have the spec's formats and shapes."""
-        program, reply = self.program, self.reply
-        if not isinstance(reply, Outputs) or program.refusal():
-            return None
-        outputs = [reply.values.get(name) for name in program.outputs]
-        wanted = [program.signatures[name] for name in program.outputs]
-        if [x and (x.dtype, x.shape) for x in outputs] != wanted:
+        names = () if self.program.refusal() else self.program.outputs
+        outputs = [result_of(self.reply, self.program, name) for name in names]
+        if not outputs or not all(outputs):
             return None
         return np.concatenate([self._owed(x) for x in outputs if x], dtype=np.uint64)
 
@@ -61,12 +58,7 @@ class Answer:
         return hashlib.sha256(kinds.get(type(self.reply), b"no reply")).digest()
 
     def judged(self, profile: Profile) -> Hearing:
-        if isinstance(self.reply, BackendFailure):
-            return no_reply(self.program, self.reply)
-        expected = self.reply if isinstance(self.reply, NotOffered) else self.specs.reply
-        assert not isinstance(expected, BackendFailure)
-        judgement = judge(self.program, self.reply, expected, profile)
-        return Hearing(self.program, self.reply, expected, judgement)
+        return heard(self.program, self.reply, lambda _: cast("Reply", self.specs.reply), profile)
 
 
 def digest_of_words(words: Array) -> bytes:
@@ -80,13 +72,11 @@ def digest_of(answers: Iterable[Answer]) -> str:
 def answers_from(backend: Backend, programs: Sequence[Program]) -> list[Answer]:
     """A restart is slow and a hang slower, so the first failure stands for the cases after it."""
     answers: list[Answer] = []
-    failure = None
     for program in programs:
-        try:
-            answers.append(Answer(program, failure or ask(backend, program)))
-        except BackendFailure as raised:
-            failure = raised
-            answers.append(Answer(program, failure))
+        has_failed = answers and isinstance(answers[-1].reply, BackendFailure)
+        answers.append(
+            Answer(program, answers[-1].reply if has_failed else reply_of(backend, program))
+        )
     return answers
 
 

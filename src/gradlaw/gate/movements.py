@@ -12,7 +12,7 @@ from gradlaw.fast.arrays import NUMPY_TYPES, Array, as_float64
 from gradlaw.gate.answers import Answer
 from gradlaw.gate.exact_values import at_positions, exact_values, is_elementwise
 from gradlaw.gate.records import Locked
-from gradlaw.laws.judge.distances import words_apart
+from gradlaw.laws.judge.distances import Change, changes, words_apart
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 
@@ -65,16 +65,13 @@ def _values(dtype: Format, flat: Array) -> Array:
     return as_float64(flat.astype(f"u{dtype.bits // 8}").view(NUMPY_TYPES[dtype]))
 
 
-def _kinds(before: Array, after: Array) -> dict[Kind, Array]:
-    zeros, nans = (before == 0) & (after == 0), np.isnan(before) & np.isnan(after)
-    finite = np.isfinite(before) & np.isfinite(after)
-    return {
-        Kind.SPECIAL: ~finite & ~nans,
-        Kind.LOST_SIGN: zeros & np.signbit(before),
-        Kind.GAINED_SIGN: zeros & np.signbit(after),
-        Kind.NUMBER: finite & ~zeros,
-        Kind.PAYLOAD: nans,
+def _kinds(before: Array, after: Array, dtype: Format) -> dict[Kind, Array]:
+    seen = changes(before, after, dtype)
+    kinds = {
+        Kind[x.name]: seen.pop(x) for x in (Change.LOST_SIGN, Change.GAINED_SIGN, Change.PAYLOAD)
     }
+    kinds[Kind.SPECIAL] = np.any(list(seen.values()), 0)
+    return kinds | {Kind.NUMBER: ~np.any(list(kinds.values()), 0)}
 
 
 def _outputs(program: Program) -> Iterator[tuple[str, range]]:
@@ -112,7 +109,7 @@ def _add(
 ) -> None:
     dtype = program.signatures[name].dtype
     old, new = _values(dtype, before), _values(dtype, after)
-    kinds, exact = _kinds(old, new), exact_values(program, name, positions)
+    kinds, exact = _kinds(before, after, dtype), exact_values(program, name, positions)
     is_number = kinds[Kind.NUMBER] & np.isfinite(exact.high)
     # A zero's sign and a NaN have no distance, so there the spec's word is what is exact.
     # That is, unless the spec's own order of summation overflows.

@@ -1,6 +1,6 @@
 """A report as one self-contained HTML page. It has no script, and loads nothing."""
 
-from importlib.resources import files
+from functools import cache
 
 import jinja2
 
@@ -14,19 +14,24 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def page_text(report: Report) -> str:
-    folder = files("gradlaw.reports")
-    loader = jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8"))
+@cache
+def template(package: str, folder: str = "") -> jinja2.Template:
+    """The `page.html` of this folder. Whatever is filled in stays text."""
     environment = jinja2.Environment(
-        loader=loader,
+        loader=jinja2.PackageLoader(package, folder),
         autoescape=True,
         finalize=_shown,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html")
+
+
+def page_text(report: Report) -> str:
     drawn = [plots.plot_of(survey) for survey in report.surveys]
-    return environment.get_template("page.html").render(
+    return template("gradlaw.reports").render(
         report=report,
         plots=[plot for plot in drawn if plot.worst],
         flawless=[plot.title for plot in drawn if not plot.worst],

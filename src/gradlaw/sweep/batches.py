@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.backends.base import Backend, reply_of, result_of
 from gradlaw.fast.arrays import Array
 from gradlaw.files.tally import Example, Tally
 from gradlaw.laws.judge.distances import differs, flat_words
-from gradlaw.laws.judge.replies import judge
-from gradlaw.laws.search.examiner import no_reply
+from gradlaw.laws.search.examiner import heard
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.profile import EXACT
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
@@ -57,14 +56,10 @@ def sweep_piece(piece: Inputs, method: Method, bench: Bench) -> Iterator[Swept]:
 def asked(backend: Backend, inputs: Inputs, operands: Sequence[Array]) -> Array | Judgement:
     """The backend's words, or why there are none."""
     program = inputs.program(operands)
-    try:
-        reply = ask(backend, program)
-    except BackendFailure as failure:
-        return no_reply(program, failure).judgement
-    words = reply.values.get(OUTPUT) if isinstance(reply, Outputs) else None
-    if words and (words.dtype, words.shape) == program.signatures[OUTPUT]:
+    reply = reply_of(backend, program)
+    if words := result_of(reply, program, OUTPUT):
         return flat_words(words)
-    return judge(program, reply, Outputs({}), EXACT)  # such a reply is judged without its words
+    return heard(program, reply, lambda _: Outputs({}), EXACT).judgement  # it needs no words
 
 
 def _narrowed(stop: Stop, backend: Backend, size: int) -> Stop:

@@ -10,7 +10,7 @@ from hypothesis.strategies import SearchStrategy
 from gradlaw.engine.tensor import Tensor, loaded
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators import palettes as p
-from gradlaw.laws.generators.calls import draw_call_on, draw_shape
+from gradlaw.laws.generators.shapes import draw_partner, draw_shape
 from gradlaw.laws.generators.sources import HypothesisSource
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, brief, unknown
@@ -59,8 +59,8 @@ def broadcastable_shapes() -> SearchStrategy[tuple[Shape, ...]]:
     @strategies.composite
     def pair(draw: strategies.DrawFn) -> tuple[Shape, ...]:
         source = HypothesisSource(draw)
-        operands = draw_call_on("add", source, draw_shape(source), ()).operands
-        return source.shuffled([shape for shape in operands if isinstance(shape, tuple)])
+        shape = draw_shape(source)
+        return source.shuffled([shape, draw_partner(source, shape)])
 
     return pair()
 

@@ -13,22 +13,18 @@ from gradlaw.backends.loader import load
 from gradlaw.check.api import request_for
 from gradlaw.check.findings import finding_of
 from gradlaw.check.groups import Group
-from gradlaw.check.job import Request
-from gradlaw.check.plan import Job, formats_to_check, ops_to_probe, plan, unlisted
+from gradlaw.check.job import Request, check_jobs, probed
+from gradlaw.check.plan import Job, formats_to_check, plan, unlisted
 from gradlaw.files.profiles import chosen_profile
 from gradlaw.files.text import printable
-from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.search.counterexamples import check_law
-from gradlaw.laws.search.examiner import Examiner
-from gradlaw.laws.search.probe import probe
-from gradlaw.laws.search.trial import Setting
 from gradlaw.reports.report import Report
 from gradlaw.spec.errors import BadRequest, GradlawError, brief
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import EXACT, Profile
 from gradlaw.testing.own_laws import EXAMPLES, OwnLaw, Unjudged, search
-from gradlaw.testing.settings import Settings, project_settings
-from gradlaw.workers.tasks import Workers
+from gradlaw.testing.settings import project_settings
+from gradlaw.workers.tasks import Bench, Workers
+from gradlaw.workers.turns import NO_TROUBLE
 
 if TYPE_CHECKING:
     import pytest
@@ -67,9 +63,7 @@ class Run:
             return self.request.profile or EXACT
         if job.dtype not in self.profiles:
             jobs = [job, *(other for other in selected if other.dtype is job.dtype)]
-            ops = ops_to_probe(jobs, self.request.selection, self.backend.greeting)
-            quick = self.request.budget.name == "quick"
-            findings = probe(Workers(self.backend), ops, [job.dtype], lambda *_: None, quick=quick)
+            findings = probed(Workers(self.backend), self.request, jobs, lambda *_: None)
             if findings.unanswered:
                 raise BadRequest(f"the backend hung in {', '.join(sorted(findings.unanswered))}")
             self.profiles[job.dtype] = findings.profile
@@ -86,15 +80,8 @@ class Run:
             return
         if missing := unlisted(job, request.selection, greeting):
             raise Unjudged(f"unsupported: the backend does not list {', '.join(missing)}")
-        setting = Setting(
-            Examiner(self.backend, self.profile_for(job, selected)),
-            request.budget.fitted(self.backend, job.dtype),
-            request.seed,
-            job.op,
-            job.dtype,
-            request.selection.program_ops(greeting),
-        )
-        result = check_law(LAWS[job.law], setting)
+        profile, bench = self.profile_for(job, selected), Bench(self.backend)
+        ((result, _),) = check_jobs([job], request, profile, frozenset(), NO_TROUBLE, bench)
         if result.failure:
             finding = finding_of(Group(result, result.failure), self.name)
             pytest.fail(str(Report(findings=[finding])), pytrace=False)
@@ -127,7 +114,9 @@ class Suite:
         settings = project_settings(config.rootpath).overridden(self.given).overridden(flags)
         laws = [settings.laws] if isinstance(settings.laws, str | OwnLaw) else list(settings.laws)
         own = [law for law in laws if isinstance(law, OwnLaw)]
-        request = _request(settings, [law for law in laws if not isinstance(law, OwnLaw)])
+        chosen = settings.ops, settings.dtypes, [x for x in laws if not isinstance(x, OwnLaw)]
+        profile = chosen_profile(settings.profile, exact=settings.exact)
+        request = request_for(*chosen, settings.budget, settings.seed, profile, fail_fast=False)
         if isinstance(self.backend, Backend):
             run = Run(self.backend, self.backend.greeting.name, request)
         else:
@@ -139,19 +128,6 @@ class Suite:
         if not jobs:
             raise BadRequest("no law is selected: the backend lists none of their ops")
         return run, jobs, settings.accepted
-
-
-def _request(settings: Settings, laws: list[str]) -> Request:
-    profile = chosen_profile(settings.profile, exact=settings.exact)
-    return request_for(
-        settings.ops,
-        settings.dtypes,
-        laws,
-        settings.budget,
-        settings.seed,
-        profile,
-        fail_fast=False,
-    )
 
 
 def laws_for(

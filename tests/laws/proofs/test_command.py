@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from gradlaw.cli.laws import laws
+
 ROOT = Path(__file__).parents[3]
 WITHOUT_Z3 = "import sys; sys.modules['z3'] = None; from gradlaw.cli.main import main; main()"
 
@@ -87,11 +89,11 @@ def test_laws_shows_each_clause_and_needs_no_z3():
 
 def test_laws_can_be_narrowed_by_law_or_by_clause(capsys):
 
-    laws_command([], ["grad.twice"], [])
+    laws(law=["grad.twice"])
     by_law = capsys.readouterr().out
     assert by_law.startswith("grad.twice\n") and by_law.endswith("\n1 law\n")
     assert "grad.unused" not in by_law
-    laws_command([], [], ["op.fold"])
+    laws(clause=["op.fold"])
     by_clause = capsys.readouterr().out
     assert re.findall(r"^clause (\S+)", by_clause, re.MULTILINE) == ["op.fold"]
     assert "  proved      fold.restores_shape" in by_clause and "fold.order\n" in by_clause

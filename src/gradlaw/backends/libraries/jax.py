@@ -23,7 +23,7 @@ TABLE = Table(
     rows={
         **standard_rows("jnp"),
         **adding_rows("jnp.ZEROS.at[INDEX].add(TERMS)"),
-        **{op: f"jax.nn.{op}({{x}})" for op in ("relu", "sigmoid")},
+        **{op: f"jax.nn.{op}({{x}})" for op in ("relu", "sigmoid", "silu")},
         **{op: f"jax.nn.{op}({{x}}, {{axis}})" for op in ("softmax", "log_softmax", "logsumexp")},
         "narrow": "jax.lax.slice_in_dim({x}, {start}, {start + length}, axis={axis})",
         "pad": "jnp.pad({x}, {pad_widths(x.shape, axis, start, extent)})",

@@ -17,6 +17,7 @@ TABLE = Table(
         **METHODS,
         "maximum": "Tensor.maximum({a}, {b})",
         "minimum": "Tensor.minimum({a}, {b})",
+        "silu": "{x}.silu()",
         "cast": "{x}.cast(dtypes.{dtype.name})",
         "max_along": "{x}.max({axis})",
         "sum_to_size": {

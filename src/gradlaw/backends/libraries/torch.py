@@ -49,6 +49,7 @@ TABLE = Table(
         **METHODS,
         "maximum": _on_tensors("torch.maximum"),
         "minimum": _on_tensors("torch.minimum"),
+        "silu": "F.silu({x})",
         "cast": "{x}.to(torch.{dtype.name})",
         "max_along": "{x}.max({axis}).values",
         "sum_to_size": "{x}.sum_to_size({shape})",
