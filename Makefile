@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal -q -rs
 
-.PHONY: check test lint prove zoo speed mutation
+.PHONY: check test quick docs lint prove zoo speed mutation
 
 ## Runs the laws across reference and fast.
 check: $(VENV)/installed
@@ -11,7 +12,15 @@ check: $(VENV)/installed
 
 ## Runs the linters, the proofs and every test.
 test: lint prove
-	$(BIN)/pytest --numprocesses auto --dist worksteal -q -rs
+	$(PYTEST) $(TEST_OPTIONS)
+
+## Runs the linters, and the tests that are not marked slow: under two minutes.
+quick: lint
+	$(PYTEST) -m "not slow"
+
+## Writes the pages and tables that follow from the source.
+docs: $(VENV)/installed
+	PYTHONPATH=docs $(BIN)/python -m generated
 
 lint: $(VENV)/installed-for-development
 	$(BIN)/ruff check .

@@ -60,7 +60,7 @@ def _other_operands(op: type[Op], draft: Draft, source: Source) -> list[Shape]:
 
 
 def draw_call_on(
-    name: str, source: Source, shape: Shape, formats: Sequence[Format], **given: object
+    name: str, source: Source, shape: Shape, formats: Sequence[Format], /, **given: object
 ) -> Call | None:
     """A call whose first operand has this shape, if one is found. `given` is not drawn."""
     # From a seed, because Hypothesis is slow to draw, and many attempts may be refused.

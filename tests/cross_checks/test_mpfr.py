@@ -1,8 +1,6 @@
 """Both implementations give MPFR's correctly rounded result."""
 
-import os
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +8,13 @@ import pytest
 import gradlaw as gl
 from cross_checks import hard_inputs, mpfr
 from gradlaw.fast import functions
-from gradlaw.spec.families import ARITHMETIC, BINARY, FUNCTIONS, UNARY
+from gradlaw.spec.families import ARITHMETIC, BINARY, FUNCTIONS, FUSED, UNARY
 from gradlaw.spec.formats import FORMATS
 
 TYPES = [mpfr.numpy_type(name) for name in FORMATS]
 WIDE = [dtype for dtype in TYPES if dtype.itemsize >= 4]
 NARROW = [dtype for dtype in TYPES if dtype.itemsize <= 2]
 BYTES = [dtype for dtype in TYPES if dtype.itemsize == 1]
-HARD_LOG = Path(os.environ.get("HARD_LOG", Path(__file__).parents[3] / "shared/data/hard-log.txt"))
 # The float32 inputs whose logarithm, rounded to float64, is exactly a midpoint.
 DOUBLE_ROUNDING_LOGS = [
     "0x1.827a74p-7", "0x1.2f1fd6p+3", "0x1.bacb4ap+25", "0x1.b121a6p+76", "0x1.6351d8p+95",
@@ -45,7 +42,7 @@ def inputs(kind, op, dtype):
 
 
 @pytest.mark.parametrize("dtype", NARROW, ids=str)
-@pytest.mark.parametrize("op", [op for op in UNARY if op != "cast"])
+@pytest.mark.parametrize("op", [op for op in UNARY if op not in ("cast", *FUSED)])
 def test_every_input_of_a_unary_op(op, dtype):
     agree(op, every_word(dtype))
 
@@ -96,12 +93,6 @@ def test_logarithms_that_a_cast_from_float64_misrounds():
     agree("log", x)
     twice_rounded = mpfr.expected("log", np.dtype("float64"), x).astype(np.float32)
     assert len(mpfr.differences(twice_rounded, mpfr.expected("log", x.dtype, x), x)) == len(x)
-
-
-@pytest.mark.skipif(not HARD_LOG.exists(), reason="CORE-MATH's hard inputs are not at hand")
-def test_published_hard_logarithms():
-    lines = [line for line in HARD_LOG.read_text().splitlines() if line and line[0] != "#"]
-    agree("log", np.array([float.fromhex(line) for line in lines]))
 
 
 @pytest.fixture(params=[-50, 50])

@@ -1,16 +1,14 @@
 """The manual is true: its snippets and commands run, its links resolve, its tables are current.
 
 A comment on the line before a block says what else to do with it:
-`file: NAME` saves it for later commands, `from: PATH` finds it in that source file,
-`needs: FEATURE` names the widest vectors for which it holds, and `not run: REASON` checks only that
-each command exists.
+`file: NAME` saves it for later commands, `from: PATH` finds it in that source file, and
+`not run: REASON` checks only that each command exists. A block holds on every processor.
 """
 
 import doctest
 import json
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -22,8 +20,8 @@ from typing import NamedTuple
 import pytest
 from typer.main import get_command
 
+import generated
 from gradlaw.cli.main import app_with
-from gradlaw.gate.environment import environment
 
 ROOT = Path(__file__).parents[2]
 PATTERNS = ("*.md", "docs/*.md", "examples/*/README.md", "lessons/*.md")
@@ -92,17 +90,10 @@ def check_that_it_exists(command):
         assert (ROOT / (f"tests/{arguments[1]}" if arguments[0] == "-m" else arguments[0])).exists()
 
 
-def widest_vectors():
-    features = environment().get("features", "").split()
-    return next((name for name in ("avx512f", "avx2") if name in features), None)
-
-
 def run_block(block, names, folder):
     if block.note == "not run":
         for command, _ in commands(block.text):
             check_that_it_exists(command)
-    elif block.note == "needs" and block.value != widest_vectors():
-        return
     elif block.note == "from":
         assert block.text in (ROOT / block.value).read_text(encoding="utf-8")
     elif block.note == "file":
@@ -170,6 +161,7 @@ def test_the_readme_lists_every_page():
     assert [page for page in PAGES if page.startswith("docs/") and f"({page}" not in readme] == []
 
 
-def test_the_page_of_commands_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "write_commands.py"))["page"]()
-    assert (ROOT / "docs" / "commands.md").read_text(encoding="utf-8") == written
+def test_the_generated_files_are_current():
+    written = generated.files().items()
+    stale = [name for name, text in written if (ROOT / name).read_text(encoding="utf-8") != text]
+    assert not stale, "run `make docs`"

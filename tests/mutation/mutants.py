@@ -24,6 +24,7 @@ _NOT_RUN = m.OneOf(
     m.Annotation(),
     m.If(test=m.Name("TYPE_CHECKING")),
     m.Assign(targets=[m.AssignTarget(m.Name("__all__"))]),
+    m.Assign(targets=[m.AssignTarget(m.Name("example") | m.Name("takes"))]),
     m.Assign(value=m.Call(m.Name("TypeVar"))),
     m.Decorator(m.Call(m.Name("dataclass_transform"))),
 )

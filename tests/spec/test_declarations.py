@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -96,8 +95,3 @@ def test_the_named_errors_are_those_of_the_text():
     named = set(re.findall(r"^\| `(\w+)`", table, re.MULTILINE))
     assert named == {error.__name__ for error in errors.Refusal.__subclasses__()}
     assert all(issubclass(getattr(gl, name), gl.GradlawError) for name in named)
-
-
-def test_the_table_of_ops_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "write_ops.py"))["page"]()
-    assert (ROOT / "docs" / "ops.md").read_text() == page, "run python docs/write_ops.py"

@@ -1,7 +1,6 @@
 """Every clause is cited, every citation resolves, and the pages that say so are current."""
 
 import re
-import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,12 +27,6 @@ def test_a_mistyped_citation_leaves_two_gaps(monkeypatch):
 
 def test_no_proof_has_the_name_of_a_law():
     assert not PROOFS.keys() & LAWS.keys()
-
-
-def test_the_table_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "write_traceability.py"))["page"]()
-    written = (ROOT / "docs" / "traceability.md").read_text(encoding="utf-8")
-    assert written == page, "run python docs/write_traceability.py"
 
 
 def test_the_front_page_has_the_version_and_every_page():

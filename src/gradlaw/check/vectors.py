@@ -27,7 +27,7 @@ from gradlaw.spec.profile import SPEC
 from gradlaw.spec.program import FORMAT_VERSION, Program
 from gradlaw.workers.tasks import Progress
 
-SUITE_VERSION = 1
+SUITE_VERSION = 2
 """Raised whenever a file of the suite changes. A test holds the suite's digest."""
 
 INDEX = "index.txt"

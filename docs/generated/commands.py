@@ -1,6 +1,4 @@
-"""Writes docs/commands.md from the commands' declarations: `python docs/write_commands.py`."""
-
-from pathlib import Path
+"""docs/commands.md, from the commands' declarations."""
 
 from typer.main import get_command
 
@@ -18,7 +16,7 @@ INTRODUCTION = """\
 | 130 | interrupted |
 
 The `--max-…` options of `check`, `run` and `serve` are among [the limits](limits.md).
-`python docs/write_commands.py` writes this page.
+`make docs` writes this page.
 """
 PAGES = {
     **dict.fromkeys(("check", "laws"), "checking.md"),
@@ -57,7 +55,3 @@ def section(name: str, command) -> str:
 def page() -> str:
     commands = get_command(app_with()).commands
     return "\n".join([INTRODUCTION, *(section(*each) for each in commands.items())])
-
-
-if __name__ == "__main__":
-    Path(__file__).with_name("commands.md").write_text(page(), encoding="utf-8")

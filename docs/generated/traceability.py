@@ -1,7 +1,6 @@
-"""Writes docs/traceability.md from the proofs and the laws: `python docs/write_traceability.py`."""
+"""docs/traceability.md, from the proofs and the laws."""
 
 from collections import Counter
-from pathlib import Path
 
 from gradlaw.laws.proofs.catalogue import PROOFS
 from gradlaw.laws.proofs.proof import Proof, Strength
@@ -17,7 +16,7 @@ laws that cite it. A citation covers the part of the clause that its statement n
 bounds, and not always the whole clause. [proofs.md](proofs.md) explains the three words.
 
 Of {total} clauses, {proved} are cited by a proof for all values, {enumerated} more by an
-enumeration, and {tested} by laws alone. `python docs/write_traceability.py` writes this page, and
+enumeration, and {tested} by laws alone. `make docs` writes this page, and
 `gradlaw laws` prints the same.
 
 ## Clauses
@@ -65,7 +64,3 @@ def page() -> str:
             *(proof_row(PROOFS[name]) for name in sorted(PROOFS)),
         ]
     )
-
-
-if __name__ == "__main__":
-    Path(__file__).with_name("traceability.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,90 @@
+"""What follows from the ops' declarations: docs/ops.md, a table of the spec, the schemas."""
+
+import json
+import re
+from dataclasses import MISSING
+from pathlib import Path
+
+from gradlaw.spec import traits
+from gradlaw.spec.declaration import Op, Primitive, Reads
+from gradlaw.spec.families import FUNCTIONS, PUBLIC_OPS
+from gradlaw.spec.ops import OPS
+
+ROOT = Path(__file__).parents[2]
+INTRODUCTION = """\
+# The ops
+
+Each op is `gradlaw.<name>`, called with its operands and then its parameters. Its clause gives its
+meaning, its errors and its derivative rule. Axes of one name have one extent, and `...` stands for
+any number of axes. The traits, which `spec/traits.py` defines, decide which laws and conventions
+apply. The read set is what the tape keeps for a primitive's rule: the operands `x`, or `a` and `b`,
+and the result `y`. A composite keeps what its parts keep.
+
+`make docs` writes this page from the declarations in `spec/ops/`.
+"""
+INTERNAL = """\
+## Internal primitives
+
+Rules and composites use these. A recorded program can hold them; no foreign backend is sent them.
+"""
+COLUMNS = ["op", "operands", "parameters", "kind", "traits", "read set"]
+
+
+def table(columns: list[str], rows: list[list[str]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def parameters(op: type[Op]) -> str:
+    return ", ".join(
+        f"`{name}`" if field.default is MISSING else f"`{name}={field.default}`"
+        for name, field in op.declared.items()
+    )
+
+
+def read_set(op: type[Op]) -> str:
+    if not issubclass(op, Primitive):
+        return ""
+    names = {Reads.FIRST: "x" if op.arity == 1 else "a", Reads.SECOND: "b", Reads.OUTPUT: "y"}
+    return ", ".join(f"`{names[read]}`" for read in op.reads) or "nothing"
+
+
+def row(op: type[Op]) -> list[str]:
+    return [
+        f"[`{op.name}`](../spec/ops.md#op{op.name})",
+        f"`{op.takes}`",
+        parameters(op),
+        "primitive" if issubclass(op, Primitive) else "composite",
+        ", ".join(base.__name__ for base in op.__mro__ if base.__module__ == traits.__name__),
+        read_set(op),
+    ]
+
+
+def page() -> str:
+    ops = [op for name, op in sorted(OPS.items()) if name != "grad"]
+    public, internal = ([row(op) for op in ops if op.internal == x] for x in (False, True))
+    return "\n".join([INTRODUCTION, table(COLUMNS, public), INTERNAL, table(COLUMNS, internal)])
+
+
+def signatures() -> str:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for op in map(OPS.get, PUBLIC_OPS):
+        alike.setdefault((str(op.arity or "1 or more"), parameters(op)), []).append(f"`{op.name}`")
+    rows = [[", ".join(names), *signature] for signature, names in sorted(alike.items())]
+    return table(["ops", "operands", "parameters, with their defaults"], rows)
+
+
+def with_part(name: str, pattern: str, part: str) -> dict[str, str]:
+    text, count = re.subn(pattern, lambda _: part, (ROOT / name).read_text(encoding="utf-8"))
+    assert count == 1, name
+    return {name: text}
+
+
+def files() -> dict[str, str]:
+    written = {"docs/ops.md": page()}
+    written |= with_part("spec/ops.md", r"\| ops \| operands .*\n(\|.*\n)+", signatures())
+    for schema in ("profile", "report"):
+        functions = r'(?<="propertyNames": \{"enum": )\[.*"sqrt".*\]'
+        name = f"src/gradlaw/schemas/{schema}.schema.json"
+        written |= with_part(name, functions, json.dumps(FUNCTIONS))
+    return written
