@@ -24,7 +24,8 @@ class AlongAxis(Op):
 
     axis: Axis
 
-    def counted_axes(self, rank: int) -> int:
+    @staticmethod
+    def counted_axes(rank: int) -> int:
         """How many axes `axis` is counted among, given the operand's rank."""
         return rank
 

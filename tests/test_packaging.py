@@ -77,3 +77,9 @@ def test_the_types_and_the_command_ship(installed):
 def test_the_spec_and_the_reference_need_only_the_standard_library(installed):
     printed = python("-I", "-S", "-B", "-c", STANDARD_LIBRARY_ONLY, installed)
     assert printed.startswith("0x402df854 Every sum is one left fold")
+
+
+def test_a_jobs_package_does_not_hide_the_function_of_its_name():
+    code = "import gradlaw.check.job, gradlaw.explain.job\n"
+    code += "assert callable(gradlaw.check) and callable(gradlaw.explain)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,4 +1,4 @@
-"""What follows from the ops' declarations: docs/ops.md, a table of the spec, the schemas."""
+"""What follows from the ops' declarations: docs/ops.md, tables of the spec, the schemas."""
 
 import json
 import re
@@ -6,8 +6,10 @@ from dataclasses import MISSING
 from pathlib import Path
 
 from gradlaw.spec import traits
+from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.declaration import Op, Primitive, Reads
-from gradlaw.spec.families import FUNCTIONS, PUBLIC_OPS
+from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, PUBLIC_OPS
+from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.ops import OPS
 
 ROOT = Path(__file__).parents[2]
@@ -74,6 +76,25 @@ def signatures() -> str:
     return table(["ops", "operands", "parameters, with their defaults"], rows)
 
 
+def conventions() -> str:
+    def listed(ops: tuple[str, ...]) -> str:
+        rest = [op for op in FORWARD_OPS if op not in ops]
+        return (
+            ", ".join(ops) if len(rest) > len(ops) else f"all{' but ' * any(rest)}{', '.join(rest)}"
+        )
+
+    rows = [
+        [
+            f"`{name}`",
+            ", ".join(value + r"\*" * (value in each.binding) for value in each.values),
+            "all" if len(each.formats) == len(FORMATS) else ", ".join(map(str, each.formats)),
+            listed(each.ops),
+        ]
+        for name, each in CONVENTIONS.items()
+    ]
+    return table(["convention", "values", "formats", "ops"], rows)
+
+
 def with_part(name: str, pattern: str, part: str) -> dict[str, str]:
     text, count = re.subn(pattern, lambda _: part, (ROOT / name).read_text(encoding="utf-8"))
     assert count == 1, name
@@ -83,6 +104,7 @@ def with_part(name: str, pattern: str, part: str) -> dict[str, str]:
 def files() -> dict[str, str]:
     written = {"docs/ops.md": page()}
     written |= with_part("spec/ops.md", r"\| ops \| operands .*\n(\|.*\n)+", signatures())
+    written |= with_part("spec/conventions.md", r"\| convention \| .*\n(\|.*\n)+", conventions())
     for schema in ("profile", "report"):
         functions = r'(?<="propertyNames": \{"enum": )\[.*"sqrt".*\]'
         name = f"src/gradlaw/schemas/{schema}.schema.json"

@@ -74,6 +74,12 @@ def _underflowing(dice: Dice) -> Array:
     return dice.words(np.where(dice.roll(3, byte=7), logarithm, 0))
 
 
+def _far_out(dice: Dice) -> Array:
+    """A formula may scale its operand before it takes the exponential."""
+    reach = np.ldexp(dice.significands(), dice.roll(8) - 4)
+    return dice.words(dice.signs() * reach * dice.dtype.min_exponent)
+
+
 def _small(dice: Dice) -> Array:
     """Numbers whose products are subnormal."""
     return dice.words(np.ldexp(dice.significands(), dice.dtype.min_exponent // 2 - 2))
@@ -154,6 +160,7 @@ class Witnesses:
             yield from self.cases(self.standard, _subnormal)
         if self.op != "pow" and any(Curve.DECAYS in curve_of(x) for x in parts_of(self.op)):
             yield from self.cases(self.standard, _underflowing)
+            yield from self.cases(self.standard, _far_out, times=self.op in FUSED)
         if self.op == "pow":
             yield from self.cases(self.standard, _small, _twos)
         stretched = [call(self.op, (_LONG, 2), (2,))] if self.op in BINARY and self.breadth else []

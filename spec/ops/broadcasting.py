@@ -97,7 +97,8 @@ class BroadcastAlong(AlongAxis, Repeats, Primitive):
 
     extent: Extent
 
-    def counted_axes(self, rank: int) -> int:
+    @staticmethod
+    def counted_axes(rank: int) -> int:
         return rank + 1
 
     def result_shape(self, *shapes: Shape) -> Shape:

@@ -50,7 +50,8 @@ class Fold(AlongAxis, Sums, Primitive):
     extent: Span
     dilation: Dilation = 1
 
-    def counted_axes(self, rank: int) -> int:
+    @staticmethod
+    def counted_axes(rank: int) -> int:
         if rank < 2:
             raise BadRank("it needs an axis of windows and an axis of lanes")
         return rank - 1

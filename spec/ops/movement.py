@@ -85,7 +85,8 @@ class Unsqueeze(AlongAxis, Moves, Composite):
     takes = "x[...]"
     example = Example((3, 7), axis=1)
 
-    def counted_axes(self, rank: int) -> int:
+    @staticmethod
+    def counted_axes(rank: int) -> int:
         return rank + 1
 
     def result_shape(self, *shapes: Shape) -> Shape:

@@ -9,8 +9,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from gradlaw.version import __version__ as __version__
-
 if TYPE_CHECKING:
     # ruff: noqa: F403
     from gradlaw.backends.adapter import Adapter as Adapter
@@ -26,6 +24,7 @@ if TYPE_CHECKING:
     from gradlaw.spec.limits import *
     from gradlaw.spec.ops import *
     from gradlaw.spec.program import Program as Program
+    from gradlaw.version import __version__ as __version__
 
 _EXPORTS = {
     "backends.adapter": ["Adapter"],
@@ -56,6 +55,8 @@ def _homes() -> dict[str, str]:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
+    if name == "__version__":
+        return import_module("gradlaw.version").__version__
     if name == "testing":
         return import_module("gradlaw.testing")
     if name.startswith("_") or name not in (homes := _homes()):

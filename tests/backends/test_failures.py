@@ -12,7 +12,10 @@ import pytest
 
 from commands import GRADLAW, QUICK, case, gradlaw, python_backend, tensor
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these use POSIX signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="these use POSIX signals"),
+]
 
 UNRULY = Path(__file__).with_name("unruly.py")
 BOTH_OPS = ["--law", "op.value", "--op", "neg,abs", "--profile", "spec", "--json", "report.json"]

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
 NO_CLANG = pytest.mark.skipif(not shutil.which("clang"), reason="tinygrad's CPU device needs clang")
 

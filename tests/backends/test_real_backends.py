@@ -6,6 +6,9 @@ import pytest
 import torch
 
 import gradlaw as gl
+from gradlaw.spec.families import FORWARD_OPS
+
+pytestmark = pytest.mark.slow
 
 
 def results(backend, **options):
@@ -24,7 +27,7 @@ def judged(found):
 def test_torch_has_one_finding_in_float32():
     found = results("torch")
     assert blamed(found) == {"sum_to_size"}  # at rank 0 it turns -0.0 into +0.0
-    assert len(judged(found)) == 48
+    assert judged(found) == {*FORWARD_OPS, "program"}
 
 
 def test_whether_torchs_sqrt_is_correctly_rounded_is_found():

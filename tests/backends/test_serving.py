@@ -10,6 +10,8 @@ from gradlaw.files.cases import load_all, read_reply
 from gradlaw.laws.search.replay import compared
 from gradlaw.spec.verdicts import Verdict
 
+pytestmark = pytest.mark.slow
+
 NEGATED = {"outputs": {"y": tensor(["0xbf800000", "0xc0000000"])}}
 
 

@@ -18,6 +18,8 @@ from gradlaw.laws.judge.distances import is_same
 from gradlaw.reports.snippets import snippet
 from gradlaw.spec.families import FORWARD_OPS
 
+pytestmark = pytest.mark.slow
+
 adapter = cache(gl.adapter)
 LIBRARIES = ("torch", "jax", "numpy", "array-api:array_api_strict", "tinygrad")
 

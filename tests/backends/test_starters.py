@@ -11,6 +11,8 @@ import pytest
 
 from commands import gradlaw
 
+pytestmark = pytest.mark.slow
+
 COMPILERS = {"python": "python3", "c": "cc", "rust": "cargo"}
 GUIDE = Path(__file__).parents[2] / "docs" / "backends.md"
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

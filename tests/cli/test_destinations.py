@@ -11,6 +11,8 @@ import pytest
 
 from commands import GRADLAW, case, gradlaw
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "sweep neg --dtype f16"
 
 

@@ -11,6 +11,8 @@ from gradlaw.fast import functions
 from gradlaw.spec.families import ARITHMETIC, BINARY, FUNCTIONS, FUSED, UNARY
 from gradlaw.spec.formats import FORMATS
 
+pytestmark = pytest.mark.slow
+
 TYPES = [mpfr.numpy_type(name) for name in FORMATS]
 WIDE = [dtype for dtype in TYPES if dtype.itemsize >= 4]
 NARROW = [dtype for dtype in TYPES if dtype.itemsize <= 2]

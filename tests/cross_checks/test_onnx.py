@@ -13,6 +13,8 @@ from cross_checks import mpfr
 from cross_checks.onnx_nodes import NODES, Lacking, require
 from gradlaw.spec.formats import FORMATS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cases():

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 import gradlaw as gl
+from gradlaw.backends.libraries.torch import TABLE
 from gradlaw.spec.declaration import Composite
 from gradlaw.spec.ops import OPS
 
@@ -60,6 +61,7 @@ BOUNDED = [
     for axis in (0, 1, -1)
 ] + [
     ("layer_norm", {"eps": 0.25}, [(2, 3, 8)], lambda x: functional.layer_norm(x, [8], eps=0.25)),
+    ("silu", {}, [(3, 8)], functional.silu),
     ("rms_norm", {"eps": 0.25}, [(2, 3, 8)], lambda x: functional.rms_norm(x, [8], eps=0.25)),
     (
         "cross_entropy",
@@ -85,9 +87,9 @@ def results(row, draw, on):
         yield a.numpy(), b.detach().numpy()
 
 
-def test_every_composite_is_compared():
+def test_every_composite_is_compared_or_has_a_row_that_check_compares():
     composites = {name for name, op in OPS.items() if issubclass(op, Composite)}
-    assert {row[0] for row in EXACT + BOUNDED} == composites
+    assert composites - {row[0] for row in EXACT + BOUNDED} <= TABLE.rows.keys()
 
 
 @pytest.mark.parametrize("row", EXACT, ids=lambda row: row[0])

@@ -23,6 +23,8 @@ from typer.main import get_command
 import generated
 from gradlaw.cli.main import app_with
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PATTERNS = ("*.md", "docs/*.md", "examples/*/README.md", "lessons/*.md")
 PAGES = sorted(str(page.relative_to(ROOT)) for x in PATTERNS for page in ROOT.glob(x))

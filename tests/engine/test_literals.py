@@ -50,7 +50,7 @@ def test_a_constant_acts_as_the_full_tensor_on_either_side(kind, dtype, on):
 
 @pytest.mark.parametrize("library", [torch, jnp], ids=["torch", "jax"])
 def test_another_librarys_array_on_either_side(library, on):
-    x, ones = gl.tensor([7, 3], gl.float32, on=on), library.ones(2)
+    x, ones = gl.tensor([7, 3], gl.float32, on=on), library.ones(2, dtype=library.float32)
     assert ((ones - x).tolist(), (x - ones).tolist()) == ([-6, -2], [6, 2])
 
 

@@ -10,6 +10,8 @@ from gradlaw.explain.subjects import Subject, differentiated
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.words import Words
 
+pytestmark = pytest.mark.slow
+
 IMAGE = gl.tensor([[[[5, 5, 1, 0], [2, 5, 7, 7]]]], gl.float32)
 
 

@@ -18,6 +18,8 @@ from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.profile import EXACT
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
 
+pytestmark = pytest.mark.slow
+
 each_format = pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
 
 
@@ -177,8 +179,7 @@ def second_derivatives_are_fused(patch):
     class Unpaused(Tape):
         is_open = property(lambda self: True, lambda self, value: None)
 
-    patch.setattr(interpreter, "_is_first_order", lambda program: True)
-    patch.setattr(interpreter, "Tape", Unpaused)
+    patch.setattr(interpreter, "Tape", lambda first_order: Unpaused(first_order=True))
 
 
 class OwnOracle(Examiner):

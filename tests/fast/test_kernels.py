@@ -106,12 +106,14 @@ def test_numpys_error_state_makes_no_difference():
 def test_another_thread_does_not_change_the_precision_of_a_settling(monkeypatch):
     precisions = []
 
-    def interrupted(mp, x):
+    def interrupted(name, mp, x):
+        if name != "exp":
+            return mp.log(x)
         with mp.workprec(320), ThreadPoolExecutor(1) as pool:  # as in a second round
             pool.submit(close_calls.settle, "log", gl.float64, 3.0).result()
             precisions.append(mp.prec)
         return mp.exp(x)
 
-    monkeypatch.setitem(close_calls._FORMULAS, "exp", interrupted)
+    monkeypatch.setattr(close_calls, "exactly", interrupted)
     close_calls.settle("exp", gl.float64, 1.0)
     assert precisions == [320]

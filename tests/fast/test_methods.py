@@ -16,6 +16,8 @@ from gradlaw.spec.families import BINARY, UNARY
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.ops.selection import select, winners
 
+pytestmark = pytest.mark.slow
+
 each_format = pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
 EXTENTS = (0, 1, 1, 2, 2, 3, 3, 5, 8, 9, 17, 25, 37)
 

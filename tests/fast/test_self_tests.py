@@ -11,6 +11,8 @@ import pytest
 import gradlaw as gl
 from gradlaw.fast import folds, functions, jit, self_tests, sums, tuning
 
+pytestmark = pytest.mark.slow
+
 
 def pairwise_subtraction(patch):
     patch.setattr(folds, "subtract_fold", lambda x, axis: np.asarray(x.sum(axis)))

@@ -20,6 +20,8 @@ from gradlaw.files.profiles import parse_profile, read_profile
 from gradlaw.spec.errors import GradlawError
 from gradlaw.spec.limits import Limits, limited
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(
     max_examples=150,
     derandomize=True,

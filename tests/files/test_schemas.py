@@ -15,6 +15,8 @@ from gradlaw.files.cases import load_all
 from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.formats import FORMATS
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("case", "reply", "greeting", "profile", "report")
 SCHEMAS = {
     name: json.loads((files("gradlaw") / "schemas" / f"{name}.schema.json").read_text())

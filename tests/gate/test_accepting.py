@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 LOST_ZERO = "ops['neg'] = lambda x: 0 - x"
 
 

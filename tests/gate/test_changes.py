@@ -6,6 +6,8 @@ import pytest
 
 from zoo.faults import FAULTS
 
+pytestmark = pytest.mark.slow
+
 PAIRWISE = "ops['sum_along'] = lambda x, axis: np.moveaxis(x, axis, -1).copy().sum(-1) + 0"
 ONE_ULP = """
 def nudged(x):

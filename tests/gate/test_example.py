@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gate"
 WORKFLOW = yaml.safe_load((EXAMPLE / ".github" / "workflows" / "numerics.yml").read_text())
 EDITS = re.findall(r"^\| `(.+)` to `(.+)` \| (.+) \|$", (EXAMPLE / "README.md").read_text(), re.M)

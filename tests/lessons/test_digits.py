@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).parents[2] / "examples" / "digits" / "train.py"
 DIGEST = "a4172fc26db0c58377b338cb0edf0f6cc3460b23bf1d812332592ffba2848033"
 

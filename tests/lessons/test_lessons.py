@@ -8,6 +8,8 @@ import jupytext
 import nbformat
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parents[2] / "lessons"
 LESSONS = sorted(path.name for path in FOLDER.glob("*.py"))
 

@@ -18,8 +18,10 @@ from gradlaw.files.locks import load_lock, lock_text
 from gradlaw.files.profiles import load_profile, profile_document
 from gradlaw.spec.formats import FORMATS
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).with_name("0.2.0")
-OWN = f"py:{Path(__file__).with_name('backends.py')}"
+OWN = f"py:{Path(__file__).with_name('stored_backends.py')}"
 DIGESTS = json.loads((STORED / "corpus1.json").read_text())
 BACKENDS = {"fast": "fast", "numpy": "numpy", "zoo": f"{OWN}:zoo"}
 # numpy's functions and its BLAS give other last places on other processors.
@@ -76,7 +78,8 @@ def test_a_profile_opens_whole_and_is_used():
 
 def test_a_sweep_goes_on():
     state = shutil.copy(STORED / "neg.state", ".")
-    part = ["--from", 1, "--to", 4, "--exact", "--jobs", 1, "--backend", f"{OWN}:halting"]
+    shutil.copy(STORED.with_name("stored_backends.py"), ".")  # the state names the module
+    part = ["--from", 1, "--to", 4, "--exact", "--backend", "py:stored_backends:halting"]
     done = gradlaw("sweep", "neg", "--dtype", "f32", *part, "--state", state, "--resume")
     assert "going on after 4,194,304 inputs" in done.stderr
     assert "16,777,217 inputs: 1 violation, 16,777,216 exact" in done.stdout

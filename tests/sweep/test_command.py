@@ -14,6 +14,8 @@ from backends.test_failures import UNRULY, eventually
 from commands import GRADLAW, gradlaw, python_backend
 from sweep.planted import NEG_SWEEP, assert_all_counted_once, sweep_command, write_neg
 
+pytestmark = pytest.mark.slow
+
 STATE = Path("my.state")
 RESUMABLE = [*NEG_SWEEP, "--state", str(STATE), "--resume"]
 

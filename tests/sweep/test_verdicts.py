@@ -153,7 +153,7 @@ def test_each_element_gets_the_verdict_that_check_gives_it(op, dtype, profile):
     at = suspects(inputs, operands, expected, other, reduced)
     with np.errstate(all="ignore"):
         chosen = [x[at] for x in operands]
-        wrong, _ = unallowed(inputs, chosen, expected[at], actual[at], other[at], reduced)
+        wrong, _ = unallowed(inputs, chosen, expected[at], actual[at], reduced)
 
     def is_violation(index):
         twice = [index, index]  # a lone element may skip the reciprocal

@@ -6,6 +6,7 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.testing import assert_same_words, assert_within_ulps
+from gradlaw.testing.snapshots import Snapshot
 
 
 def made(library, values, dtype="float32"):
@@ -73,3 +74,9 @@ def test_what_holds_no_words_is_no_pass(value):
 def test_ulps_are_a_count(ulps):
     with pytest.raises(gl.BadCase, match="whole number"):
         assert_within_ulps(1.0, 1.0, ulps)
+
+
+def test_a_snapshot_that_could_not_be_read_back_is_not_written(tmp_path):
+    with pytest.raises(gl.GradlawError, match="__metadata__"):
+        Snapshot(tmp_path, "test", updates=True)({"__metadata__": np.ones(2)})
+    assert not list(tmp_path.iterdir())

@@ -9,6 +9,8 @@ import gradlaw as gl
 from gradlaw.testing import check_function
 from zoo.kernels import BY_HAND, SUBJECTS, custom, faulty
 
+pytestmark = pytest.mark.slow
+
 DTYPES = ["float32", "bfloat16"]
 FAULTS = {f"{name}, {direction}": rest for name, *rest in faulty() for direction in rest[1:2]}
 
@@ -121,7 +123,7 @@ def test_where_nothing_is_bounded_nothing_passes():
     ("options", "said"),
     [
         ({"like": lambda x: gl.max_pool(x, size=2, stride=2)}, "fails on shapes"),
-        ({"like": lambda x: 1.0}, "must return one tensor"),
+        ({"like": lambda x: 1.0}, "must return tensors"),
         ({"shapes": [(2,), (3,)]}, "one shape for each operand"),
         ({"shapes": [(0,)]}, "shapes must"),
         ({"shapes": [(2**20, 2**20)]}, "past the limit"),
@@ -135,3 +137,11 @@ def test_where_nothing_is_bounded_nothing_passes():
 def test_a_bad_request_is_named(options, said):
     with pytest.raises(gl.GradlawError, match=said):
         check_function(torch.exp, **{"like": gl.exp} | options)
+
+
+def test_a_bound_that_allows_every_number_is_no_pass():
+    def formula(x):
+        return 1 / (gl.exp(x) - gl.exp(x))
+
+    with pytest.raises((AssertionError, gl.GradlawError), match=r"(?i)inconclusive|judged"):
+        check_function(lambda x: x * 7, like=formula, gradients=[], budget="quick")

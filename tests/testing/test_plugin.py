@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+pytestmark = pytest.mark.slow
+
 LAWS = """
 import numpy as np, gradlaw as gl
 from gradlaw.testing import laws_for

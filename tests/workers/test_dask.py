@@ -15,7 +15,10 @@ from sweep.planted import NEG_SWEEP, assert_all_counted_once, sweep_command, wri
 from workers.loopback import Loopback
 
 pytest.importorskip("distributed")
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these use POSIX signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="these use POSIX signals"),
+]
 
 SMALL = ["exp", "--dtype", "float8_e5m2"]
 

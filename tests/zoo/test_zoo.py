@@ -12,6 +12,8 @@ from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter
 from zoo.faults import FAULTS
 
+pytestmark = pytest.mark.slow
+
 
 def failure_of(name):
     return hunt(FAULTS[name], "standard", seed=0).failed[0].failure

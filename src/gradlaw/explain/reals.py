@@ -56,7 +56,7 @@ def _applied(op: str, operands: Sequence[Real]) -> Real | None:
         result = exactly(op, _mp, *operands)
     except ZeroDivisionError:
         return None
-    result = _trusted(result) if curve else result  # so that 16^0.25 is just 2
+    result = _trusted(result) if op == "pow" else result  # so that 16^0.25 is just 2
     return result if isinstance(result, _mp.mpf) and _mp.isfinite(result) else None
 
 

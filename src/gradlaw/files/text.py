@@ -60,8 +60,10 @@ def _identity(path: Path) -> object:
     """The same for every name of one file: links, and other cases where the system ignores case."""
     try:
         found = os.stat(0 if str(path) == "-" else path)
-    except (OSError, ValueError):
+    except OSError:
         return os.path.realpath(path)
+    except ValueError:  # no file has such a name
+        return path
     return found.st_dev, found.st_ino
 
 

@@ -20,6 +20,8 @@ from gradlaw.spec.profile import SPEC, Scope
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.verdicts import Verdict
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("op", FORWARD_OPS)
 @np.errstate(all="ignore")

@@ -22,7 +22,7 @@ from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.trial import Setting
 from gradlaw.reference import functions
 from gradlaw.reference.loops import REFERENCE
-from gradlaw.spec import declaration
+from gradlaw.spec import traits
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import IncompatibleBroadcast
 from gradlaw.spec.ops import OPS, broadcasting, images, indexing, narrow, unfold
@@ -123,7 +123,7 @@ def rank_as_an_axis(axis, rank):
 
 
 def one_short_of_the_end(axis, rank):
-    return max(axis + rank - 1, 0) if axis < 0 else axis
+    return max(axis + rank - 1, 0) if axis < 0 else resolve_axis(axis, rank)
 
 
 def undilated(x, **window):
@@ -145,10 +145,10 @@ def without_the_last_block(shape, limit):
     ("name", "op", "owner", "attribute", "fault"),
     [
         ("op.errors", "squeeze", OPS["squeeze"], "result_shape", any_extent),
-        ("op.errors", "softmax", declaration, "resolve_axis", rank_as_an_axis),
+        ("op.errors", "softmax", traits, "resolve_axis", rank_as_an_axis),
         ("op.errors", "gather", indexing, "BadIndex", gl.BadExtent),
         ("op.errors", "max_pool", OPS["max_pool"], "every_window_has_a_lane", lambda *_: True),
-        ("axis.negative", "softmax", declaration, "resolve_axis", one_short_of_the_end),
+        ("axis.negative", "softmax", traits, "resolve_axis", one_short_of_the_end),
         ("max_pool.lanes", "max_pool", images, "unfold", undilated),
         ("conv2d.products", "conv2d", images, "unfold", undilated),
         ("op.methods", "matmul", products, "blocks", without_the_last_block),

@@ -9,6 +9,8 @@ import pytest
 import gradlaw as gl
 from gradlaw.laws.catalogue import LAWS
 
+pytestmark = pytest.mark.slow
+
 
 def verdicts(report):
     return {result["verdict"] for result in report.to_json()["results"]}

@@ -11,6 +11,8 @@ import pytest
 
 from gradlaw.cli.laws import laws
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 WITHOUT_Z3 = "import sys; sys.modules['z3'] = None; from gradlaw.cli.main import main; main()"
 

@@ -18,6 +18,8 @@ from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter, Var, wide
 from zoo.faults import FAULTS, changed
 
+pytestmark = pytest.mark.slow
+
 
 class SplitsTies(Engine):
     def maximum(self, a, b):
@@ -214,7 +216,7 @@ def test_a_written_profile_reads_back_the_same(tmp_path):
     workers = Workers(EngineAdapter(Departing()))
     findings = probe(workers, ["maximum", "mul", "exp"], workers.greeting.dtypes, quietly)
     path = tmp_path / "profile.toml"
-    path.write_text(profile_text(findings, workers.greeting))
+    path.write_text(profile_text(findings.profile, findings.measured, workers.greeting.dtypes))
     assert findings.measured_ulps["exp", gl.float32] == 3
     read, listed = load_profile(str(path)), workers.greeting.dtypes
     assert read.ulps == findings.profile.ulps

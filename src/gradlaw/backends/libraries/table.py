@@ -17,6 +17,7 @@ from gradlaw.spec import shapes
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
+from gradlaw.spec.traits import AlongAxis
 
 Row = str | Mapping[str, str]
 OTHERWISE = "True"
@@ -97,8 +98,18 @@ class Table:
         arguments += ["again=True"] if op == "grad" else list(declared.declared)
         choices = {OTHERWISE: row} if isinstance(row, str) else row
         body = "".join(f"({source(text)}) if {when} else " for when, text in choices.items())
-        function: Kernel = eval(f"lambda {', '.join(arguments)}: {body}None", names)
+        body += "None"
+        if issubclass(declared, AlongAxis) and re.search(r"\baxis\b(?!=)", _unpassed(row)):
+            # The row computes with the axis itself, so the library would never see a wrong one.
+            first = declared.operands[0].name + "[0]" * (declared.arity is None)
+            count = f"len({first}.shape) + {declared.counted_axes(2) - 2}"
+            body = f"(lambda axis: {body})(resolve_axis(axis, {count}))"
+        function: Kernel = eval(f"lambda {', '.join(arguments)}: {body}", names)
         return function
+
+
+def _unpassed(row: Row) -> str:
+    return str(row).replace("{axis}", "")
 
 
 def _to_run(text: str) -> str:
