@@ -1,5 +1,7 @@
 """The kernels on enclosures. The spec's composites and rules run on them unchanged."""
 
+from gradlaw.laws.bounds.products import enclose_product
+from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Worst
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,12 +23,9 @@ from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
 
-ROUNDINGS_PER_FREE_OP = 4
-"""The allowance for each op of a formula that the backend may write another way."""
-ULPS_INSIDE_A_FORMULA = 4
-"""A fused kernel or a gradient need not call the library's own `exp`."""
-
 _PRODUCTS_AT_ONCE = 2**20
+# Fewer are enclosed one by one, which follows each rounding and each zero's sign.
+_FEWEST_IN_CLOSED_FORM = 2**12
 _MOVEMENT = Movement()
 
 
@@ -50,7 +49,13 @@ class Enclosing(Kernels[Enclosure]):
     reciprocal: Format | None = None
     """If division multiplies by a reciprocal: the format in which that is rounded."""
     ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+    is_last_order: bool = False
+    """Whether no gradient will be differentiated again."""
     name = "enclosures"
+
+    @property
+    def roundoff(self) -> Worst:
+        return Worst(self.narrow, self.flushes, self.ulps)
 
     def load(self, words: Words) -> Enclosure:
         return Enclosure.of_words(words)
@@ -204,8 +209,9 @@ class Enclosing(Kernels[Enclosure]):
         return self.summed(x, partial(float_sums.fold, **parameters))
 
     def matmul(self, a: Enclosure, b: Enclosure) -> Enclosure:
-        if certified := self._certified_matmul(a, b):
-            return self.rounded(certified)
+        is_large = a.low.size * b.low.shape[-1] >= _FEWEST_IN_CLOSED_FORM
+        if is_large and (closed := enclose_product(a, b, self.adder(a.dtype))):
+            return self.rounded(closed)
         rows = a.low.shape[-2]
         height = max(1, _PRODUCTS_AT_ONCE // max(b.low.size, 1))
         blocks = [
@@ -220,21 +226,6 @@ class Enclosing(Kernels[Enclosure]):
         right = replace(moved(lambda x: x[..., None, :, :], b), dtype=held)
         products = replace(self, hidden=True).mul(left, right)
         return enclose_sum(products, lambda x: np.asarray(x.sum(-2) + 0.0), self.adder(a.dtype))
-
-    def _certified_matmul(self, a: Enclosure, b: Enclosure) -> Enclosure | None:
-        """A shortcut for large order-proof operands: float64 is exact on them, in any order."""
-        if a.low.size * b.low.shape[-1] < 2**12 or (self.narrow and a.dtype.bits < 32):
-            return None
-        if any(x.free or (x.spans | x.nan | x.doubt | x.has_infinity).any() for x in (a, b)):
-            return None
-        left, right = (terms_of(replace(x, terms=None)) for x in (a, b))
-        terms = Terms(left.mass @ right.mass, left.number @ right.number, left.unit * right.unit, 0)
-        signless = self.zero_sum == "positive" or (terms.mass > 0).all()
-        if not (
-            signless and terms.unit < np.inf and is_certified(terms, self.adder(a.dtype)).all()
-        ):
-            return None
-        return replace(Enclosure.point(a.dtype, a.low @ b.low + 0.0), terms=terms)
 
 
 def _along_first(x: Array) -> Array:

@@ -81,7 +81,7 @@ def enclose_sum(x: Enclosure, add_up: AddUp, adder: Adder) -> Enclosure:
         direct = add_up(np.asarray(earlier.mass > 0, np.float64))
         narrow_adds += int(direct.max(initial=1)) - 1
     terms = Terms(add_up(earlier.mass), add_up(earlier.number), earlier.unit, narrow_adds)
-    error = _error(terms, anywhere(x.spans), adder)
+    error = error_of(terms, anywhere(x.spans), adder)
 
     # No partial sum passes twice the terms of one sign, nor overflows unless they nearly do.
     rising, falling = add_up(np.maximum(high_terms, 0)), add_up(np.maximum(-low_terms, 0))
@@ -105,12 +105,14 @@ def enclose_sum(x: Enclosure, add_up: AddUp, adder: Adder) -> Enclosure:
     return result.anything(unbounded).doubting(unbounded)
 
 
-def _error(terms: Terms, spans: Array, adder: Adder) -> Array:
+def error_of(terms: Terms, spans: Array, adder: Adder) -> Array:
     """How far any order can be from the float64 sum."""
     accumulator, additions = adder.dtype.accumulator, terms.number - 1
     share = gamma(additions, accumulator) + gamma(additions + spans, float64)
     if terms.narrow_adds:
-        share = share + gamma(np.minimum(additions, terms.narrow_adds), adder.dtype)
+        # With two terms the only rounding is the result's own, which comes later.
+        narrow = np.minimum(additions, terms.narrow_adds) * (additions > 1)
+        share = share + gamma(narrow, adder.dtype)
     held = scale(adder.dtype if terms.narrow_adds else accumulator)
     # Addition is exact below the normal range, but a fused product or a flush is not.
     underflow = held.smallest_normal if adder.flushes else spans * held.tiniest

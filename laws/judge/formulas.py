@@ -16,7 +16,8 @@ from gradlaw.engine.tape import Tape
 from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import functions, intervals
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
-from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Enclosing
+from gradlaw.laws.bounds.kernels import Enclosing
+from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA
 from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
 from gradlaw.laws.judge.gradient_models import GradientModel
 from gradlaw.laws.judge.lifts import Altered, enclosure_of, freed, lifted, outside_range

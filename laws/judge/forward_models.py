@@ -1,5 +1,6 @@
 """What one forward step may give under a profile: the executable model of each convention."""
 
+from gradlaw.laws.bounds.closed_forms import enclosed
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
@@ -11,7 +12,7 @@ from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, lifted, outside_range
+from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, largest_in_each_row, lifted, outside_range
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.declaration import Composite, Op
@@ -155,8 +156,15 @@ class ForwardModel:
             held = [intervals.inflated(freed(x), 2) for x in held]
         elif self.convention("mean") == "reciprocal":
             kernels.reciprocal = held[0].dtype
-        result = enclosure_of(unwidened(self.op)(*_on(kernels, held)))
+        result = self.composed(kernels, held)
         return kernels.flushed(replace(result, dtype=self.dtype))
+
+    def composed(self, kernels: Enclosing, operands: Sequence[Enclosure]) -> Enclosure:
+        op = self.op
+        inner = LogSoftmax(axis=1) if isinstance(op, CrossEntropy) else op
+        if not (closed := enclosed(inner, kernels.roundoff, operands[0])):
+            return enclosure_of(unwidened(op)(*_on(kernels, operands)))
+        return enclosure_of(op.loss(lifted(closed, kernels))) if isinstance(op, CrossEntropy) else closed
 
     def convolution(self, x: Enclosure, weight: Enclosure) -> Enclosure:
         if self.op.parameters["padding"]:  # a padded lane may be skipped, or multiplied as a zero
@@ -164,7 +172,7 @@ class ForwardModel:
         result = self.in_any_order(x, weight)
         if self.convention("convolution") == "direct":
             return result
-        return winograd_allowance(result, x, weight)
+        return winograd_allowance(result, x, weight, kept=0)
 
 
 _RULES: Rules[Enclosure] = {
@@ -193,7 +201,7 @@ def unwidened(op: Op) -> Callable[..., Value]:
 
 def _where_formulas_part(op: Op, x: Enclosure) -> Array | bool:
     if isinstance(op, Norm):
-        return outside_range(x, x.dtype, infinite=True)
+        return outside_range(largest_in_each_row(x), x.dtype, infinite=True)
     return isinstance(op, LogSoftmax | CrossEntropy) and x.high == np.inf
 
 

@@ -4,6 +4,9 @@ Each step is put on a tape over enclosures, in a form whose backward pass holds 
 formula for its derivative. Its result is then replaced by what the backend gave.
 """
 
+from gradlaw.laws.bounds.closed_forms import enclosed
+from gradlaw.engine.autodiff import vjp
+from gradlaw.fast.arrays import Array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,8 +16,9 @@ import numpy as np
 
 from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import intervals, selection
-from gradlaw.laws.bounds.enclosure import Enclosure, hull
-from gradlaw.laws.bounds.kernels import ROUNDINGS_PER_FREE_OP, Enclosing
+from gradlaw.laws.bounds.enclosure import Enclosure, hull, scale
+from gradlaw.laws.bounds.kernels import Enclosing
+from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
 from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
 from gradlaw.laws.judge.lifts import (
     Altered,
@@ -22,7 +26,10 @@ from gradlaw.laws.judge.lifts import (
     enclosure_of,
     freed,
     lanes_of,
+    largest_in_each_row,
     lifted,
+    magnitude_of,
+    range_top,
     outside_range,
     real_lanes,
 )
@@ -38,6 +45,9 @@ from gradlaw.spec.traits import Averages, Contracts, Moves, Selects, Sums
 from gradlaw.spec.values import Value
 
 
+Rule = Callable[[Value, Value, Value], Value]
+
+
 def backward_kernels(profile: Profile, order: int) -> Enclosing:
     """One backward pass runs through all of a program's ops, so it has all their conventions."""
     departures = {(scope.convention, value) for scope, value in profile.departures.items()}
@@ -49,6 +59,7 @@ def backward_kernels(profile: Profile, order: int) -> Enclosing:
         saturates=("overflow", "saturates") in departures,
         narrow=("gradient_accumulator", "narrow") in departures or sums_again,
         ulps=profile.budgets,
+        is_last_order=order == 1,
     )
 
 
@@ -69,13 +80,24 @@ def _widest_tanh_rule(g: Value, x: Value, y: Value) -> Value:
     return (g + g * y) * (1 - y)
 
 
-def _guarded_cotangent(cotangent: Enclosure) -> Enclosure:
-    return freed(cotangent).doubting(outside_range(cotangent, cotangent.dtype, infinite=True))
+def _guarded_cotangent(kernels: Enclosing, g: Enclosure) -> Enclosure:
+    """Outside the range, another formula may underflow or overflow where ours does not."""
+    outside, g = outside_range(g, g.dtype, infinite=True), freed(g)
+    if not outside.any():
+        return g
+    if g.dtype.bits < 16 or not kernels.is_last_order:
+        return g.doubting(outside)
+    # A gradient is linear in g. So underflow costs what it would at the range's lower end, and
+    # overflow leaves no finite number, which the chance of a NaN stands for.
+    is_large = magnitude_of(g) > 1
+    lost = (outside & ~is_large) * (kernels.roundoff.floor(g.dtype) * range_top(g.dtype) ** 3)
+    widened = replace(g, low=g.low - lost, high=g.high + lost, nan=g.nan | (outside & is_large))
+    return widened.doubting(g.has_infinity)
 
 
-def _rounded_freely(cotangent: Enclosure) -> Enclosure:
+def _rounded_freely(kernels: Enclosing, cotangent: Enclosure) -> Enclosure:
     """Another formula may scale the terms of a sum where ours scales the sum."""
-    return intervals.inflated(_guarded_cotangent(cotangent), ROUNDINGS_PER_FREE_OP)
+    return intervals.inflated(_guarded_cotangent(kernels, cotangent), ROUNDINGS_PER_FREE_OP)
 
 
 class GradientModel:
@@ -112,19 +134,44 @@ class GradientModel:
         return lifted(rounded if held.low == rounded.low else hull(held, rounded), self.kernels)
 
     def guarded(self, x: Tensor) -> Tensor:
-        """An operand of a free formula, in doubt where the usual formulas part ways."""
-        op, value, curve = self.op, enclosure_of(x), curve_of(self.op.name)
-        doubt = np.zeros(x.shape, bool)
-        if not curve or Curve.OF_POSITIVES in curve:
-            doubt = outside_range(value, x.dtype, infinite=isinstance(op, Composite))
-        if isinstance(op, ops.Norm) and x.shape[-1]:  # the formulas hold powers of the row's scale
-            centre = value.low.mean(-1, keepdims=True) * isinstance(op, ops.LayerNorm)
-            squares = np.square(value.low - centre).mean(-1, keepdims=True)
-            row_scale = Enclosure.point(x.dtype, np.sqrt(squares + op.eps))
-            doubt = doubt | outside_range(row_scale, x.dtype)
-        if Curve.OF_POSITIVES in curve:  # outside the domain, and at -0.0, there is no derivative
-            doubt = doubt | np.signbit(value.low)
+        doubt = self.where_formulas_part(enclosure_of(x))
         return Altered(lambda operand: freed(operand).doubting(doubt))(x)
+
+    def where_formulas_part(self, x: Enclosure) -> Array | bool:
+        op, curve, dtype = self.op, curve_of(self.op.name), x.dtype
+        if isinstance(op, ops.Norm) and np.size(x.low):  # they hold powers of the row's scale
+            centre = x.low.mean(-1, keepdims=True) * isinstance(op, ops.LayerNorm)
+            squares = np.square(x.low - centre).mean(-1, keepdims=True)
+            row_scale = Enclosure.point(dtype, np.sqrt(squares + op.eps))
+            is_large = largest_in_each_row(x).low > range_top(dtype)
+            return np.asarray(is_large | outside_range(row_scale, dtype))
+        if isinstance(op, Composite):
+            is_harmless = self.kernels.is_last_order & (magnitude_of(x) < 1) & (op.arity == 1)
+            return np.asarray(outside_range(x, dtype, infinite=True) & ~is_harmless)
+        if Curve.OF_POSITIVES in curve:  # outside the domain, and at -0.0, there is no derivative
+            factors = 4 / 3 if self.kernels.is_last_order else 4
+            return np.asarray(outside_range(x, dtype, factors=factors) | np.signbit(x.low))
+        return False if curve else outside_range(x, dtype)
+
+    def quotient(self, a: Tensor, b: Tensor) -> Value:
+        if b.shape != self.forward.result.shape:
+            # The sum over a divisor's copies may come before the division by its square.
+            b = Altered(back=lambda gradient: gradient.doubting(gradient.nan))(b)
+        return self.formula(a, b)
+
+    def in_closed_form(self, op: Op, general: Rule, g: Value, x: Value, y: Value) -> Value:
+        operands = (enclosure_of(each) for each in (x, g, y))
+        closed = self.kernels.is_last_order and enclosed(op, self.kernels.roundoff, *operands)
+        return lifted(closed, self.kernels) if closed else general(g, x, y)
+
+    def norm(self, x: Tensor) -> Value:
+        def by_its_steps(g: Value, x: Value, y: Value) -> Value:
+            return vjp(unwidened(self.op), x)[1](g)[0]
+
+        if not self.kernels.is_last_order:
+            return self.formula(x)
+        rule, x = partial(self.in_closed_form, self.op, by_its_steps), self.guarded(x)
+        return Given(Enclosure.point(x.dtype, np.zeros(x.shape)), rule)(x)
 
     def power(self, base: Tensor, exponent: Tensor) -> Tensor:
         a, b = enclosure_of(base), enclosure_of(exponent)
@@ -148,7 +195,7 @@ class GradientModel:
         y = self.result_read_back(model, replace(enclosure_of(x), terms=None))
         y = y.doubting(y.nan | (y.has_infinity & isinstance(op, ops.Logsumexp)))
         rule = partial(rule_for(model.op, _FROM_THE_RESULT), model.op.parameters["axis"])
-        result = Given(y, rule)(x)
+        result = Given(y, partial(self.in_closed_form, model.op, rule))(x)
         return op.loss(result) if isinstance(op, ops.CrossEntropy) else result
 
     def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
@@ -194,17 +241,18 @@ class GradientModel:
             cotangents.append(cotangent)
             return cotangent
 
-        def leaving(other: Enclosure, gradient: Enclosure) -> Enclosure:
+        def leaving(other: Enclosure, of_weights: bool, gradient: Enclosure) -> Enclosure:
             if not cotangents:  # a second derivative, by way of the other operand's gradient
                 return gradient.doubting(self.convention("convolution") == "winograd")
             if any((y.nan | y.has_infinity).any() for y in (other, cotangents[-1])):
                 return gradient.doubting(True)
             if self.convention("convolution") == "winograd":
-                return winograd_allowance(gradient, other, cotangents[-1])
+                pair = (other, cotangents[-1]) if of_weights else (cotangents[-1], other)
+                return winograd_allowance(gradient, *pair, kept=1)
             return gradient
 
         x, weight = (
-            Altered(back=partial(leaving, enclosure_of(other)))(own)
+            Altered(back=partial(leaving, enclosure_of(other), own is weight))(own)
             for own, other in ((x, weight), (weight, x))
         )
         return Altered(back=arriving)(self.op(x, weight))
@@ -212,8 +260,9 @@ class GradientModel:
 
 def _by_any_formula(rule: Callable[..., Value]) -> Callable[..., Value]:
     def allowing(model: GradientModel, *operands: Tensor) -> Value:
-        result = rule(model, *(Altered(again=_rounded_freely)(x) for x in operands))
-        return Altered(back=_guarded_cotangent)(result)
+        again = Altered(again=partial(_rounded_freely, model.kernels))
+        result = rule(model, *map(again, operands))
+        return Altered(back=partial(_guarded_cotangent, model.kernels))(result)
 
     return allowing
 
@@ -228,7 +277,9 @@ _RULES: Rules[Value] = {
     ops.OfLogits: _by_any_formula(GradientModel.softmax_family),
     ops.Tanh: _by_any_formula(GradientModel.tanh),
     ops.Pow: _by_any_formula(GradientModel.power),
-    **dict.fromkeys((Composite, Function, ops.Div), _by_any_formula(GradientModel.formula)),
+    ops.Norm: _by_any_formula(GradientModel.norm),
+    ops.Div: _by_any_formula(GradientModel.quotient),
+    **dict.fromkeys((Composite, Function), _by_any_formula(GradientModel.formula)),
     Op: GradientModel.as_specified,
 }
 

@@ -71,12 +71,26 @@ class Given(Direct):
         return self.rule(cotangent, saved.operand, saved.output)
 
 
-def outside_range(x: Enclosure, dtype: Format, *, infinite: bool = False) -> Array:
-    """Where an element lies outside the range of clause `bound.range`. Zero and NaN lie inside."""
-    highest = 2.0 ** (dtype.max_exponent / 4)
-    magnitude = np.maximum(np.abs(x.low), np.abs(x.high))
+def range_top(dtype: Format, factors: float = 4) -> float:
+    """A product of this many numbers up to it is finite (clause `bound.range`)."""
+    return float(2.0 ** (dtype.max_exponent / factors))
+
+
+def magnitude_of(x: Enclosure) -> Array:
+    return np.asarray(np.abs(x.low) if x.is_point else np.maximum(np.abs(x.low), np.abs(x.high)))
+
+
+def outside_range(
+    x: Enclosure, dtype: Format, *, infinite: bool = False, factors: float = 4
+) -> Array:
+    """Where an element lies outside the range. Zero and NaN lie inside."""
+    highest, magnitude = range_top(dtype, factors), magnitude_of(x)
     extreme = (magnitude > highest) | ((magnitude < 1 / highest) & (magnitude > 0))
     return np.asarray(extreme & (infinite | (magnitude <= scale(float64).largest)))
+
+
+def largest_in_each_row(x: Enclosure) -> Enclosure:
+    return Enclosure.point(x.dtype, np.fmax.reduce(magnitude_of(x), -1, keepdims=True, initial=0))
 
 
 def lanes_of(op: Op, operands: Sequence[Tensor]) -> Tensor:

@@ -1,6 +1,6 @@
 """Walks a program, and bounds each step from the backend's own operands (clause `bound.steps`)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.judge.distances import flat_words, is_nan
-from gradlaw.laws.judge.forward_models import ForwardModel
+from gradlaw.laws.judge.forward_models import ForwardModel, Operand
 from gradlaw.laws.judge.gradient_models import GradientModel, backward_kernels
 from gradlaw.laws.judge.lifts import Altered, enclosure_of, lifted
 from gradlaw.spec.conventions import PROGRAM
@@ -23,10 +23,19 @@ from gradlaw.spec.words import Words
 
 
 class Walk:
-    def __init__(self, program: Program, shown: Mapping[str, Words], profile: Profile) -> None:
-        self.program, self.shown, self.profile = program, shown, profile
+    def __init__(
+        self,
+        program: Program,
+        shown: Mapping[str, Words],
+        profile: Profile,
+        settled: Collection[str] = (),
+    ) -> None:
+        """`settled` names shown values that are known to be right, and need no bound."""
+        self.program, self.shown, self.profile, self.settled = program, shown, profile, settled
         self.words = {**program.inputs, **shown}
-        self.orders, self.differentiated = program.orders, program.differentiated
+        open_steps = (x for x in program.steps if x.op == "grad" and x.out not in settled)
+        self.orders = program.orders
+        self.differentiated = program.ancestors(step.names[0] for step in open_steps)
         self.kernels = backward_kernels(profile, max(self.orders.values()))
         inputs = {
             name: lifted(Enclosure.of_words(words), self.kernels)
@@ -39,19 +48,18 @@ class Walk:
         """Each step that the backend shows, with the words that it may have given."""
         rules: Rules[Tensor] = {Grad: self.gradient, Op: self.forward}
         for step in self.machine.walk(self.program.resolved().steps, rules):
-            if step.out in self.shown:
+            if step.out in self.shown and step.out not in self.settled:
                 yield step, self.bounds.pop(step.out)
 
     def forward(self, step: Step, *operands: Tensor | float) -> Tensor:
         op, signature = step.declaration, self.program.signatures[step.out]
         model = ForwardModel(op, signature, self.profile)
-        values = [_plain(enclosure_of(x)) if isinstance(x, Tensor) else x for x in operands]
-        allowed = model.enclose(values)
-        if isinstance(op, Pow):  # IEEE 754 owes 1 for pow(NaN, 0) and pow(1, NaN) if it is quiet
-            for words in filter(None, map(self.words.get, step.names)):
-                allowed = replace(allowed, nan=allowed.nan | _is_signalling(words))
-        carried = self.observed(step, allowed)
         kept = self.profile.value("intermediates", PROGRAM, signature.dtype)
+        values = [_plain(enclosure_of(x)) if isinstance(x, Tensor) else x for x in operands]
+        if step.out in self.settled:
+            carried = Enclosure.of_words(self.shown[step.out])
+        else:
+            carried = self.observed(step, self.enclosed(step, model, values))
         if kept == "wide" or (kept == "contracted" and isinstance(op, Mul | Div)):
             unrounded = ForwardModel(op, signature, self.profile, rounds=False)
             carried = hull(carried, unrounded.enclose(values))
@@ -59,7 +67,16 @@ class Walk:
             return lifted(carried, self.kernels)
         return Altered(lambda _: carried)(GradientModel(model, self.kernels).record(operands))
 
+    def enclosed(self, step: Step, model: ForwardModel, values: Sequence[Operand]) -> Enclosure:
+        allowed = model.enclose(values)
+        if isinstance(model.op, Pow):  # IEEE 754 owes pow(NaN, 0) = pow(1, NaN) = 1 if it is quiet
+            for words in filter(None, map(self.words.get, step.names)):
+                allowed = replace(allowed, nan=allowed.nan | _is_signalling(words))
+        return allowed
+
     def gradient(self, step: Step, *operands: Tensor) -> Tensor:
+        if step.out in self.settled and step.out not in self.differentiated:
+            return lifted(Enclosure.of_words(self.shown[step.out]), self.kernels)
         recorded = self.machine.gradient(step, *operands)
         bounded = enclosure_of(recorded)
         allowed = self.kernels.saturated(_plain(bounded)).in_format()
@@ -70,6 +87,8 @@ class Walk:
             allowed = allowed.either_zero().doubting(allowed.nan | allowed.has_infinity | special)
         elif bounded.free:
             allowed = allowed.either_zero()
+        if step.out in self.shown and bounded.nan.any():
+            allowed = _if_overflowed(allowed, self.shown[step.out])
         carried = self.observed(step, allowed)
         return Altered(lambda _: carried)(recorded)
 
@@ -77,6 +96,13 @@ class Walk:
         """Notes the bound, and gives what later steps start from: the backend's words, if shown."""
         self.bounds[step.out] = allowed
         return Enclosure.of_words(self.shown[step.out]) if step.out in self.shown else allowed
+
+
+def _if_overflowed(allowed: Enclosure, given: Words) -> Enclosure:
+    """A finite bound that allows a NaN tells of an overflow that only some formulas have."""
+    at_risk = allowed.nan & np.isfinite(allowed.low) & np.isfinite(allowed.high)
+    is_lost = ~np.isfinite(Enclosure.of_words(given).low) & given.dtype.has_infinity
+    return replace(allowed, nan=allowed.nan & ~(at_risk & is_lost)).doubting(at_risk & is_lost)
 
 
 def _is_signalling(words: Words) -> Array:

@@ -1,0 +1,210 @@
+"""The kernels on estimates: each value in float64, with how far a backend may be from it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradlaw.fast import sums as float_sums
+from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.fast.movement import MOVES, Movement
+from gradlaw.laws.bounds import intervals
+from gradlaw.laws.bounds.enclosure import Enclosure, nearest, scale
+from gradlaw.laws.bounds.roundoff import Error, Worst
+from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.formats import Format
+from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.rounding import Number
+from gradlaw.spec.shapes import Shape, with_rank
+from gradlaw.spec.words import Words
+
+_NONE = np.zeros(())
+
+
+class Estimate(NamedTuple):
+    """Where nothing is known, the value or the error is not finite."""
+
+    dtype: Format
+    value: Array
+    error: Array = _NONE
+    """It broadcasts to the value."""
+
+    @property
+    def errors(self) -> Array:
+        return np.broadcast_to(self.error, self.value.shape)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.error is _NONE
+
+    @staticmethod
+    def of(x: Enclosure) -> "Estimate":
+        if x.is_point:
+            return Estimate(x.dtype, np.asarray(x.low))
+        middle = x.low / 2 + x.high / 2
+        return Estimate(x.dtype, middle, np.maximum(x.high - middle, middle - x.low))
+
+    def moved(self, move: Callable[[Array], Array]) -> "Estimate":
+        return Estimate(self.dtype, move(self.value), _NONE if self.is_exact else move(self.errors))
+
+
+class Estimating(Kernels[Estimate]):
+    """Every op is taken as rounded in its own format, and each sum as taken in any order."""
+
+    name = "estimates"
+
+    def __init__(self, roundoff: Worst) -> None:
+        self.roundoff, self.join = roundoff, roundoff.join
+        self.constant_bias = 0.0
+        """The most that a rounded count has scaled a result by."""
+        self.functions: set[str] = set()
+        """Those that have been called."""
+
+    def load(self, words: Words) -> Estimate:
+        return Estimate(words.dtype, as_float64(to_array(words)))
+
+    def store(self, data: Estimate) -> Words:
+        raise AssertionError("an estimate has no words")
+
+    def constant(self, dtype: Format, number: Number) -> Estimate:
+        """It may be rounded, and a divisor may give way to its rounded reciprocal."""
+        value = np.asarray(float(number))
+        held = nearest(value, dtype)
+        inverses = (nearest(1 / x, dtype) * value for x in (value, held))
+        bias = float(max(abs(x - 1) for x in (held / value, *inverses))) if number else 0.0
+        self.constant_bias = max(self.constant_bias, bias)
+        return Estimate(dtype, value, self.roundoff.of_constant(bias) * np.abs(value))
+
+    def run(self, op: Primitive, operands: Sequence[Estimate]) -> Estimate:
+        if op.name in FUNCTIONS:
+            return self.function(op.name, *operands)
+        if not hasattr(Movement, op.name):
+            return super().run(op, operands)
+        move = partial(getattr(MOVES, op.name), **op.parameters)
+        error = _NONE if all(x.is_exact for x in operands) else move(*(x.errors for x in operands))
+        return Estimate(operands[0].dtype, move(*(x.value for x in operands)), error)
+
+    def rounded(self, dtype: Format, value: Array, *carried: Error, share: float = 0) -> Estimate:
+        """`carried` are the errors that the operands bring, and `share` the op's own."""
+        magnitude, share = np.abs(value), np.expm1(share or self.roundoff.each(dtype))
+        error = self.join(share * magnitude, *carried) * (1 + share) + self.roundoff.floor(dtype)
+        if not np.max(magnitude, initial=0) + np.max(error, initial=0) < scale(dtype).largest:
+            error = np.where(magnitude + error < scale(dtype).largest, error, np.inf)
+        return Estimate(dtype, np.asarray(value), np.asarray(error))
+
+    # Arithmetic
+
+    def add(self, a: Estimate, b: Estimate) -> Estimate:
+        return self.rounded(a.dtype, a.value + b.value, *(x.error for x in _inexact(a, b)))
+
+    def sub(self, a: Estimate, b: Estimate) -> Estimate:
+        return self.add(a, self.neg(b))
+
+    def neg(self, x: Estimate) -> Estimate:
+        return x._replace(value=-x.value)
+
+    def abs(self, x: Estimate) -> Estimate:
+        return x._replace(value=np.abs(x.value))
+
+    def mul(self, a: Estimate, b: Estimate) -> Estimate:
+        carried = [] if a.is_exact else [a.error * (np.abs(b.value) + b.error)]
+        carried += [] if b.is_exact else [b.error * np.abs(a.value)]
+        return self.rounded(a.dtype, a.value * b.value, *carried)
+
+    def div(self, a: Estimate, b: Estimate) -> Estimate:
+        value, least = a.value / b.value, np.maximum(np.abs(b.value) - b.error, 0)
+        return self.rounded(a.dtype, value, self.join(a.error, b.error * np.abs(value)) / least)
+
+    def cast(self, x: Estimate, dtype: Format) -> Estimate:
+        return self.rounded(dtype, x.value, x.error)
+
+    def function(self, name: str, *operands: Estimate) -> Estimate:
+        def at(*values: Array) -> Array:
+            return intervals.function(name, *(Enclosure.point(dtype, x) for x in values)).low
+
+        dtype, values, carried = operands[0].dtype, [x.value for x in operands], []
+        value = at(*values)
+        for position, x in enumerate(operands):
+            if not x.is_exact:
+                before, after = values[:position], values[position + 1 :]
+                ends = (at(*before, x.value + step, *after) for step in (x.error, -x.error))
+                carried.append(np.maximum(*(np.abs(end - value) for end in ends)))
+        return self.rounded(dtype, value, *carried, share=self.share_of(name, dtype))
+
+    def share_of(self, function: str, dtype: Format) -> float:
+        self.functions.add(function)
+        return self.roundoff.function(function, dtype)
+
+    # Selection
+
+    def select(self, a: Estimate, b: Estimate, then: Estimate, otherwise: Estimate) -> Estimate:
+        beats = b.value > a.value
+        error = np.where(beats, then.error, otherwise.error)
+        return Estimate(then.dtype, np.where(beats, then.value, otherwise.value), error)
+
+    def maximum(self, a: Estimate, b: Estimate) -> Estimate:
+        return self.select(a, b, b, a)
+
+    def minimum(self, a: Estimate, b: Estimate) -> Estimate:
+        return self.select(b, a, b, a)
+
+    def max_along(self, x: Estimate, axis: int) -> Estimate:
+        return x.moved(lambda each: np.asarray(each.max(axis)))
+
+    def winners(self, x: Estimate, axis: int) -> Estimate:
+        won = np.zeros(x.value.shape)
+        np.put_along_axis(won, x.value.argmax(axis, keepdims=True), 1, axis)
+        return Estimate(x.dtype, won)
+
+    # Sums
+
+    def summed(self, x: Estimate, add_up: Callable[..., Array], count: Array | int) -> Estimate:
+        """The terms' own errors are added in full, because they may have one source."""
+        total, mass = np.asarray(add_up(x.value)), add_up(np.abs(x.value))
+        carried = [] if x.is_exact else [add_up(x.errors)]
+        own = self.roundoff.of_sum(count, mass + sum(carried), total, x.dtype)
+        own = own + self.roundoff.absorbed(x.value, mass, x.dtype, add_up)
+        held = x.dtype if self.roundoff.narrow else x.dtype.accumulator
+        own = np.where(mass < scale(held).largest / 2, own, np.inf)
+        return self.rounded(x.dtype, total, own, *carried)
+
+    def along(self, x: Estimate, *axes: int) -> Estimate:
+        """The sum, with its axes kept."""
+        count = prod(x.value.shape[axis] for axis in axes)
+        return self.summed(x, lambda terms: terms.sum(axes, keepdims=True), count)
+
+    def sum_along(self, x: Estimate, axis: int) -> Estimate:
+        return self.along(x, axis).moved(lambda each: each.squeeze(axis))
+
+    def reduce_to(self, x: Estimate, shape: Shape) -> Estimate:
+        pairs = enumerate(zip(x.value.shape, with_rank(shape, x.value.ndim), strict=True))
+        summed = self.along(x, *(axis for axis, (own, kept) in pairs if own != kept))
+        return summed.moved(lambda each: each.reshape(shape))
+
+    def scatter(self, x: Estimate, indices: Any, **parameters: Any) -> Estimate:
+        add_up = partial(float_sums.scatter, indices=np.array(indices), **parameters)
+        return self.summed(x, add_up, add_up(np.ones(x.value.shape)))
+
+    def fold(self, x: Estimate, **parameters: Any) -> Estimate:
+        return self.summed(x, partial(float_sums.fold, **parameters), parameters["size"])
+
+    def matmul(self, a: Estimate, b: Estimate) -> Estimate:
+        total, mass, carried = product_sums(a, b)
+        own = self.roundoff.of_sum(a.value.shape[-1] + 1, mass, total, a.dtype)
+        lost = a.value.shape[-1] * self.roundoff.floor(a.dtype.accumulator)
+        return self.rounded(a.dtype, total, own + lost, carried)
+
+
+def _inexact(*operands: Estimate) -> list[Estimate]:
+    return [x for x in operands if not x.is_exact]
+
+
+def product_sums(a: Estimate, b: Estimate) -> tuple[Array, Array, Error]:
+    """The matrix product, the most that Σ|a||b| can be, and what the operands' errors do to it."""
+    left, right = np.abs(a.value), np.abs(b.value)
+    carried: Error = 0.0 if a.is_exact else a.errors @ (right + b.error)
+    carried = carried if b.is_exact else carried + left @ b.errors
+    return a.value @ b.value, left @ right + carried, carried

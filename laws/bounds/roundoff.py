@@ -1,0 +1,118 @@
+"""Three ways to add up rounding errors: the worst, the typical, and the scale of the terms."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array
+from gradlaw.laws.bounds.enclosure import scale
+from gradlaw.laws.bounds.sums import AddUp, gamma
+from gradlaw.spec.formats import Format, float64
+
+ROUNDINGS_PER_FREE_OP = 4
+"""The allowance for each op of a formula that the backend may write another way."""
+ULPS_INSIDE_A_FORMULA = 4
+"""A fused kernel or a gradient need not call the library's own `exp`."""
+
+Error = Array | float
+
+
+@dataclass(frozen=True)
+class Worst:
+    """No correct backend is further off (clauses `bound.formula` and `bound.sum`)."""
+
+    narrow: bool = False
+    flushes: bool = False
+    ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+
+    def join(self, *errors: Error) -> Array:
+        return np.asarray(reduce(np.add, errors))
+
+    def each(self, dtype: Format) -> float:
+        """The logarithm of the factor by which one op may be off."""
+        return _roundings(ROUNDINGS_PER_FREE_OP + 2 * (dtype is float64), dtype)
+
+    def function(self, name: str, dtype: Format) -> float:
+        budget = max(self.ulps.get((name, dtype), 0), ULPS_INSIDE_A_FORMULA)
+        return _roundings(2 * budget + 1 + 6 * (dtype is float64), dtype)
+
+    def floor(self, dtype: Format) -> float:
+        """What one op may lose to underflow."""
+        least = ROUNDINGS_PER_FREE_OP * scale(dtype).tiniest
+        return least + self.flushes * scale(dtype).smallest_normal
+
+    def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
+        share = gamma(count - 1, dtype.accumulator) + gamma(count, float64)
+        if self.narrow and dtype is not dtype.accumulator:
+            share = share + gamma(count - 1, dtype)
+        return np.asarray(share * mass)
+
+    def absorbed(self, terms: Array, mass: Array, dtype: Format, add_up: AddUp) -> Error:
+        """What a sum may lose beyond `of_sum`."""
+        return 0.0
+
+    def of_constant(self, bias: float) -> float:
+        """The relative error of a constant that is this far from what a backend may use."""
+        return bias
+
+
+def _roundings(count: int, dtype: Format) -> float:
+    return -count * math.log1p(-scale(dtype).roundoff)
+
+
+class Typical(Worst):
+    """The error of a correct backend has at most this standard deviation (`accuracy.model`)."""
+
+    def join(self, *errors: Error) -> Array:
+        return np.asarray(reduce(np.hypot, errors))
+
+    def each(self, dtype: Format) -> float:
+        return scale(dtype).roundoff * {64: 4, 32: 2}.get(dtype.bits, 1)
+
+    def function(self, name: str, dtype: Format) -> float:
+        inside = super().function(name, dtype.accumulator)
+        return inside if dtype.bits >= 32 else inside + self.each(dtype) + self.bias(name, dtype)
+
+    def bias(self, name: str, dtype: Format) -> float:
+        """The error beyond one rounding that a budget allows. It may have one sign everywhere."""
+        return 2 * scale(dtype).roundoff * max(self.ulps.get((name, dtype), 1) - 1, 0)
+
+    def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
+        if self.narrow and dtype is not dtype.accumulator:  # such sums stall, which is no chance
+            return super().of_sum(count, mass, total, dtype)
+        # In whatever order, no partial sum is larger than the terms of one sign.
+        roundoff = scale(dtype.accumulator).roundoff * (1 + (dtype is float64))
+        return np.asarray(np.sqrt(count / 3) * roundoff / 2 * (mass + np.abs(total)))
+
+    def absorbed(self, terms: Array, mass: Array, dtype: Format, add_up: AddUp) -> Error:
+        """Terms below the last place of a partial sum are always rounded the same way."""
+        largest = np.max(mass, initial=0, where=np.isfinite(mass))
+        small = np.abs(terms) < 4 * scale(dtype.accumulator).roundoff * largest
+        return np.abs(add_up(terms * small)) if small.any() else 0.0
+
+
+class OfTerms(Worst):
+    """With `UNIT` for every rounding, the error is that share of the largest term that counts."""
+
+    UNIT = 2.0**-40
+
+    def join(self, *errors: Error) -> Array:
+        return np.asarray(reduce(np.maximum, errors))
+
+    def each(self, dtype: Format) -> float:
+        return self.UNIT
+
+    def function(self, name: str, dtype: Format) -> float:
+        return self.UNIT
+
+    def floor(self, dtype: Format) -> float:
+        return self.UNIT * 8 * scale(dtype).smallest_normal
+
+    def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
+        return np.asarray(self.UNIT * mass)
+
+    def of_constant(self, bias: float) -> float:
+        return 0.0
