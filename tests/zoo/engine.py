@@ -3,6 +3,7 @@
 Each fault, and each correct variant, is a subclass that overrides a method or two.
 """
 
+import functools
 import itertools
 import math
 
@@ -14,6 +15,9 @@ from gradlaw.spec.cases import Refused
 from gradlaw.spec.families import PUBLIC_OPS
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT16 = np.dtype(np.float16)
+NARROW = (BFLOAT16, FLOAT16)
+PRODUCTS_AT_ONCE = 2**22
 _serials = itertools.count()
 
 
@@ -25,7 +29,7 @@ class Var:
 
 
 def wide(array):
-    return array.astype(np.float32) if array.dtype == BFLOAT16 else array
+    return array.astype(np.float32) if array.dtype in NARROW else array
 
 
 def with_axis(shape, axis, *extents):
@@ -62,6 +66,10 @@ class Engine:
         compute = sigmoid if name == "sigmoid" else getattr(np, name)
         flat = [wide(array).astype(np.float64).flatten() for array in arrays]
         return self.rounded(compute(*flat), arrays[0].dtype).reshape(arrays[0].shape)
+
+    def counted_from_start(self, axis, rank):
+        """The adapter passes every axis through this, so no op sees a negative one."""
+        return axis + rank if axis < 0 else axis
 
     # The tape
 
@@ -329,12 +337,24 @@ class Engine:
         rank = len(x.shape)
         return self.permute(x, [*range(rank - 2), rank - 1, rank - 2])
 
+    def multiplied(self, a, b):
+        """The matrix product of two arrays of one batch shape, in chunks that bound its memory."""
+        count = a.size * b.shape[-1]
+        axis = next((axis for axis, extent in enumerate(a.shape[:-1]) if extent > 1), None)
+        if count <= PRODUCTS_AT_ONCE or axis is None:
+            terms = self.products(a, b)
+            return self.rounded(self.total(terms, [terms.ndim - 1]), a.dtype)
+        step = max(1, PRODUCTS_AT_ONCE * a.shape[axis] // count)
+        chunks = [at(axis, slice(start, start + step)) for start in range(0, a.shape[axis], step)]
+        in_batch = axis < a.ndim - 2
+        parts = [self.multiplied(a[chunk], b[chunk] if in_batch else b) for chunk in chunks]
+        return np.concatenate(parts, axis)
+
     def matmul(self, a, b):
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (self.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
-        terms = self.products(a.value, b.value)
         return Var(
-            self.rounded(self.total(terms, [terms.ndim - 1]), a.dtype),
+            self.multiplied(a.value, b.value),
             (a, lambda g: self.matmul(g, self.transposed(b))),
             (b, lambda g: self.matmul(self.transposed(a), g)),
         )
@@ -342,9 +362,12 @@ class Engine:
     # Composites
 
     def widened(self, x, formula):
-        if x.dtype != BFLOAT16:
+        if x.dtype not in NARROW:
             return formula(x)
-        return self.cast(formula(self.cast(x, np.dtype(np.float32))), BFLOAT16)
+        return self.cast(formula(self.cast(x, np.dtype(np.float32))), x.dtype)
+
+    def silu(self, x):
+        return self.widened(x, lambda x: self.mul(x, self.sigmoid(x)))
 
     def mean(self, x):
         return self.widened(x, lambda x: self.div(self.sum(x), float(x.value.size)))
@@ -454,16 +477,37 @@ class Engine:
         return program.refusal() is not None
 
 
+_AXES_GAINED = {"unsqueeze": 1, "broadcast_along": 1, "fold": -1}
+"""The ops whose `axis` counts among the axes of the result."""
+
+
 class EngineAdapter(gl.Adapter):
     def __init__(self, engine):
+        self.engine = engine
         super().__init__(
             type(engine).__name__,
-            dtypes=["float32", "bfloat16", "float64"],
-            ops={name: getattr(engine, name) for name in PUBLIC_OPS if hasattr(engine, name)},
+            dtypes=["float32", "bfloat16", "float16", "float64"],
+            ops={name: self.entry(name) for name in PUBLIC_OPS if hasattr(engine, name)},
             from_numpy=Var,
             to_numpy=lambda x: x.value,
         )
-        self.engine = engine
+
+    def entry(self, name):
+        """The engine's op, which here also takes negative axes."""
+        op, counted = getattr(self.engine, name), self.engine.counted_from_start
+
+        @functools.wraps(op)
+        def call(*operands, **parameters):
+            if "axis" in parameters:
+                rank = len(operands[0].shape) + _AXES_GAINED.get(name, 0)
+                parameters["axis"] = counted(parameters["axis"], rank)
+            if "axes" in parameters:
+                rank = len(parameters.get("shape", operands[0].shape))
+                axes = parameters["axes"] if rank else ()
+                parameters["axes"] = tuple(counted(axis, rank) for axis in axes)
+            return op(*operands, **parameters)
+
+        return call
 
     def answer(self, program):
         return Refused("Invalid") if self.engine.refuses(program) else super().answer(program)
