@@ -1,44 +1,25 @@
-"""Planted faults. Each is the correct Engine with one mistake that real libraries have made."""
+"""Planted faults. Each is the correct Engine with one mistake that real libraries have made.
 
-from typing import NamedTuple
+`FAULTS` also holds the faults of `Tuned`, from the modules named `*_faults`.
+"""
 
 import numpy as np
 
 from gradlaw.spec.errors import NotReducible
+from zoo import (  # noqa: F401 (importing them registers their faults)
+    elementwise_faults,
+    layout_faults,
+    product_faults,
+    row_faults,
+    sum_faults,
+)
 from zoo.engine import BFLOAT16, Engine, Var, wide, with_axis
-
-
-class Fault(NamedTuple):
-    engine: type
-    kind: str
-    op: str
-    """An op in which it shows."""
-    dtype: str
-
-
-FAULTS = {}
-
-
-def fault(kind, op, dtype="float32"):
-    def enter(engine):
-        FAULTS[engine.__name__] = Fault(engine, kind, op, dtype)
-        return engine
-
-    return enter
-
-
-def changed(x, value):
-    """The same place in the graph, with another value."""
-    return Var(np.asarray(value).astype(x.dtype), *x.edges)
+from zoo.planting import FAULTS, Fault, changed, fault, shortened  # noqa: F401
+from zoo.slight_faults import SLIGHT  # noqa: F401
 
 
 def scaled_gradient(engine, y, factor):
     return Var(y.value, (y, lambda g: engine.mul(g, factor)))
-
-
-def shortened(array, bits):
-    fraction, exponent = np.frexp(array)
-    return np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits).astype(array.dtype)
 
 
 # Broadcasting gradients
