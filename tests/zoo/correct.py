@@ -3,20 +3,9 @@
 import numpy as np
 
 from gradlaw.spec.families import FUNCTIONS, FUSED
+from zoo import algorithms  # noqa: F401 (importing it registers its backends)
 from zoo.engine import BFLOAT16, Engine, Var, wide
-
-CORRECT = {}
-
-
-def correct(*ops):
-    """`ops` are those to check, in which the backend differs from its twin; none means all."""
-
-    def enter(engine):
-        CORRECT[engine.__name__] = (engine, ops)
-        return engine
-
-    return enter
-
+from zoo.planting import CORRECT, correct  # noqa: F401
 
 correct()(Engine)
 
