@@ -30,6 +30,9 @@ class Movement:
     def narrow(self, x: Array, axis: int, start: int, length: int) -> Array:
         return x[(slice(None),) * axis + (slice(start, start + length),)]
 
+    def flip(self, x: Array, axis: int) -> Array:
+        return x[(slice(None),) * axis + (slice(None, None, -1),)]
+
     def pad(self, x: Array, axis: int, start: int, extent: int) -> Array:
         result = np.zeros(replace_axis(x.shape, axis, extent), x.dtype)
         Movement.narrow(self, result, axis, start, x.shape[axis])[...] = x

@@ -104,7 +104,9 @@ mine = gl.Adapter(
 )
 
 if __name__ == "__main__":
-    report = gl.check(mine, budget="quick", profile="spec", fail_fast=True)
+    # What is named must be judged, so an engine with no `grad` does not pass.
+    named = [*mine.greeting.ops, "grad"]
+    report = gl.check(mine, ops=named, budget="quick", profile="spec", fail_fast=True)
     print(report)
 
 # %% [markdown]

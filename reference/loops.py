@@ -118,6 +118,9 @@ class Loops(Kernels[Dense[Scalar]]):
     def narrow(self, x: Dense[Scalar], axis: int, start: int, length: int) -> Dense[Scalar]:
         return self.gather(x, axis, range(start, start + length))
 
+    def flip(self, x: Dense[Scalar], axis: int) -> Dense[Scalar]:
+        return self.gather(x, axis, range(x.shape[axis])[::-1])
+
     def pad(self, x: Dense[Scalar], axis: int, start: int, extent: int) -> Dense[Scalar]:
         zero = self.arithmetic.constant(x.dtype, 0)
 

@@ -103,6 +103,16 @@ _LISTED = (
 )
 CONVENTIONS = {convention.name: convention for convention in _LISTED}
 
+ULPS = "ulps"
+"""Stands among the conventions for a budget above the spec's."""
+COSTLY = (
+    *("accumulator", "gradient_accumulator", "convolution", "subnormals", ULPS, "mean"),
+    *("division", "stretched_divisor", "literal_divisor", "literal_dividend"),
+    *("literal_rounding", "cast_rounding"),
+)
+"""A departure in one of these costs accuracy, and is a warning. Any other is a note."""
+MAY_BE_GROSS = ("accumulator", "gradient_accumulator", "intermediates")
+
 ULP_LADDER = (1, 2, 4, 8, 16)
 SPEC_ULPS = 4
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from gradlaw.spec.conventions import CONVENTIONS, PROGRAM, SPEC_ULPS, most_ulps
+from gradlaw.spec.conventions import CONVENTIONS, PROGRAM, SPEC_ULPS, ULPS, most_ulps
 from gradlaw.spec.families import FUNCTIONS, TRANSCENDENTAL
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.program import Program
@@ -28,6 +28,8 @@ class Profile:
     ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
     exact: bool = False
     """Only the reference's words pass."""
+    probed: bool = field(default=False, compare=False)
+    """Nobody has declared its conventions, so they excuse no gross result."""
 
     def value(self, convention: str, op: str, dtype: Format) -> str:
         return self.departures.get(Scope(convention, op, dtype), CONVENTIONS[convention].values[0])
@@ -51,7 +53,19 @@ class Profile:
 
     def without(self, conventions: Collection[str]) -> "Profile":
         kept = {s: value for s, value in self.departures.items() if s.convention not in conventions}
-        return replace(self, departures=kept)
+        ulps = self.ulps
+        if ULPS in conventions:
+            ulps = {key: n for key, n in ulps.items() if n <= SPEC.budgets[key]}
+        return replace(self, departures=kept, ulps=ulps)
+
+    def labels(self, program: Program) -> dict[str, str]:
+        """Each departure, as `name = value`, with its name. It is for `bearing_on(program)`."""
+        named = {f"{s.convention} = {value}": s.convention for s, value in self.departures.items()}
+        formats, ops = {x.dtype for x in program.inputs.values()}, program.ops
+        for (op, dtype), budget in self.ulps.items():
+            if op in ops and dtype in formats and budget > SPEC.budgets[op, dtype]:
+                named[f"{ULPS} = above the spec's"] = ULPS
+        return named
 
     @cached_property
     def _by_op(self) -> dict[str, list[Scope]]:
@@ -76,7 +90,12 @@ class Profile:
     @property
     def binds(self) -> bool:
         """Whether the spec's own words could be wrong under this profile."""
-        return any(v in CONVENTIONS[s.convention].binding for s, v in self.departures.items())
+        return bool(self.binding)
+
+    @property
+    def binding(self) -> set[str]:
+        departures = ((scope.convention, value) for scope, value in self.departures.items())
+        return {name for name, value in departures if value in CONVENTIONS[name].binding}
 
 
 SPEC = Profile()

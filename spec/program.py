@@ -146,12 +146,12 @@ class Program:
     def refused_step(self) -> Step | None:
         return self.steps[len(self._checked.resolved)] if self.refusal() else None
 
-    def resolved(self) -> "Program":
+    def resolved(self, *, negative_axes: bool = False) -> "Program":
         """The program with no negative axes and every default filled in, as a backend gets it.
 
         From a step that is refused on, the axes stay as they are.
         """
-        steps = self._checked.resolved
+        steps = [] if negative_axes else self._checked.resolved
         rest = (Step.of(step.out, step.declaration, step.args) for step in self.steps[len(steps) :])
         return Program(self.inputs, (*steps, *rest), self.outputs)
 

@@ -44,6 +44,22 @@ class Aspect(StrEnum):
     CLAIM = "claim"
     CRASH = "no reply"
     HANG = "hang"
+    TOO_LARGE = "too large"
+    TOO_SMALL = "too small"
+    NOISY = "too noisy"
+
+    @property
+    def is_measured(self) -> bool:
+        return self in (Aspect.TOO_LARGE, Aspect.TOO_SMALL, Aspect.NOISY)
+
+
+class Evidence(StrEnum):
+    """What a verdict rests on (clause `verdict.evidence`)."""
+
+    WORDS = "words"
+    CONSTRUCTION = "exact by construction"
+    ENCLOSURE = "enclosure"
+    MEASUREMENT = "measured accuracy"
 
 
 @dataclass(frozen=True)
@@ -67,7 +83,13 @@ class Judgement:
     reason: str = ""
     """The freedom that allows the words, or why nothing was judged."""
     fault: Fault | None = None
+    evidence: Evidence = Evidence.WORDS
+    may_need_conventions: bool = False
+    """False if the spec's own freedoms are known to allow the words."""
 
 
 def violation(fault: Fault) -> Judgement:
-    return Judgement(Verdict.VIOLATION, fault=fault)
+    has_room = fault.allowed and fault.allowed[0] < fault.allowed[1]
+    evidence = Evidence.ENCLOSURE if has_room else Evidence.WORDS
+    evidence = Evidence.MEASUREMENT if fault.aspect.is_measured else evidence
+    return Judgement(Verdict.VIOLATION, fault=fault, evidence=evidence)

@@ -77,7 +77,9 @@ def _exp(k: Estimating, x: Estimate) -> Estimate:
     return k.rounded(x.dtype, y, y * np.expm1(x.error), share=k.share_of("exp", x.dtype))
 
 
-def _log_softmax_gradient(k: Estimating, op: Any, g: Estimate, x: Estimate, y: Estimate) -> Estimate:
+def _log_softmax_gradient(
+    k: Estimating, op: Any, g: Estimate, x: Estimate, y: Estimate
+) -> Estimate:
     return k.sub(g, k.mul(_exp(k, y), k.along(g, op.axis)))
 
 
@@ -94,7 +96,9 @@ def _normalised(k: Estimating, op: Any, x: Estimate) -> tuple[Estimate, Estimate
     """The result, and the reciprocal of each row's scale."""
     dtype, centred = x.dtype, k.sub(x, _mean(k, x)) if isinstance(op, ops.LayerNorm) else x
     magnitude = np.abs(centred.value)
-    squares = k.rounded(dtype, magnitude * magnitude, centred.error * (2 * magnitude + centred.error))
+    squares = k.rounded(
+        dtype, magnitude * magnitude, centred.error * (2 * magnitude + centred.error)
+    )
     variance = k.add(_mean(k, squares), k.rounded(dtype, np.asarray(op.eps)))
     inverse = variance.value**-0.5
     carried = inverse * np.expm1(_as_divisor(variance) / 2)

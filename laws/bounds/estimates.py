@@ -11,8 +11,9 @@ from gradlaw.fast import sums as float_sums
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.fast.movement import MOVES, Movement
 from gradlaw.laws.bounds import intervals
-from gradlaw.laws.bounds.enclosure import Enclosure, nearest, scale
+from gradlaw.laws.bounds.enclosure import Enclosure, nearest
 from gradlaw.laws.bounds.roundoff import Error, Worst
+from gradlaw.laws.bounds.sums import AddUp
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import Format
@@ -91,8 +92,9 @@ class Estimating(Kernels[Estimate]):
         """`carried` are the errors that the operands bring, and `share` the op's own."""
         magnitude, share = np.abs(value), np.expm1(share or self.roundoff.each(dtype))
         error = self.join(share * magnitude, *carried) * (1 + share) + self.roundoff.floor(dtype)
-        if not np.max(magnitude, initial=0) + np.max(error, initial=0) < scale(dtype).largest:
-            error = np.where(magnitude + error < scale(dtype).largest, error, np.inf)
+        ceiling = self.roundoff.ceiling(dtype)
+        if not magnitude.max(initial=0) + error.max(initial=0) < ceiling:
+            error = np.where(magnitude + error < ceiling, error, np.inf)
         return Estimate(dtype, np.asarray(value), np.asarray(error))
 
     # Arithmetic
@@ -161,14 +163,14 @@ class Estimating(Kernels[Estimate]):
 
     # Sums
 
-    def summed(self, x: Estimate, add_up: Callable[..., Array], count: Array | int) -> Estimate:
+    def summed(self, x: Estimate, add_up: AddUp, count: Array | int) -> Estimate:
         """The terms' own errors are added in full, because they may have one source."""
         total, mass = np.asarray(add_up(x.value)), add_up(np.abs(x.value))
         carried = [] if x.is_exact else [add_up(x.errors)]
         own = self.roundoff.of_sum(count, mass + sum(carried), total, x.dtype)
         own = own + self.roundoff.absorbed(x.value, mass, x.dtype, add_up)
         held = x.dtype if self.roundoff.narrow else x.dtype.accumulator
-        own = np.where(mass < scale(held).largest / 2, own, np.inf)
+        own = np.where(mass < self.roundoff.ceiling(held) / 2, own, np.inf)
         return self.rounded(x.dtype, total, own, *carried)
 
     def along(self, x: Estimate, *axes: int) -> Estimate:
@@ -185,7 +187,7 @@ class Estimating(Kernels[Estimate]):
         return summed.moved(lambda each: each.reshape(shape))
 
     def scatter(self, x: Estimate, indices: Any, **parameters: Any) -> Estimate:
-        add_up = partial(float_sums.scatter, indices=np.array(indices), **parameters)
+        add_up: AddUp = partial(float_sums.scatter, indices=np.array(indices), **parameters)
         return self.summed(x, add_up, add_up(np.ones(x.value.shape)))
 
     def fold(self, x: Estimate, **parameters: Any) -> Estimate:

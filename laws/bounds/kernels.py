@@ -1,7 +1,5 @@
 """The kernels on enclosures. The spec's composites and rules run on them unchanged."""
 
-from gradlaw.laws.bounds.products import enclose_product
-from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Worst
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,7 +12,9 @@ from gradlaw.fast.arrays import Array
 from gradlaw.fast.movement import Movement
 from gradlaw.laws.bounds import functions, intervals, selection
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, hull, nearest, scale
-from gradlaw.laws.bounds.sums import Adder, AddUp, enclose_sum, is_certified, terms_of
+from gradlaw.laws.bounds.products import enclose_product
+from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Worst
+from gradlaw.laws.bounds.sums import Adder, AddUp, enclose_sum, terms_of
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import Format, float64

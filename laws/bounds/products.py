@@ -44,7 +44,11 @@ def enclose_product(a: Enclosure, b: Enclosure, adder: Adder) -> Enclosure | Non
     is_rounded = (number > (held is not float64)) & ~is_certified(terms, adder._replace(dtype=held))
     is_rounded |= narrow_adds > 0 and number > 1
     share = scale(held).roundoff * (2 * adder.dtype.precision > held.precision)
-    error = error_of(terms, is_rounded, adder) + is_rounded * (share * (1 + (held is float64)) * mass) + carried
+    error = (
+        error_of(terms, is_rounded, adder)
+        + is_rounded * (share * (1 + (held is float64)) * mass)
+        + carried
+    )
     nowhere, unbounded = np.zeros(total.shape, bool), np.isinf(error)
     result = Enclosure(adder.dtype, total - error + 0.0, total + error + 0.0, nowhere, unbounded)
     if not error.any():

@@ -1,7 +1,7 @@
 """Three ways to add up rounding errors: the worst, the typical, and the scale of the terms."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -43,6 +43,10 @@ class Worst:
         """What one op may lose to underflow."""
         least = ROUNDINGS_PER_FREE_OP * scale(dtype).tiniest
         return least + self.flushes * scale(dtype).smallest_normal
+
+    def ceiling(self, dtype: Format) -> float:
+        """From here on, a value may have overflowed."""
+        return scale(dtype).largest
 
     def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
         share = gamma(count - 1, dtype.accumulator) + gamma(count, float64)
@@ -109,7 +113,10 @@ class OfTerms(Worst):
         return self.UNIT
 
     def floor(self, dtype: Format) -> float:
-        return self.UNIT * 8 * scale(dtype).smallest_normal
+        return 0.0
+
+    def ceiling(self, dtype: Format) -> float:
+        return math.inf
 
     def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
         return np.asarray(self.UNIT * mass)

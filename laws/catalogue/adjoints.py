@@ -29,6 +29,7 @@ PAIRS: dict[tuple[str, str], Partner] = {
     ("permute", "permute"): lambda y, x, axes: ops.permute(
         y, sorted(range(len(x)), key=axes.__getitem__)
     ),
+    ("flip", "flip"): lambda y, x, axis: ops.flip(y, axis),
     ("reshape", "reshape"): lambda y, x, shape: ops.reshape(y, shape=x),
 }
 # The formats in which every sum of these small cases is exact.

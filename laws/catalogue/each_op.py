@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call
-from gradlaw.laws.generators.fixed_calls import bulky_calls, ladder, long_calls, standard_calls
+from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs
-from gradlaw.laws.search import budgets
 from gradlaw.laws.search.law import each_palette, law
-from gradlaw.laws.search.trial import LAYOUTS, Pin, Setting, Trial
+from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
+from gradlaw.laws.search.ulps import samples
 from gradlaw.spec.declaration import OPS, Composite, Op
-from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, MAXIMA, UNARY, having
+from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, UNARY, having
 from gradlaw.spec.parameters import integer, integers, reader_of
+from gradlaw.spec.verdicts import Aspect
 
 _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)
 
@@ -34,7 +35,8 @@ def _in_each_layout(setting: Setting) -> Iterator[Pin]:
     op, shapes = standard_calls(setting.op, setting.formats)[0]
     if setting.op in (*BINARY, *UNARY):  # a single axis cannot be transposed
         shapes = ((3, 5),) * len(shapes)
-    yield from (Pin(palettes.ordinary, Call(op, shapes), layout=layout) for layout in LAYOUTS)
+    for layout in ("column-major", "sliced", "broadcast"):
+        yield Pin(palettes.ordinary, Call(op, shapes), layouts=Layouts(layout, layout, layout))
 
 
 def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
@@ -45,16 +47,27 @@ def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
     return (pin for pin in pins if pin.palette in _MOST_TELLING)
 
 
+def _across_the_range(setting: Setting) -> list[Pin]:
+    """The inputs on which `probe` measures a function's error."""
+    if setting.op not in FUNCTIONS or setting.examiner.backend.is_ours:
+        return []
+    return [Pin(palettes.any_word, program=x) for x in samples(setting.op, setting.dtype)]
+
+
 @law(
     "op.value",
     ops=FORWARD_OPS,
     clauses=["shape.rule", "tensor.immutable", *(f"op.{op}" for op in having(Composite))],
     pins=_what_gradients_leave,
+    surveys=_across_the_range,
 )
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""
-    trial.applied()
-    trial.conforms()
+    if trial.pin.program:
+        trial.hear(trial.pin.program)
+    else:
+        trial.applied()
+        trial.conforms()
 
 
 def _for_gradients(setting: Setting) -> Iterable[Pin]:
@@ -101,43 +114,6 @@ def a_gradient_has_a_gradient(trial: Trial) -> None:
     trial.conforms()
 
 
-def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
-    budget, op = setting.budget, setting.op
-    # Sums are judged on order-proof values, since no bound is sharp over thousands of terms.
-    usual = palettes.positive if op in FUNCTIONS else palettes.integers
-    others = [palettes.one_nan, palettes.ordinary, palettes.runs]
-    others += [palettes.ties, palettes.negative] if op in MAXIMA else [palettes.one_infinity]
-    leads = budgets.leads(setting.dtype, setting.examiner.backend)
-    lengths = ladder(budget.top if leads else min(budget.top, 12))
-    for rung, length in enumerate(lengths[:-1]):
-        if (budget.every_length and (leads or length < 70)) or (length == 17 and budget.bulky):
-            calls = long_calls(op, length, setting.formats[:2])
-            # Where it would take too long, the axes take turns, and the seed says which goes first.
-            turn = calls[(rung + setting.seed) % len(calls)]
-            every_axis = leads and length < 2**budget.top // 8 - 1
-            yield from (Pin(usual, call) for call in (calls if every_axis else [turn]))
-            if length < 1100:
-                yield Pin(others[(rung // 3 + setting.seed) % len(others)], turn)
-    for length in budget.bulky if leads else budget.bulky[:1]:
-        for call in bulky_calls(op, length):
-            yield from (Pin(palette, call) for palette in (usual, *others[: 2 * (length < 64)]))
-    calls = long_calls(op, lengths[-1], setting.formats[:2])
-    for index, call in enumerate(calls[:1] if budget.is_one_shape else calls):
-        count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
-        yield from (Pin(palette, call) for palette in (usual, *others[:count]))
-
-
-@law("op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_up_the_ladder, effort=0)
-def size_changes_nothing(trial: Trial) -> None:
-    """An op and its gradient mean the same at every length of every axis."""
-    operands, y = trial.applied()
-    if "grad" in trial.setting.examiner.backend.greeting.ops:
-        cotangent = trial.cotangent(y, palettes.integers)
-        for x in operands:
-            trial.grad(y, cotangent, x)
-    trial.conforms()
-
-
 def _has_an_integer(op: type[Op]) -> bool:
     """With none, an op of one operand has no near miss that a backend is sent."""
     return any(reader_of(field.type) in (integer, integers) for field in op.declared.values())
@@ -145,7 +121,8 @@ def _has_an_integer(op: type[Op]) -> bool:
 
 def _invalid(setting: Setting) -> list[Pin]:
     programs = invalid_programs(setting.op, setting.dtype, setting.formats)
-    return [Pin(palettes.integers, program=program) for program in programs]
+    valid = Pin(palettes.integers, standard_calls(setting.op, setting.formats)[0])
+    return [valid, *(Pin(palettes.integers, program=program) for program in programs)]
 
 
 @law(
@@ -158,5 +135,11 @@ def _invalid(setting: Setting) -> list[Pin]:
 )
 def what_has_no_meaning_is_refused(trial: Trial) -> None:
     """An op refuses the shapes, formats and parameters that its clause does not cover."""
-    assert trial.pin.program is not None
-    trial.hear(trial.pin.program)
+    if trial.pin.program:
+        trial.hear(trial.pin.program)
+        return
+    # An op that raises whatever it is given has refused nothing.
+    trial.applied()
+    hearing = trial.setting.examiner.hear(trial.program())
+    if hearing.judgement.fault and hearing.judgement.fault.aspect is Aspect.REFUSED:
+        trial.hear(hearing.program)

@@ -21,6 +21,10 @@ def _each_literal(setting: Setting) -> Iterator[Pin]:
         for operands in ((literal, (EDGE_COUNT,)), ((EDGE_COUNT,), literal)):
             for palette in (palettes.edges, palettes.ordinary):
                 yield Pin(palette, call(setting.op, *operands))
+    # A library may take a tensor of rank 0 for a number.
+    for literal in (LITERALS[0], LITERALS[4], LITERALS[1])[: setting.budget.pinned // 3]:
+        yield Pin(palettes.positive, call(setting.op, literal, ()))
+        yield Pin(palettes.positive, call(setting.op, (), literal))
 
 
 def _operands(trial: Trial) -> list[Term | float]:

@@ -13,7 +13,7 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.families import having
 from gradlaw.spec.formats import bfloat16, float8_e4m3fn, float32, float64
@@ -71,7 +71,7 @@ def _past_every_size(setting: Setting) -> Iterator[Pin]:
     for palette in some[: setting.budget.pinned // 2]:
         yield from (Pin(palette, valid) for valid in _CALLS[setting.op])
     yield Pin(palettes.negative_zeros, _CALLS[setting.op][-1])
-    yield Pin(palettes.ordinary, _CALLS[setting.op][-1], layout="permute")
+    yield Pin(palettes.ordinary, _CALLS[setting.op][-1], layouts=Layouts(*["column-major"] * 3))
 
 
 @law(

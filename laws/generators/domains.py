@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
+from struct import iter_unpack
 from typing import Any, NamedTuple
 
 from gradlaw.laws.generators.shapes import draw_expansion, draw_reduction
@@ -59,12 +60,12 @@ def _among(*values: object) -> Domain:
 
 
 def _indices(source: Source, count: int, extent: int) -> list[int]:
-    return [byte % max(extent, 1) for byte in source.block(count)]
+    return [number % max(extent, 1) for (number,) in iter_unpack("<I", source.block(4 * count))]
 
 
 def _cycle(count: int, extent: int) -> list[int]:
-    """Indices that repeat, and that depend on their position."""
-    return [(index * 5 + index // 7) % extent for index in range(count)]
+    """Indices that repeat, and that depend on their position. The first is the highest."""
+    return [~(index * 5 + index // 7) % extent for index in range(count)]
 
 
 def _clipped(indices: Sequence[int], extent: int) -> tuple[int, ...]:

@@ -146,8 +146,13 @@ def bulky_calls(name: str, length: int) -> list[Call]:
 
 
 def ladder(top: int) -> list[int]:
-    """2^k - 1, 2^k and 2^k + 1, up to 2^top + 1. Libraries switch kernels by size."""
-    return [2**k + step for k in range(3, top + 1) for step in (-1, 0, 1)]
+    """2^k - 1, 2^k and 2^k + 1, up to 2^top + 1, as libraries switch kernels by size.
+
+    The other remainders in 8 follow at three of the powers.
+    """
+    tails = {5: range(2, 7), 8: range(10, 15), 12: range(50, 55)}
+    steps = ((k, (-1, 0, 1, *tails.get(k, ()))) for k in range(3, top + 1))
+    return [2**k + step for k, each in steps for step in each]
 
 
 def near_misses(valid: Call) -> Iterator[Call]:

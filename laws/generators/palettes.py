@@ -21,13 +21,38 @@ from gradlaw.spec.words import Words
 class Dice:
     """64 random bits for each element, and 64 more for the tensor as a whole."""
 
-    def __init__(self, source: Source, size: int, dtype: Format, operand: int) -> None:
-        raw = np.frombuffer(source.block(8 * (size + 1)), "<u8")
-        self.size, self.dtype, self.operand = size, dtype, operand
+    def __init__(
+        self, source: Source, shape: Shape, dtype: Format, operand: int, row_axes: Shape
+    ) -> None:
+        self.shape, self.size, self.dtype, self.operand = shape, prod(shape), dtype, operand
+        raw = np.frombuffer(source.block(8 * (self.size + 1)), "<u8")
         self.whole, self.raw = int(raw[0]), raw[1:]
+        self._row = tuple(n if axis in row_axes else 1 for axis, n in enumerate(shape))
+        self._rows = tuple(1 if axis in row_axes else n for axis, n in enumerate(shape))
+        self.length = prod(self._row)
 
     def roll(self, sides: int, byte: int = 0) -> Array:
-        return np.asarray((self.raw >> np.uint64(8 * byte)) % np.uint64(sides), np.int64)
+        bits = self.raw >> np.uint64(8 * byte)
+        is_a_power = sides & (sides - 1) == 0
+        rolled: Array = bits & np.uint64(sides - 1) if is_a_power else bits % np.uint64(sides)
+        return rolled.view(np.int64)
+
+    @property
+    def along(self) -> Array:
+        """Each element's position in its row. Like all that follows, it broadcasts to the shape."""
+        return np.arange(self.length).reshape(self._row)
+
+    @property
+    def row_numbers(self) -> Array:
+        return np.arange(prod(self._rows)).reshape(self._rows)
+
+    def for_each_row(self, key: int) -> Array:
+        """From 0 to 1."""
+        bits = np.random.PCG64([self.whole, key]).random_raw(prod(self._rows)) >> np.uint64(11)
+        return np.ldexp(bits.astype(np.float64), -53).reshape(self._rows)
+
+    def row_roll(self, sides: int, key: int) -> Array:
+        return (self.for_each_row(key) * sides).astype(np.int64)
 
     def signs(self) -> Array:
         return np.where(self.raw >> np.uint64(63), -1.0, 1.0)
@@ -40,7 +65,7 @@ class Dice:
         return np.asarray(words[self.roll(len(words), byte)])
 
     def words(self, values: Array | Sequence[float]) -> Array:
-        return bits_of(finish(np.array(values, np.float64), self.dtype))
+        return bits_of(finish(np.array(values, np.float64).ravel(), self.dtype))
 
 
 Palette = Callable[[Dice], Array]
@@ -213,7 +238,14 @@ LITERALS = (2.0, 0.1, 0.0, 1.0, 3.0, -1.0, 0.5, -0.0, 1 + 2**-8 + 2**-30, 1e-3, 
 
 @np.errstate(all="ignore")
 def draw_words(
-    source: Source, palette: Palette, dtype: Format, shape: Shape, operand: int
+    source: Source,
+    palette: Palette,
+    dtype: Format,
+    shape: Shape,
+    operand: int,
+    row_axes: Shape | None = None,
 ) -> Words:
-    words = palette(Dice(source, prod(shape), dtype, operand)).astype(f"u{dtype.bits // 8}")
+    """A row lies along the last axis, unless `row_axes` says otherwise."""
+    dice = Dice(source, shape, dtype, operand, (len(shape) - 1,) if row_axes is None else row_axes)
+    words = palette(dice).astype(f"u{dtype.bits // 8}")
     return to_words(words.view(NUMPY_TYPES[dtype]).reshape(shape))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 from hypothesis import strategies
 
 T = TypeVar("T")
@@ -13,6 +14,7 @@ T = TypeVar("T")
 # A larger block would use up Hypothesis's buffer, so only its seed is drawn.
 _LARGEST_DRAWN_BLOCK = 256
 _SEED_BYTES = 16
+_LONGEST_HASHED = 2**14
 
 
 class Source(ABC):
@@ -36,7 +38,11 @@ class Source(ABC):
 
 
 def stream(key: object, size: int) -> bytes:
-    return hashlib.shake_128(repr(key).encode()).digest(size)
+    if size < _LONGEST_HASHED:
+        return hashlib.shake_128(repr(key).encode()).digest(size)
+    # numpy promises that a bit generator's raw stream never changes.
+    raw = np.random.PCG64(int.from_bytes(stream(key, 16))).random_raw(size // 8 + 1)
+    return raw.astype("<u8", copy=False).view(np.uint8)[:size].tobytes()
 
 
 class FixedSource(Source):

@@ -1,6 +1,5 @@
 """What one forward step may give under a profile: the executable model of each convention."""
 
-from gradlaw.laws.bounds.closed_forms import enclosed
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
@@ -10,9 +9,17 @@ import numpy as np
 from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection
+from gradlaw.laws.bounds.closed_forms import enclosed
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, largest_in_each_row, lifted, outside_range
+from gradlaw.laws.judge.lifts import (
+    enclosure_of,
+    freed,
+    lanes_of,
+    largest_in_each_row,
+    lifted,
+    outside_range,
+)
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.declaration import Composite, Op
@@ -164,7 +171,11 @@ class ForwardModel:
         inner = LogSoftmax(axis=1) if isinstance(op, CrossEntropy) else op
         if not (closed := enclosed(inner, kernels.roundoff, operands[0])):
             return enclosure_of(unwidened(op)(*_on(kernels, operands)))
-        return enclosure_of(op.loss(lifted(closed, kernels))) if isinstance(op, CrossEntropy) else closed
+        return (
+            enclosure_of(op.loss(lifted(closed, kernels)))
+            if isinstance(op, CrossEntropy)
+            else closed
+        )
 
     def convolution(self, x: Enclosure, weight: Enclosure) -> Enclosure:
         if self.op.parameters["padding"]:  # a padded lane may be skipped, or multiplied as a zero

@@ -4,9 +4,6 @@ Each step is put on a tape over enclosures, in a form whose backward pass holds 
 formula for its derivative. Its result is then replaced by what the backend gave.
 """
 
-from gradlaw.laws.bounds.closed_forms import enclosed
-from gradlaw.engine.autodiff import vjp
-from gradlaw.fast.arrays import Array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,9 +11,12 @@ from typing import cast
 
 import numpy as np
 
+from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor
+from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection
-from gradlaw.laws.bounds.enclosure import Enclosure, hull, scale
+from gradlaw.laws.bounds.closed_forms import enclosed
+from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import Enclosing
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
 from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
@@ -29,8 +29,8 @@ from gradlaw.laws.judge.lifts import (
     largest_in_each_row,
     lifted,
     magnitude_of,
-    range_top,
     outside_range,
+    range_top,
     real_lanes,
 )
 from gradlaw.laws.judge.winograd import winograd_allowance
@@ -43,7 +43,6 @@ from gradlaw.spec.program import Rules, rule_for
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.traits import Averages, Contracts, Moves, Selects, Sums
 from gradlaw.spec.values import Value
-
 
 Rule = Callable[[Value, Value, Value], Value]
 
@@ -166,7 +165,7 @@ class GradientModel:
 
     def norm(self, x: Tensor) -> Value:
         def by_its_steps(g: Value, x: Value, y: Value) -> Value:
-            return vjp(unwidened(self.op), x)[1](g)[0]
+            return vjp(cast("Callable[..., Tensor]", unwidened(self.op)), x)[1](g)[0]
 
         if not self.kernels.is_last_order:
             return self.formula(x)

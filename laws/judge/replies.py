@@ -1,27 +1,36 @@
 """From a program and a backend's reply to a verdict (clause `verdict.meaning`)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from gradlaw.laws.judge.accuracy import Measure, Measurement
 from gradlaw.laws.judge.distances import is_same
+from gradlaw.laws.judge.gross import gross_fault, is_far
 from gradlaw.laws.judge.rule import Ruling, judgement_of, rule_on
 from gradlaw.laws.judge.steps import Walk
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
-from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
+from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS, MAY_BE_GROSS
 from gradlaw.spec.errors import brief
 from gradlaw.spec.families import FUNCTIONS, FUSED
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Signature
-from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
+from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Judgement, Verdict, violation
 from gradlaw.spec.words import Words
 
 Values = Mapping[str, Words]
 
 
-def judge(program: Program, reply: Reply, expected: Reply, profile: Profile) -> Judgement:
-    """`expected` is the spec's reply to the program."""
+def judge(
+    program: Program,
+    reply: Reply,
+    expected: Reply,
+    profile: Profile,
+    measure: Measure = Measure.NOTHING,
+) -> Judgement:
+    """`expected` is the spec's reply. A violation by `measure` stands only if it repeats."""
     if isinstance(reply, NotOffered):
         return Judgement(Verdict.UNSUPPORTED, reply.reason)
     if not isinstance(expected, Outputs):
@@ -31,9 +40,10 @@ def judge(program: Program, reply: Reply, expected: Reply, profile: Profile) -> 
             return Judgement(Verdict.UNSUPPORTED, reply.message or "too large for the backend")
         said = f"{reply.error}: {reply.message}".removesuffix(": ")
         return violation(Fault(Aspect.REFUSED, f"It refused a valid case, with {said}"))
-    return misshapen(program, reply.values) or _judge_values(
-        program, {name: reply.values[name] for name in program.outputs}, expected.values, profile
-    )
+    if wrong := misshapen(program, reply.values):
+        return wrong
+    values = {name: reply.values[name] for name in program.outputs}
+    return _judge_values(program, values, expected.values, profile.bearing_on(program), measure)
 
 
 def _judge_refusal(program: Program, reply: Reply, profile: Profile) -> Judgement:
@@ -65,11 +75,10 @@ def misshapen(program: Program, values: Values) -> Judgement | None:
 
 @np.errstate(all="ignore")
 def _judge_values(
-    program: Program, values: Values, expected: Values, profile: Profile
+    program: Program, values: Values, expected: Values, profile: Profile, measure: Measure
 ) -> Judgement:
     order = [name for name in program.signatures if name in values]
     different = [name for name in order if not is_same(expected[name], values[name])]
-    profile = profile.bearing_on(program)
     if not different and not profile.binds:
         return Judgement(Verdict.EXACT)
     # A NaN may lose its payload on the way into a library.
@@ -77,23 +86,60 @@ def _judge_values(
     kept = (rule_on(x, expected[x], values[x], owes_payload=profile.exact) for x in inputs)
     if (judgement := judgement_of(kept, Aspect.MUTATION)).fault:
         return judgement
-    judgement = judgement_of(rulings(program, values, expected, profile))
-    if different and judgement.verdict.passes:
-        return Judgement(Verdict.ALLOWED, _freedom(program, different[0]))
-    return judgement
+    judgement, found = _within_enclosures(program, values, expected, profile)
+    if not different or judgement.fault:
+        return judgement
+    measurement = Measurement(program, values, expected, profile)
+    if measure and (suspicion := next(measurement.suspicions(found, measure), None)):
+        return violation(suspicion)
+    if not judgement.verdict.passes:
+        return judgement
+    evidence = Evidence.MEASUREMENT if measurement.is_made else Evidence.ENCLOSURE
+    freedom = _freedom(program, different[0])
+    return replace(judgement, verdict=Verdict.ALLOWED, reason=freedom, evidence=evidence)
+
+
+def _within_enclosures(
+    program: Program, values: Values, expected: Values, profile: Profile
+) -> tuple[Judgement, list[Ruling]]:
+    """Most replies need no convention that only widens, so those are tried last."""
+    labels = profile.labels(program)
+    widening = set(labels.values()) - profile.binding - set(ACCEPTANCES.values())
+    found = list(rulings(program, values, expected, profile.without(widening)))
+    judgement = replace(judgement_of(found), may_need_conventions=profile.binds)
+    if judgement.verdict.passes or not widening:
+        return judgement, found
+    found = list(rulings(program, values, expected, profile))
+    judgement = replace(judgement_of(found), may_need_conventions=True)
+    risky = [label for label, name in labels.items() if name in MAY_BE_GROSS]
+    if profile.probed and risky and not judgement.fault and any(map(is_far, found)):
+        unexcused = rulings(program, values, expected, profile.without(MAY_BE_GROSS))
+        if fault := gross_fault(program, unexcused, " and ".join(risky)):
+            return violation(fault), found
+    return judgement, found
 
 
 def rulings(
     program: Program, shown: Values, expected: Values, profile: Profile
 ) -> Iterator[Ruling]:
-    """On each step that the backend shows."""
+    """On each step that the backend shows, but those that plainly have the spec's words."""
     if profile.exact:
         names = (step.out for step in program.steps if step.out in shown)
         yield from (rule_on(x, expected[x], shown[x], owes_payload=True) for x in names)
         return
-    for step, allowed in Walk(program, shown, profile).allowed():
+    settled = set() if profile.binds else _settled(program, shown, expected)
+    for step, allowed in Walk(program, shown, profile, settled).allowed():
         owes = _owes_payload(step, {**program.inputs, **expected}, shown, profile)
         yield rule_on(step.out, expected[step.out], shown[step.out], allowed, owes_payload=owes)
+
+
+def _settled(program: Program, shown: Values, expected: Values) -> set[str]:
+    """The shown values that have the spec's words, as all that they come from has."""
+    departed = {name for name in shown if not is_same(expected[name], shown[name])}
+    for step in program.steps:
+        if not departed.isdisjoint(step.names):
+            departed.add(step.out)
+    return shown.keys() - departed
 
 
 def _owes_payload(step: Step, expected: Values, shown: Values, profile: Profile) -> bool:
@@ -118,22 +164,21 @@ def _freedom(program: Program, name: str) -> str:
 
 
 def conventions_needed(
-    program: Program, reply: Reply, expected: Reply, profile: Profile, known: set[str]
-) -> set[str]:
+    program: Program, reply: Reply, expected: Reply, profile: Profile, known: Collection[str]
+) -> dict[str, Fault | None]:
     """The departures, as `name = value`, without which an allowed reply would not be.
 
-    The set is empty if the spec's freedoms suffice. Those in `known` are not tried again.
+    Each comes with what would be wrong without it. Those in `known` are not tried.
     """
     profile = profile.bearing_on(program)
+    labels = profile.labels(program).items()
+    untried = {x: name for x, name in labels if x not in known and name not in ACCEPTANCES.values()}
 
-    def needs(conventions: set[str]) -> bool:
-        return not judge(program, reply, expected, profile.without(conventions)).verdict.passes
+    def without(conventions: Collection[str]) -> Judgement:
+        return judge(program, reply, expected, profile.without(conventions))
 
-    named = {f"{s.convention} = {value}": s.convention for s, value in profile.departures.items()}
-    named = {label: name for label, name in named.items() if name not in ACCEPTANCES.values()}
-    if not named or not needs(set(named.values())):
-        return set()
-    untried = {label: name for label, name in named.items() if label not in known}
-    if not untried or not needs(set(untried.values())):
-        return known & set(named)
-    return {label for label, name in untried.items() if needs({name})} or set(untried)
+    if not untried or (with_none := without(untried.values())).verdict.passes:
+        return {}
+    singly = {x: without({name}) for x, name in untried.items()} if len(untried) > 1 else {}
+    needed = {label: each.fault for label, each in singly.items() if not each.verdict.passes}
+    return needed or dict.fromkeys(untried, with_none.fault)

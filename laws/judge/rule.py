@@ -7,7 +7,7 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.laws.bounds.enclosure import Enclosure
-from gradlaw.laws.judge.distances import differing, flat_words, is_nan
+from gradlaw.laws.judge.distances import differing, flat_words, is_nan, ulps_apart
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, gravest, violation
 from gradlaw.spec.words import Words
 
@@ -25,8 +25,9 @@ class Ruling(NamedTuple):
     undecided: Array
 
     def fault(self, aspect: Aspect | None = None) -> Fault:
-        """At the first wrong element."""
-        at, dtype, ends = int(self.wrong.argmax()), self.actual.dtype, None
+        """At the wrong element that lies the most words from the expected one."""
+        distances = np.maximum(ulps_apart(self.expected, self.actual), 1)
+        at, dtype, ends = int((distances * self.wrong).argmax()), self.actual.dtype, None
         want, have = (int(flat_words(x)[at]) for x in (self.expected, self.actual))
         may_be_nan = True
         if self.allowed:

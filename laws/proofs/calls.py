@@ -175,7 +175,7 @@ def _conv2d(rank: int) -> Candidates:
 _CANDIDATES: dict[str, Callable[[int], Candidates]] = {
     **dict.fromkeys(["neg", "sum", "mean", "detach"], _unary),
     **dict.fromkeys(["add", "sub", "mul", "div"], _binary),
-    **dict.fromkeys(["sum_along", "mean_along"], _along),
+    **dict.fromkeys(["sum_along", "mean_along", "flip"], _along),
     **dict.fromkeys(["reduce_to", "sum_to_size"], _reduce_to),
     "cast": _cast,
     "squeeze": _squeeze,

@@ -15,11 +15,15 @@ class Budget:
     pinned: int
     """Examples that do not depend on the seed: one for each of this many palettes."""
     top: int
-    """The longest axis has 2^top + 1 elements."""
-    every_length: bool
-    """Whether float32 gets the whole ladder of lengths, and not only its top."""
-    bulky: tuple[int, ...]
-    """The lengths at which several axes are long at once."""
+    """The longest axis has about 2^top elements."""
+    depth: int
+    """How much of the design a format gets: from 0 for a sample, to 3 for all of it."""
+    crossings: int
+    """Rows of the orthogonal array. 7 hold every level of every factor, and 49 every pair."""
+    repeats: int
+    """How often a large case is sent."""
+    longest: int = 2**24
+    """Designed cases are cut down to about this extent."""
     shapes: int | None = None
     """For a backend that compiles: how many calls of each op it gets, beside the standard one."""
     shrinks: int = 300
@@ -36,14 +40,20 @@ class Budget:
         return self.shapes == 0
 
     def fitted(self, backend: Backend, dtype: Format) -> "Budget":
+        is_lead = leads(dtype, backend)
         if backend.is_ours:  # `reference` takes part in every case, at microseconds an element
-            ours = replace(self, **_OURS[self.name])
-            return ours if leads(dtype, backend) else replace(ours, **_OURS_ELSEWHERE[self.name])
+            ours = replace(self, repeats=0, **_OURS[self.name])
+            return ours if is_lead else replace(ours, **_OURS_ELSEWHERE[self.name])
         if backend.greeting.compiles:
             fewer = replace(self, **_COMPILING[self.name])
-            every_shape = leads(dtype, backend) or self.name == "deep"
-            return fewer if every_shape else replace(fewer, shapes=0, bulky=())
-        return self
+            every_shape = is_lead or self.name == "deep"
+            return fewer if every_shape else replace(fewer, shapes=0, depth=0, crossings=0, top=12)
+        if is_lead or self.name == "deep":
+            return self
+        if dtype.bits == 16 and self.depth:
+            return replace(self, depth=2, top=16)
+        brief = replace(self, depth=min(self.depth, 1), crossings=self.crossings // 3)
+        return replace(brief, top=min(self.top, 16), repeats=self.repeats // 4)
 
 
 def leads(dtype: Format, backend: Backend) -> bool:
@@ -53,31 +63,28 @@ def leads(dtype: Format, backend: Backend) -> bool:
 
 
 BUDGETS = {
-    "quick": Budget("quick", examples=5, pinned=6, top=12, every_length=False, bulky=(33,)),
-    "standard": Budget(
-        "standard", examples=20, pinned=19, top=16, every_length=True, bulky=(17, 33, 64, 129)
-    ),
-    "deep": Budget(
-        "deep", examples=400, pinned=19, top=20, every_length=True, bulky=(17, 33, 64, 129, 257)
-    ),
+    "quick": Budget("quick", examples=5, pinned=6, top=12, depth=0, crossings=7, repeats=0),
+    "standard": Budget("standard", 20, pinned=19, top=18, depth=3, crossings=49, repeats=100),
+    "deep": Budget("deep", examples=400, pinned=19, top=21, depth=3, crossings=49, repeats=1000),
 }
 _OURS: dict[str, dict[str, Any]] = {
-    "quick": {"examples": 3, "pinned": 2, "top": 4, "bulky": (), "shrinks": 30},
-    "standard": {"examples": 20, "top": 7, "every_length": False, "bulky": (5,)},
-    "deep": {"top": 12, "bulky": (17,)},
+    "quick": {"examples": 3, "pinned": 2, "top": 4, "longest": 5, "crossings": 1, "shrinks": 30},
+    "standard": {"examples": 20, "top": 7, "depth": 0, "longest": 9, "crossings": 7},
+    "deep": {"top": 12, "longest": 33},
 }
 _OURS_ELSEWHERE: dict[str, dict[str, Any]] = {
     "quick": {"examples": 0.4, "top": 3},
-    "standard": {"examples": 8, "top": 5},
+    "standard": {"examples": 8, "top": 5, "longest": 5, "crossings": 2},
     "deep": {},
 }
 _COMPILING: dict[str, dict[str, Any]] = {
-    "quick": {"examples": 3, "shapes": 0, "bulky": (), "shrinks": 60},
+    "quick": {"examples": 3, "shapes": 0, "crossings": 0, "shrinks": 60},
     "standard": {
         "examples": 12,
         "shapes": 2,
-        "every_length": False,
-        "bulky": (33,),
+        "top": 16,
+        "depth": 0,
+        "crossings": 7,
         "shrinks": 100,
     },
     "deep": {"shapes": 30},

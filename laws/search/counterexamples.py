@@ -1,10 +1,11 @@
 """Checks one law for one op and format. This is the one place where Hypothesis is applied."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
@@ -16,14 +17,15 @@ from gradlaw.laws.search.law import Law
 from gradlaw.laws.search.pace import TOO_SLOW, Pace
 from gradlaw.laws.search.results import Failure, Result
 from gradlaw.laws.search.shrinker import Shrinker, kind, size_of
-from gradlaw.laws.search.trial import Excused, Failed, Pin, Setting, Tally, Trial
+from gradlaw.laws.search.trial import Excused, Failed, Pin, Setting, Suspected, Tally, Trial
 from gradlaw.spec.cases import Case, Outputs, as_expectation
 from gradlaw.spec.program import Program
-from gradlaw.spec.verdicts import Aspect, Fault, Verdict
+from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict
 
 _SHRINK_SECONDS = 20.0
 _HUNG_AFTER_SECONDS = 1.0
 _MYTH_EXAMPLES = 500
+_LARGEST_SHRUNK_BLINDLY = 1000
 
 
 Test = Callable[..., None]
@@ -36,11 +38,14 @@ class _StopSearching(BaseException):
 class _Found(NamedTuple):
     first: Hearing
     smallest: Hearing
+    keeps_words: bool = False
 
 
 def check_law(law: Law, setting: Setting) -> Result:
     tally = Tally()
-    found = _search(law, setting, tally) or _try_pins(law, setting, tally)
+    worst = _try_pins(law, law.surveys(setting), setting, tally)
+    found = worst._replace(keeps_words=True) if worst else _search(law, setting, tally)
+    found = found or _try_pins(law, law.pins(setting), setting, tally)
     result = Result(law.name, setting.op, setting.dtype, tally)
     name = f"{law.name}, {setting.op}, {setting.dtype}"
     if law.is_myth and found and kind(found.smallest) is Aspect.CLAIM:
@@ -55,24 +60,44 @@ def check_law(law: Law, setting: Setting) -> Result:
     return result
 
 
-def _attempt(law: Law, setting: Setting, source: Source, tally: Tally, pin: Pin) -> None:
+def _attempt(law: Law, setting: Setting, source: Source, tally: Tally, pin: Pin) -> Trial:
+    trial = Trial(setting, source, tally, pin)
     with suppress(Excused):
-        law.body(Trial(setting, source, tally, pin))
+        law.body(trial)
+    return trial
 
 
-def _try_pins(law: Law, setting: Setting, tally: Tally) -> _Found | None:
-    pace = Pace(setting.examiner.backend)
-    for index, pin in enumerate(law.pins(setting)):
-        if not pace.allows(pin.call):
-            tally.verdicts[Verdict.INCONCLUSIVE] += 1
-            tally.reasons.setdefault(Verdict.INCONCLUSIVE, set()).add(TOO_SLOW)
-            continue
-        started = time.monotonic()
+def _confirmed(
+    attempt: Callable[[Source], Trial], key: tuple[object, ...], tally: Tally
+) -> Trial | None:
+    """A suspicion stands only if fresh values raise the same one (clause `accuracy.rate`)."""
+    try:
+        return attempt(FixedSource(*key))
+    except Suspected as first:
         try:
-            _attempt(law, setting, FixedSource(law.name, setting.op, index), tally, pin)
+            trial = attempt(FixedSource(*key, "again"))
+        except Suspected as second:
+            if kind(first.hearing) is kind(second.hearing):
+                tally.count(Verdict.VIOLATION)
+                raise
+            trial = None
+    tally.count(Verdict.INCONCLUSIVE, "a measured error that did not repeat on fresh values")
+    return trial
+
+
+def _try_pins(law: Law, pins: Iterable[Pin], setting: Setting, tally: Tally) -> _Found | None:
+    pace, seed = Pace(setting.examiner.backend), () if law.effort else (setting.seed,)
+    for index, pin in enumerate(pins):
+        if not pace.allows(pin.call):
+            tally.count(Verdict.INCONCLUSIVE, TOO_SLOW)
+            continue
+        attempt = partial(_attempt, law, setting, tally=tally, pin=pin)
+        try:
+            trial = _confirmed(attempt, (law.name, setting.op, index, *seed), tally)
         except Failed as failed:
             return _Found(failed.hearing, failed.hearing)
-        pace.note(pin.call, time.monotonic() - started)
+        if pin.call and trial and trial.heard:
+            pace.note(pin.call, trial.heard.program, trial.heard.seconds)
         if tally.verdicts[Verdict.UNSUPPORTED] == tally.verdicts.total() >= 8:
             break
     return None
@@ -140,19 +165,41 @@ class _Refuted(Exception):
 
 def _failure(name: str, found: _Found, setting: Setting) -> Failure:
     examiner, hearing, threshold = setting.examiner, found.smallest, None
-    if kind(hearing) is Aspect.HANG:
+    aspect, cause = cast("Aspect", kind(hearing)), ""
+    if aspect is Aspect.HANG:
         hearing = _shrunk_hang(examiner, hearing, setting.budget.shrinks)
-    elif kind(hearing) is not Aspect.CLAIM:
+    elif aspect.is_measured:  # a smaller case would hold too few errors to tell
+        cause = "it does so on a second draw of values too, so this is no chance"
+    elif aspect is not Aspect.CLAIM and _passes_again(examiner, hearing):
+        cause = "the same case passed when it was sent again, as under a race"
+    elif aspect is not Aspect.CLAIM:
         shrinker = Shrinker(examiner, hearing, setting.budget.shrinks, _SHRINK_SECONDS)
-        hearing, threshold = shrinker.shrink(), shrinker.threshold()
-    fault = hearing.judgement.fault
+        hearing, threshold = shrinker.shrink(keeps_words=found.keeps_words), shrinker.threshold()
+        cause = _by_a_negative_axis(examiner, hearing)
+        cause = cause or likely_cause([hearing, found.first], examiner.profile)
+    fault, evidence = hearing.judgement.fault, hearing.judgement.evidence
     assert fault is not None
+    if evidence is Evidence.WORDS and found.first.judgement.evidence is Evidence.CONSTRUCTION:
+        evidence = Evidence.CONSTRUCTION
     if fault.aspect is Aspect.CLAIM:
         claimed = Outputs({fault.name: fault.expected}) if fault.expected else None
         return Failure(Case(hearing.program, name, claimed), fault)
-    expected = hearing.expected or examiner.oracle.answer(hearing.program)
-    cause = likely_cause([hearing, found.first], examiner.profile)
-    return Failure(Case(hearing.program, name, as_expectation(expected)), fault, cause, threshold)
+    expected = as_expectation(hearing.expected or examiner.oracle.answer(hearing.program))
+    return Failure(Case(hearing.program, name, expected), fault, cause, threshold, evidence)
+
+
+def _passes_again(examiner: Examiner, hearing: Hearing) -> bool:
+    """Only a large case is asked, since a small one that fails now and then can still be shrunk."""
+    is_large = size_of(hearing.program)[1] > _LARGEST_SHRUNK_BLINDLY
+    return is_large and examiner.hear(hearing.program).judgement.verdict.passes
+
+
+def _by_a_negative_axis(examiner: Examiner, hearing: Hearing) -> str:
+    resolved = hearing.program.resolved()
+    if resolved == hearing.program.resolved(negative_axes=True):
+        return ""
+    passes = examiner.hear(resolved).judgement.verdict.passes
+    return "it passes with the axis counted from the front (see `negative_axes`)" * passes
 
 
 def _shrunk_hang(examiner: Examiner, hearing: Hearing, cases: int) -> Hearing:

@@ -12,6 +12,7 @@ from gradlaw.spec.errors import Refusal
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Shape, Signature, replace_axis
+from gradlaw.spec.traits import AlongAxis
 from gradlaw.spec.words import Words
 
 _LISTS = ("indices", "targets")
@@ -86,7 +87,7 @@ def with_fewer_axes(program: Program) -> Iterator[Program | None]:
                 params = dict(step.params)
                 if "shape" in params:
                     params["shape"] = squeezed(params["shape"])
-                if "axis" in params:
+                if params.get("axis", -1) >= 0:
                     params["axis"] = max(0, params["axis"] - shift)
                 steps.append(replace(step, params=params))
             yield mended(Program(inputs, tuple(steps), program.outputs))
@@ -140,7 +141,8 @@ def _fitted(words: Words, shape: Shape, from_the_end: bool) -> Words:
 
 
 def _fitting(step: Step, shape: Shape) -> dict[str, Any]:
-    draft = Draft(shape, dict(step.declaration.parameters))
+    op = step.declaration
+    draft = Draft(shape, dict((op.resolve(shape) if isinstance(op, AlongAxis) else op).parameters))
     for name, domain in domains_of(OPS[step.op]).items():
         draft.chosen[name] = domain.mend(draft, draft.chosen[name])
     return draft.chosen

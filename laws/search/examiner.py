@@ -1,5 +1,6 @@
 """Puts a program to a backend and to the oracle, and judges the reply."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from gradlaw.backends.base import Backend, BackendFailure, reply_of
 from gradlaw.backends.builtin import Implementation
 from gradlaw.fast.kernels import FAST
+from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.judge.replies import judge
 from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec.cases import NotOffered, Reply
@@ -23,17 +25,23 @@ class Hearing(NamedTuple):
     """None if the backend crashed, hung or garbled it."""
     expected: Reply | None
     judgement: Judgement
+    seconds: float = 0
+    """The backend's own."""
 
 
 def heard(
-    program: Program, reply: Reply | BackendFailure, oracle: Oracle, profile: Profile
+    program: Program,
+    reply: Reply | BackendFailure,
+    oracle: Oracle,
+    profile: Profile,
+    measure: Measure = Measure.NOTHING,
 ) -> Hearing:
     if isinstance(reply, BackendFailure):
         message, aspect = reply.cause[:1].upper() + reply.cause[1:], Aspect.CRASH
         fault = Fault(Aspect.HANG if reply.hung else aspect, message, stderr=reply.stderr)
         return Hearing(program, None, None, Judgement(Verdict.ERROR, fault=fault))
     expected = reply if isinstance(reply, NotOffered) else oracle(program)
-    return Hearing(program, reply, expected, judge(program, reply, expected, profile))
+    return Hearing(program, reply, expected, judge(program, reply, expected, profile, measure))
 
 
 @dataclass(frozen=True)
@@ -47,8 +55,12 @@ class Examiner:
         is_fast = isinstance(self.backend, Implementation) and self.backend.kernels is not REFERENCE
         return _REFERENCE if is_fast else _FAST
 
-    def hear(self, program: Program) -> Hearing:
-        return heard(program, reply_of(self.backend, program), self.oracle.answer, self.profile)
+    def hear(self, program: Program, measure: Measure = Measure.NOTHING) -> Hearing:
+        started = time.monotonic()
+        reply = reply_of(self.backend, program)
+        seconds = time.monotonic() - started
+        hearing = heard(program, reply, self.oracle.answer, self.profile, measure)
+        return hearing._replace(seconds=seconds)
 
     def under(self, profile: Profile) -> "Examiner":
         return replace(self, profile=profile)

@@ -38,7 +38,7 @@ class Findings:
     @property
     def profile(self) -> Profile:
         ulps = {key: budget_for(*key, worst) for key, worst in self.measured_ulps.items()}
-        return Profile(dict(self.departures), ulps)
+        return Profile(dict(self.departures), ulps, probed=True)
 
     @property
     def measured(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _probe_op(
         if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
             found.measured_ulps[op, dtype] = worst
             known = found.profile
-        examiner = Examiner(bench.backend, known)
+        examiner = Examiner(bench.backend, replace(known, probed=False))
         for departures in probe_conventions(
             examiner, op, dtype, refusals=refusals, breadth=breadth
         ):

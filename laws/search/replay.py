@@ -44,9 +44,7 @@ def run_case(examiner: Examiner, case: Case) -> Hearing:
     hearing = examiner.hear(program)
     if hearing.judgement.verdict is Verdict.ALLOWED and isinstance(hearing.expected, Outputs):
         assert hearing.reply is not None
-        needed = conventions_needed(
-            program, hearing.reply, hearing.expected, examiner.profile, set()
-        )
+        needed = conventions_needed(program, hearing.reply, hearing.expected, examiner.profile, ())
         reason = ", ".join(sorted(needed)) or hearing.judgement.reason
         return hearing._replace(judgement=replace(hearing.judgement, reason=reason))
     return hearing

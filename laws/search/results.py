@@ -6,7 +6,7 @@ from gradlaw.laws.search.trial import Tally
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
-from gradlaw.spec.verdicts import Aspect, Fault, Verdict
+from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict
 
 DIRECTIONS = ("forward", "backward", "second derivative")
 
@@ -18,6 +18,7 @@ class Failure:
     cause: str = ""
     threshold: int | None = None
     """The case passes with its longest axis cut to this."""
+    evidence: Evidence = Evidence.WORDS
 
     @property
     def blamed(self) -> tuple[tuple[str, ...], str]:
@@ -58,7 +59,27 @@ class Result:
         if self.failure:
             no_reply = self.failure.fault.aspect in (Aspect.CRASH, Aspect.HANG)
             return Verdict.ERROR if no_reply else Verdict.VIOLATION
+        if self.is_barely_judged:
+            return Verdict.INCONCLUSIVE
         return next((v for v in Verdict if self.tally.verdicts[v]), self.skipped)
+
+    @property
+    def judged(self) -> int:
+        return sum(
+            n for verdict, n in self.tally.verdicts.items() if verdict.passes or verdict.fails
+        )
+
+    @property
+    def is_barely_judged(self) -> bool:
+        """Clause `verdict.share`."""
+        return not self.failure and 0 < 2 * self.judged < self.cases
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        found = {self.failure.evidence} if self.failure else self.tally.evidence
+        return [
+            each for each in Evidence if each in found and self.verdict is not Verdict.INCONCLUSIVE
+        ]
 
     @property
     def cases(self) -> int:
@@ -67,5 +88,11 @@ class Result:
     @property
     def reasons(self) -> list[str]:
         """The conventions and freedoms behind `allowed`, or why nothing was judged."""
-        conventions = self.tally.conventions if self.verdict is Verdict.ALLOWED else set()
+        if self.is_barely_judged:
+            unjudged = (
+                self.tally.reasons.get(x, ()) for x in (Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED)
+            )
+            why = sorted({reason for reasons in unjudged for reason in reasons})[:3]
+            return [f"only {self.judged:,} of {self.cases:,} cases were judged", *why]
+        conventions = self.tally.conventions if self.verdict is Verdict.ALLOWED else {}
         return sorted(conventions) + sorted(self.tally.reasons.get(self.verdict, ()))[:8]

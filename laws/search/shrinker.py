@@ -66,9 +66,10 @@ class Shrinker:
     def any_of(self, candidates: Iterable[Program | None]) -> bool:
         return any(self.is_spent or self.attempt(c) for c in candidates) and not self.is_spent
 
-    def shrink(self) -> Hearing:
+    def shrink(self, *, keeps_words: bool = False) -> Hearing:
         if self.program.refusal():
             return self.best
+        self.attempt(self.program.resolved())
         while self.any_of(self.with_fewer_steps()):
             pass
         for _ in range(2):  # simpler words can make smaller shapes possible
@@ -79,7 +80,7 @@ class Shrinker:
             ):
                 pass
             self.cases_left = max(self.cases_left, _KEPT_FOR_WORDS)
-            if not [name for name in self.program.inputs if self.simplify(name)]:
+            if keeps_words or not [name for name in self.program.inputs if self.simplify(name)]:
                 break
         return self.best
 

@@ -2,38 +2,50 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from gradlaw.laws.generators import palettes
+from gradlaw.backends.base import reply_of
+from gradlaw.laws.generators import palettes, rows
 from gradlaw.laws.generators.calls import Call, draw_call
+from gradlaw.laws.generators.designs import row_axes
 from gradlaw.laws.generators.fixed_calls import standard_calls
-from gradlaw.laws.generators.palettes import ORDINARY_PALETTES, PALETTES, Palette
+from gradlaw.laws.generators.layouts import LAYOUTS, laid_out, repeats_values
+from gradlaw.laws.generators.palettes import ORDINARY_PALETTES, PALETTES, Palette, draw_words
 from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Sketch, Term
 from gradlaw.laws.generators.sources import FixedSource, Source
-from gradlaw.laws.judge.distances import is_same
+from gradlaw.laws.judge.accuracy import Measure
+from gradlaw.laws.judge.distances import flat_words, is_same
 from gradlaw.laws.judge.replies import conventions_needed
 from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.budgets import Budget
-from gradlaw.laws.search.examiner import Examiner, Hearing
-from gradlaw.spec import ops
-from gradlaw.spec.cases import Outputs
-from gradlaw.spec.conventions import PROGRAM
+from gradlaw.laws.search.examiner import Examiner, Hearing, heard
+from gradlaw.spec.cases import Outputs, Reply
+from gradlaw.spec.conventions import COSTLY, PROGRAM
+from gradlaw.spec.families import PRODUCTS, SUMS
 from gradlaw.spec.formats import Format
-from gradlaw.spec.program import Program
+from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import exact_value
-from gradlaw.spec.shapes import Shape, replace_axis
-from gradlaw.spec.verdicts import Aspect, Fault, Verdict, violation
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict, violation
 from gradlaw.spec.words import Words
 
-# Finding out which conventions a reply needs means judging it again, which large cases repay badly.
+# Finding out which notes a reply needs means judging it again, which large cases repay badly.
 _LARGEST_EXPLAINED = 2048
 
-LAYOUTS = ("permute", "narrow", "broadcast_to")
-"""The ops that make transposed, sliced and zero-stride views."""
+_DRAWN_LAYOUTS = (*[None] * len(LAYOUTS), *LAYOUTS)
+_MOST_REPEATS_JUDGED = 8
+
+
+class Cost(NamedTuple):
+    """An element that is right only under a convention."""
+
+    where: str
+    dtype: Format
+    expected: int
+    actual: int
 
 
 @dataclass
@@ -42,8 +54,14 @@ class Tally:
 
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     on_ordinary_values: Counter[Verdict] = field(default_factory=Counter)
-    conventions: set[str] = field(default_factory=set)
+    conventions: dict[str, Cost | None] = field(default_factory=dict)
     reasons: dict[Verdict, set[str]] = field(default_factory=dict)
+    evidence: set[Evidence] = field(default_factory=set)
+
+    def count(self, verdict: Verdict, reason: str = "") -> None:
+        self.verdicts[verdict] += 1
+        if reason:
+            self.reasons.setdefault(verdict, set()).add(reason)
 
 
 class Setting(NamedTuple):
@@ -64,6 +82,14 @@ class Setting(NamedTuple):
         return [dtype for dtype in listed if dtype is not self.dtype] or [self.dtype]
 
 
+class Layouts(NamedTuple):
+    """None is row-major."""
+
+    first: str | None = None
+    others: str | None = None
+    cotangent: str | None = None
+
+
 class Pin(NamedTuple):
     """What an example takes as given, and does not draw."""
 
@@ -72,12 +98,21 @@ class Pin(NamedTuple):
     program: Program | None = None
     shape: Shape | None = None
     """For a tensor whose shape the law leaves open."""
-    layout: str | None = None
+    layouts: Layouts | None = None
+    cotangent: Palette | None = None
+    echoes: bool = False
+    """Whether the first operand is its own cotangent."""
+    copies: int = 1
+    """How often the call is made, each time on new values."""
 
 
 class Failed(Exception):
     def __init__(self, hearing: Hearing) -> None:
         self.hearing = hearing
+
+
+class Suspected(Failed):
+    """By measured accuracy. It has not been counted, and it stands only if it repeats."""
 
 
 class Excused(Exception):
@@ -100,7 +135,12 @@ class Trial(Sketch):
             shape = 0 if pin.palette else source.integer(0, pool)
             self.draw = FixedSource(setting.seed if shape else 0, setting.op, shape)
             self.is_plain |= shape == 0
-        self._heard: Hearing | None = None
+        self.measure = Measure.SIZE | Measure.GAIN
+        """What the values drawn so far are fit for."""
+        self.heard: Hearing | None = None
+
+    def lists(self, *needed: str) -> bool:
+        return self.setting.examiner.backend.greeting.ops.issuperset(needed)
 
     # Drawing
 
@@ -115,12 +155,19 @@ class Trial(Sketch):
         """A fresh input. Its values mostly come from the trial's palette."""
         if shape is None:
             shape = draw_shape(self.draw) if self.pin.shape is None else self.pin.shape
+        return self.given(self._values(shape, palette, dtype), letter)
+
+    def _values(
+        self, shape: Shape, palette: Palette | None, dtype: Format | None, axes: Shape | None = None
+    ) -> Words:
         operand = len(self.inputs)
         if palette is None:
             other = operand and not self.pin.palette and self.values.one_in(3)
             palette = self.values.choice(PALETTES) if other else self.palette
-        self.is_ordinary &= palette in (*ORDINARY_PALETTES, palettes.counting)
-        return self.drawn(shape, palette, dtype=dtype, operand=operand, letter=letter)
+        self.is_ordinary &= palette in (*ORDINARY_PALETTES, palettes.counting, rows.scattered)
+        if palette is not rows.scattered:
+            self.measure &= Measure.SIZE if palette in rows.CONTINUOUS else Measure.NOTHING
+        return draw_words(self.values, palette, dtype or self.dtype, shape, operand, axes)
 
     def view(
         self,
@@ -128,24 +175,19 @@ class Trial(Sketch):
         palette: Palette | None = None,
         *,
         dtype: Format | None = None,
-        letter: str = "x",
+        role: int = 0,
+        axes: Shape | None = None,
     ) -> Term:
-        """A fresh input, or a transposed, sliced or zero-stride view of one."""
-
-        def base(extents: Shape) -> Term:
-            return self.tensor(extents, palette, dtype=dtype, letter=letter)
-
-        drawn = self.draw.choice((None, None, None, *LAYOUTS))
-        layout = self.pin.layout or (None if self.is_plain else drawn)
-        if not shape or layout not in self.setting.examiner.backend.greeting.ops:
-            return base(shape)
-        if layout == "permute":
-            return ops.permute(base(shape[::-1]), axes=range(len(shape))[::-1])
-        axis = self.draw.integer(0, len(shape) - 1)
-        if layout == "narrow":
-            larger = base(replace_axis(shape, axis, shape[axis] + 2))
-            return ops.narrow(larger, axis=axis, start=1, length=shape[axis])
-        return ops.broadcast_to(base(replace_axis(shape, axis, 1)), shape=shape)
+        """A fresh input, or a view of one. `role` is its place among the `Layouts`."""
+        name = None if self.is_plain else self.draw.choice(_DRAWN_LAYOUTS)
+        name = self.pin.layouts[role] if self.pin.layouts else name
+        words, letter = self._values(shape, palette, dtype, axes), "xxg"[role]
+        layout = LAYOUTS[name] if name else None
+        if not (layout and len(shape) >= layout.least_rank and self.lists(*layout.needs)):
+            return self.given(words, letter)
+        if repeats_values(name):  # equal terms round alike
+            self.measure = Measure.NOTHING
+        return laid_out(self, words, layout, letter)
 
     def call(self) -> Call:
         """A valid call of the law's op."""
@@ -160,9 +202,16 @@ class Trial(Sketch):
 
     def applied(self, palette: Palette | None = None) -> tuple[list[Term], Term]:
         """The tensor operands and the result of a valid call of the law's op."""
-        op, wanted = self.call()
-        operands = [self.view(x, palette) if isinstance(x, tuple) else x for x in wanted]
-        return [x for x in operands if isinstance(x, Term)], self.step(op, operands)
+        valid = self.call()
+        operands = [
+            self.view(x, palette, role=min(at, 1), axes=row_axes(valid, at))
+            if isinstance(x, tuple)
+            else x
+            for at, x in enumerate(valid.operands)
+        ]
+        y = self.step(valid.op, operands)
+        self.steps[-1] = Step.of(y.name, valid.op, self.steps[-1].args)  # with its negative axis
+        return [x for x in operands if isinstance(x, Term)], y
 
     def cotangent(self, y: Term, palette: Palette | None = None) -> Term:
         if palette is None and self.palette in ORDINARY_PALETTES:
@@ -170,44 +219,77 @@ class Trial(Sketch):
         elif palette is None:
             usual = (palettes.integers, palettes.ordinary, palettes.specials, palettes.zeros)
             palette = self.values.choice((self.palette, *usual))
-        return self.view(y.shape, palette, dtype=y.dtype, letter="g")
+        call = self.pin.call
+        axes = row_axes(call, len(call.operands)) if call and call.result == y.shape else None
+        return self.view(y.shape, palette, dtype=y.dtype, role=2, axes=axes)
 
     # Judging
 
-    def hear(self, program: Program) -> Hearing:
+    def hear(self, program: Program, measure: Measure = Measure.NOTHING) -> Hearing:
         """Sends a case and counts its verdict. A violation or an error ends the trial."""
-        examiner, tally = self.setting.examiner, self.tally
-        hearing = examiner.hear(program)
-        verdict, reason = hearing.judgement.verdict, hearing.judgement.reason
-        tally.verdicts[verdict] += 1
+        return self._counted(self.setting.examiner.hear(program, measure))
+
+    def _counted(self, hearing: Hearing) -> Hearing:
+        judgement, tally = hearing.judgement, self.tally
+        is_built = self.palette in rows.EXACT_BY_CONSTRUCTION and self.op in (*SUMS, *PRODUCTS)
+        if judgement.evidence is Evidence.WORDS and is_built and self.pin.call:
+            judgement = replace(judgement, evidence=Evidence.CONSTRUCTION)
+        if judgement.fault and judgement.fault.aspect.is_measured:
+            raise Suspected(hearing)
+        verdict, reason = judgement.verdict, judgement.reason
+        if verdict is Verdict.ALLOWED and judgement.may_need_conventions:
+            self._note_conventions(hearing)
+            reason = "" if tally.conventions else reason
+        tally.count(verdict, reason)
         tally.on_ordinary_values[verdict] += self.is_ordinary
         if verdict.fails:
-            raise Failed(hearing)
-        if verdict is Verdict.ALLOWED and hearing.reply and isinstance(hearing.expected, Outputs):
-            largest = max(prod(signature.shape) for signature in program.signatures.values())
-            if largest > _LARGEST_EXPLAINED and (tally.conventions or verdict in tally.reasons):
-                return hearing
-            needed = conventions_needed(
-                program, hearing.reply, hearing.expected, examiner.profile, tally.conventions
-            )
-            tally.conventions |= needed
-            reason = "" if needed else reason
-        if reason:
-            tally.reasons.setdefault(verdict, set()).add(reason)
+            raise Failed(hearing._replace(judgement=judgement))
+        if verdict.passes:
+            tally.evidence.add(judgement.evidence)
         return hearing
+
+    def _note_conventions(self, hearing: Hearing) -> None:
+        program, profile, known = (
+            hearing.program,
+            self.setting.examiner.profile,
+            set(self.tally.conventions),
+        )
+        assert hearing.reply and hearing.expected
+        if known and max(x.size for x in program.inputs.values()) > _LARGEST_EXPLAINED:
+            known |= {
+                label for label, name in profile.labels(program).items() if name not in COSTLY
+            }
+        needed = conventions_needed(program, hearing.reply, hearing.expected, profile, known)
+        self.tally.conventions |= {label: _cost(program, fault) for label, fault in needed.items()}
+
+    def is_accurate(self, program: Program) -> Verdict:
+        """Claims that every step gives what the spec allows, and errs as rounding does."""
+        self.heard = self.hear(program, self.measure)
+        return self.heard.judgement.verdict
+
+    def repeat(self, program: Program, times: int) -> None:
+        """Claims that the case is right each time. A reply that came before is not judged again."""
+        examiner, self.heard = self.setting.examiner, self.hear(program)
+        replies, expected = [self.heard.reply], self.heard.expected
+        for _ in range(times - 1 if self.heard.judgement.verdict.passes else 0):
+            if (reply := reply_of(examiner.backend, program)) not in replies:
+                again = heard(program, reply, lambda _: cast("Reply", expected), examiner.profile)
+                replies.append(self._counted(again).reply)
+            if len(replies) > _MOST_REPEATS_JUDGED:
+                break
 
     def conforms(self, outputs: Sequence[Term] | None = None) -> None:
         """Claims that every step so far gives what the spec allows."""
-        self._heard = self.hear(self.program(outputs))
+        self.heard = self.hear(self.program(outputs))
 
     def words(self, term: Term) -> Words:
         """The backend's words. If they are not the spec's, no claim is made about them."""
-        if self._heard is None or term.name not in self._heard.program.outputs:
+        if self.heard is None or term.name not in self.heard.program.outputs:
             self.conforms()
-        assert self._heard is not None
+        assert self.heard is not None
         # These are the backend's words, but with one word for every NaN that arithmetic made.
-        same = self._heard.expected
-        if self._heard.judgement.verdict is not Verdict.EXACT or not isinstance(same, Outputs):
+        same = self.heard.expected
+        if self.heard.judgement.verdict is not Verdict.EXACT or not isinstance(same, Outputs):
             raise Excused
         return same.values[term.name]
 
@@ -229,5 +311,16 @@ class Trial(Sketch):
             self._refute(Fault(Aspect.CLAIM, otherwise))
 
     def _refute(self, fault: Fault) -> None:
-        heard = self._heard or Hearing(self.program(), None, None, violation(fault))
+        heard = self.heard or Hearing(self.program(), None, None, violation(fault))
         raise Failed(heard._replace(judgement=violation(fault)))
+
+
+def _cost(program: Program, fault: Fault | None) -> Cost | None:
+    if not (fault and fault.expected and fault.actual):
+        return None
+    step = next(step for step in program.steps if step.out == fault.name)
+    source = next((x for x in program.steps if x.out == step.names[0] and step.op == "grad"), step)
+    shapes = ", ".join(str(program.signatures[name]) for name in source.names)
+    where = f"{'the gradient of ' * (source is not step)}{source.op}({shapes})"
+    words = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
+    return Cost(where, fault.actual.dtype, *words)

@@ -46,7 +46,7 @@ def _every_kind(dice: Dice) -> Array:
     return np.asarray(np.choose(np.arange(dice.size) // 4**dice.operand % 4, mixed))
 
 
-def _samples(op: str, dtype: Format) -> Iterator[Program]:
+def samples(op: str, dtype: Format) -> Iterator[Program]:
     source = FixedSource("ulps", op)
     shapes = [(_SAMPLES,)] * len(OPS[op].operands)
     yield one_call(call(op, *shapes), dtype, source, [_every_kind], None)
@@ -57,21 +57,26 @@ def _samples(op: str, dtype: Format) -> Iterator[Program]:
 
 @np.errstate(all="ignore")
 def survey_of(backend: Backend, op: str, dtype: Format) -> Survey | None:
-    """The errors where operands and result are normal, or None if nothing was measured."""
+    """The errors where the operands are normal, or None if nothing was measured."""
     inputs, errors = [], []
-    for program in _samples(op, dtype):
+    for program in samples(op, dtype):
         reply = reply_of(backend, program)
         if isinstance(reply, BackendFailure) and reply.hung:
             raise reply
         if (given := result_of(reply, program, "y")) is None:
             continue
         exact = answer(program, FAST).values
-        # Subnormals and special values have conventions and laws of their own.
-        values = [as_float64(to_array(words)) for words in (*exact.values(), given)]
+        *operands, owed, got = (as_float64(to_array(x)) for x in (*exact.values(), given))
         smallest = scale(dtype).smallest_normal
-        normal = np.all([(np.abs(x) >= smallest) & np.isfinite(x) for x in values], 0)
-        inputs.append(values[0][normal])
-        errors.append(ulps_apart(exact["y"], given)[normal])
+        # Special operands, and what is flushed or underflows, have conventions of their own.
+        counts = np.all([(np.abs(x) >= smallest) & np.isfinite(x) for x in operands], 0)
+        counts &= ~((np.abs(owed) < 2 * smallest) & (np.abs(got) < smallest))
+        counts &= ~(np.isnan(owed) & np.isnan(got)) & (dtype.has_infinity | ~np.isnan(owed))
+        apart = ulps_apart(exact["y"], given)
+        inputs.append(operands[0][counts])
+        errors.append(
+            np.where(np.isnan(owed) | np.isnan(got), np.uint64(dtype.sign_bit), apart)[counts]
+        )
     return _survey_from(op, dtype, *map(np.concatenate, (inputs, errors))) if inputs else None
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.generators import palettes as p
 from gradlaw.laws.generators.calls import Call, call, draw_call
+from gradlaw.laws.generators.designs import designed_call
 from gradlaw.laws.generators.fixed_calls import bulky_calls, long_calls, parts_of, standard_calls
 from gradlaw.laws.generators.palettes import Dice, Palette
+from gradlaw.laws.generators.rows import one_term
 from gradlaw.laws.generators.sketch import Sketch, invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.conventions import ACCEPTANCES
@@ -159,7 +161,7 @@ class Witnesses:
             yield from self.cases(self.standard, _subnormal, p.counting)
             yield from self.cases(self.standard, _subnormal)
         if self.op != "pow" and any(Curve.DECAYS in curve_of(x) for x in parts_of(self.op)):
-            yield from self.cases(self.standard, _underflowing)
+            yield from self.cases(self.standard, _underflowing, cotangent=p.counting)
             yield from self.cases(self.standard, _far_out, times=self.op in FUSED)
         if self.op == "pow":
             yield from self.cases(self.standard, _small, _twos)
@@ -169,6 +171,19 @@ class Witnesses:
     def overflow(self) -> Iterator[Program]:
         yield from self.cast_into(p.huge, self.others[:1])
         yield from self.cases([call(op, _ROW, _ROW) for op in ("add", "mul")], _largest)
+
+    def convolution(self) -> Iterator[Program]:
+        """Small integers are exact under some transforms, and a lone product under none."""
+        sizes = [((2, 16, 8, 8, 16), 0), ((1, 64, 8, 8, 64), 0), ((1, 3, 34, 37, 16), 3)]
+        sizes += [((1, 3, 34, 37, 16), 0), ((1, 3, 34, 37, 16), 5)]
+        for size, level in sizes[: (1, 3, 5)[self.breadth]]:
+            valid = designed_call(self.op, size, 4, level, self.dtype)
+            sketch = Sketch(self.dtype, FixedSource("witness", self.op))
+            x = sketch.drawn(valid.shapes[0], p.ordinary)
+            words = p.draw_words(sketch.values, one_term, self.dtype, valid.shapes[1], 1, (1, 2, 3))
+            y = sketch.step(valid.op, [x, sketch.given(words)])
+            yield sketch.program([y])
+            yield from self.cases([valid], p.integers, cotangent=p.integers)
 
     def zero_sum(self) -> Iterator[Program]:
         yield from self.cases(self.varied, _all_negative_zero, p.counting)
@@ -233,7 +248,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
         *w.cases(w.standard, p.huge, times=4 if w.op in MEANS else 0),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
     ],
-    "convolution": lambda w: w.cases([call(w.op, (2, 16, 8, 8), (16, 16, 3, 3))], p.integers),
+    "convolution": Witnesses.convolution,
     "gradient_accumulator": lambda w: w.cases(w.long, p.counting, cotangent=p.positive, times=4),
     "mean": lambda w: w.cases(w.long, p.integers, times=12),
     "zero_sum": Witnesses.zero_sum,

@@ -149,6 +149,13 @@ class Concat(AlongAxis, Moves, Primitive):
         return narrow(cotangent, axis=self.axis, start=start, length=length)
 
 
+class Flip(AlongAxis, Moves, Primitive):
+    """Reverses an axis. It is its own adjoint."""
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        return self(cotangent)
+
+
 class Detach(Primitive):
     """The operand's words, as a constant: no gradient passes."""
 
@@ -163,4 +170,5 @@ unsqueeze = declare(Unsqueeze)
 narrow = declare(Narrow)
 pad = declare(Pad)
 concat = declare(Concat)
+flip = declare(Flip)
 detach = declare(Detach)

@@ -1,39 +1,26 @@
-"""How the zoo is checked, by the tests and by the benchmark alike."""
-
-from functools import cache
+"""How the zoo is checked, by the tests and by the benchmark alike: under default settings."""
 
 from gradlaw.check.api import request_for
 from gradlaw.check.job import run_check
-from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.search.probe import probe
-from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.profile import SPEC
 from gradlaw.workers.tasks import Workers
 from zoo.engine import Engine, EngineAdapter
-
-# These check the same cases whichever ops are selected, so a catch here is a catch in a full run.
-_LAWS_OF_ONE_OP = [name for name in LAWS if not name.startswith("program.")]
+from zoo.tuned import Tuned
 
 
-def _quietly(*progress):
-    pass
+def _check(engine, ops, dtypes, budget, seed, *, fail_fast):
+    request = request_for(ops, dtypes, (), budget, seed, None, fail_fast=fail_fast)
+    return run_check(Workers(EngineAdapter(engine())), request, lambda *progress: None)
 
 
-@cache
-def twins_profile():
-    workers = Workers(EngineAdapter(Engine()))
-    return probe(workers, FORWARD_OPS, workers.greeting.dtypes, _quietly).profile
+def twin_of(engine):
+    return Tuned if issubclass(engine, Tuned) else Engine
 
 
-def hunt(fault, budget, seed):
-    """The outcome of checking a fault's op under the probed profile of its correct twin."""
-    request = request_for(
-        [fault.op], [fault.dtype], _LAWS_OF_ONE_OP, budget, seed, twins_profile(), fail_fast=True
-    )
-    return run_check(Workers(EngineAdapter(fault.engine())), request, _quietly)
+def hunt(fault, seed):
+    """The outcome of a check with no option but the fault's op and format."""
+    return _check(fault.engine, [fault.op], [fault.dtype], "standard", seed, fail_fast=True)
 
 
 def clear(engine, ops, budget, seed, dtypes=()):
-    """The outcome of checking a correct backend under `--profile spec`."""
-    request = request_for(ops, dtypes, (), budget, seed, SPEC, fail_fast=False)
-    return run_check(Workers(EngineAdapter(engine())), request, _quietly)
+    """The outcome of checking a correct backend."""
+    return _check(engine, ops, dtypes, budget, seed, fail_fast=False)

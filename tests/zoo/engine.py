@@ -257,6 +257,9 @@ class Engine:
         value = x.value[at(axis, slice(start, start + length))]
         return Var(value, (x, lambda g: self.pad(g, axis, start, x.shape[axis])))
 
+    def flip(self, x, axis):
+        return Var(np.flip(x.value, axis), (x, lambda g: self.flip(g, axis)))
+
     def pad(self, x, axis, start, extent):
         value = np.zeros(with_axis(x.shape, axis, extent), x.dtype)
         value[at(axis, slice(start, start + x.shape[axis]))] = x.value

@@ -35,7 +35,8 @@ class Adapter(Backend):
 
     `ops` maps an op's name to a function of its operands and its named parameters. A literal
     arrives as a Python float, and `cast`'s `dtype` as a numpy dtype. A function refuses by raising,
-    and says that a case is not offered by raising NotImplementedError.
+    and says that a case is not offered by raising NotImplementedError. An axis may count from
+    the end, unless `negative_axes` is false.
 
     `from_numpy` and `to_numpy` convert to the library's tensors and back. For gradients, either
     list `grad(y, cotangent, x)` among the ops, with `track` to mark each input as differentiable,
@@ -55,12 +56,13 @@ class Adapter(Backend):
         version: str = "",
         device: str = "",
         compiles: bool = False,
+        negative_axes: bool = True,
     ) -> None:
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
         self._ops = _checked(ops)
         listed = frozenset([*ops, *(["grad"] if vjp else [])])
         formats = tuple(map(as_format, dtypes))
-        self.greeting = Greeting(name, formats, listed, version, device, compiles)
+        self.greeting = Greeting(name, formats, listed, version, device, compiles, negative_axes)
 
     def replace(self, **ops: Kernel) -> Self:
         """A copy of this adapter, with these ops replaced or added."""

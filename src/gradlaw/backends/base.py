@@ -24,9 +24,12 @@ class Greeting:
     device: str = ""
     compiles: bool = False
     """A new shape is slow, so the backend gets few shapes and many values for each."""
+    negative_axes: bool = False
+    """Whether it takes an axis that counts from the end."""
 
     def to_json(self) -> dict[str, Any]:
         optional = {"version": self.version, "device": self.device, "compiles": self.compiles}
+        optional |= {"negative_axes": self.negative_axes}
         return {
             "gradlaw": FORMAT_VERSION,
             "name": self.name,
@@ -52,6 +55,7 @@ class Greeting:
             str(fields.get("version") or ""),
             str(fields.get("device") or ""),
             member(fields, "compiles", bool, False),
+            member(fields, "negative_axes", bool, False),
         )
 
     def lacks(self, program: Program) -> NotOffered | None:
@@ -97,10 +101,12 @@ class Backend(ABC):
 
 
 def ask(backend: Backend, program: Program) -> Reply:
-    """Sends a program as the protocol promises: only what is listed, and no negative axes."""
+    """Sends a program as the protocol promises: only what the greeting lists."""
     if missing := backend.greeting.lacks(program):
         return missing
-    return backend.answer(program if backend.is_ours else program.resolved())
+    if backend.is_ours:
+        return backend.answer(program)
+    return backend.answer(program.resolved(negative_axes=backend.greeting.negative_axes))
 
 
 def reply_of(backend: Backend, program: Program) -> Reply | BackendFailure:

@@ -20,9 +20,8 @@ class Implementation(Backend):
 
     def __init__(self, kernels: Kernels[Any], name: str | None = None) -> None:
         self.kernels = kernels
-        self.greeting = Greeting(
-            name or kernels.name, tuple(FORMATS.values()), frozenset(OPS), __version__
-        )
+        listed = tuple(FORMATS.values()), frozenset(OPS)
+        self.greeting = Greeting(name or kernels.name, *listed, __version__, negative_axes=True)
 
     def answer(self, program: Program) -> Reply:
         try:

@@ -30,12 +30,13 @@ def request_for(
     profile: Profile | None,
     *,
     fail_fast: bool,
+    strict: bool = False,
 ) -> Request:
     if budget not in BUDGETS:
         raise BadRequest(unknown("budget", budget, BUDGETS))
     formats = dtypes if isinstance(dtypes, list | tuple | set) else [dtypes]
     selection = Selection(_several(ops), tuple(map(as_format, formats)), _several(laws))
-    return Request(selection, BUDGETS[budget], seed, profile, fail_fast)
+    return Request(selection, BUDGETS[budget], seed, profile, fail_fast, strict)
 
 
 def check(
@@ -49,13 +50,16 @@ def check(
     exact: bool = False,
     profile: str | PathLike[str] | None = None,
     fail_fast: bool = False,
+    strict: bool = False,
 ) -> Report:
     """Checks the laws on an Adapter, or on a backend named as on the command line.
 
     The options are those of `gradlaw check`. It runs one job, and writes no files.
     """
     strictness = chosen_profile(profile, exact=exact)
-    request = request_for(ops, dtypes, laws, budget, seed, strictness, fail_fast=fail_fast)
+    request = request_for(
+        ops, dtypes, laws, budget, seed, strictness, fail_fast=fail_fast, strict=strict
+    )
     with start_workers(backend, DEFAULT_TIMEOUT, 1) as workers:
         outcome = run_check(workers, request, lambda *_: None)
     if outcome.interrupted:

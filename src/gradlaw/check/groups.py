@@ -40,7 +40,8 @@ def _built_on(op: str) -> frozenset[str]:
 def _explains(group: Group, result: Result, other: Failure) -> bool:
     lead = group.failure
     (lead_ops, lead_direction), (ops, direction) = lead.blamed, other.blamed
-    alike = lead.fault.aspect is other.fault.aspect
+    aspects = {lead.fault.aspect, other.fault.aspect}
+    alike = len(aspects) == 1 or all(x is Aspect.VALUE or x.is_measured for x in aspects)
     if lead_ops == ops and lead_direction == direction:
         return alike
     # A primitive explains a composite only in the formats, and at the sizes, where it fails itself.
@@ -53,9 +54,7 @@ def _explains(group: Group, result: Result, other: Failure) -> bool:
     if _DIRECTIONS.index(lead_direction) > _DIRECTIONS.index(direction):
         return False
     if len(ops) > 1 or lead_direction != direction:
-        return lead_ops[0] in ops and (
-            alike or {lead.fault.aspect, other.fault.aspect} <= {*_NUMERIC}
-        )
+        return lead_ops[0] in ops and (alike or aspects <= {*_NUMERIC})
     return alike and lead_ops[0] in _built_on(ops[0])
 
 

@@ -1,12 +1,14 @@
 """`check`: plans the laws, finds the profile, and gathers the results."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
 from gradlaw.backends.base import Greeting
+from gradlaw.check import coverage
+from gradlaw.check.excuses import excuses
 from gradlaw.check.plan import (
     Job,
     Selection,
@@ -19,6 +21,7 @@ from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner
+from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.probe import Findings, home_of, probe
 from gradlaw.laws.search.results import Result
 from gradlaw.laws.search.trial import Setting, Tally
@@ -37,6 +40,8 @@ class Request:
     profile: Profile | None = None
     """None for the default: exact for our own implementations, and probed for any other."""
     fail_fast: bool = False
+    strict: bool = False
+    """Whether a warning fails the check."""
 
 
 @dataclass
@@ -56,7 +61,26 @@ class Outcome:
 
     @property
     def judged_anything(self) -> bool:
-        return any(result.verdict.passes or result.verdict.fails for result in self.results)
+        return coverage.judged_anything(self.results)
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.results) == self.planned
+
+    @property
+    def shortfall(self) -> str:
+        """Why what was judged is too little for a pass, if it is."""
+        if not self.judged_anything:
+            reasons = sorted({reason for result in self.results for reason in result.reasons})
+            return f"no law could be checked: {'; '.join(reasons[:3])}"
+        named = coverage.asked_in_vain(self.request.selection, self.results, self.greeting)
+        if named and self.is_complete:
+            return f"asked for, and not judged: {', '.join(named)}"
+        return TOO_SLOW * coverage.was_too_slow(self.results)
+
+    @property
+    def fails_strictly(self) -> bool:
+        return self.request.strict and any(x.is_warning for x in excuses(self.results))
 
     @property
     def unprobed(self) -> frozenset[str]:
@@ -64,7 +88,8 @@ class Outcome:
 
     @property
     def passed(self) -> bool:
-        return self.judged_anything and not (self.failed or self.interrupted or self.unprobed)
+        is_stopped = self.interrupted or self.unprobed
+        return not (self.failed or is_stopped or self.shortfall or self.fails_strictly)
 
 
 def _not_run(job: Job, verdict: Verdict, reason: str) -> Result:
@@ -118,8 +143,13 @@ def _if_probed(result: Result, unprobed: frozenset[str]) -> Result:
     return _not_run(Job(result.law, result.op, result.dtype), Verdict.INCONCLUSIVE, reason)
 
 
-def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome:
-    """On Ctrl-C it returns what it has."""
+def run_check(
+    workers: Workers,
+    request: Request,
+    progress: Progress,
+    found: Callable[[Result], None] = lambda result: None,
+) -> Outcome:
+    """`found` is told of each result as it comes. On Ctrl-C it returns what it has."""
     started, greeting = time.monotonic(), workers.greeting
     jobs = plan(request.selection, formats_to_check(greeting, request.budget), ours=workers.is_ours)
     outcome = Outcome(request, greeting, planned=len(jobs))
@@ -142,7 +172,7 @@ def run_check(workers: Workers, request: Request, progress: Progress) -> Outcome
             Turn(partial(check_jobs, group, request, outcome.profile, unprobed), op, home_of(op))
             for (op, _), group in groups.items()
         ]
-        turns = Turns(planned)
+        turns = Turns(planned, told=found)
         turns.take(workers, lambda n: progress("checking", len(outcome.results) + n, len(jobs)))
     except KeyboardInterrupt:
         outcome.interrupted = True

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from gradlaw.backends.base import Greeting
 from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.generators.fixed_calls import parts_of
+from gradlaw.laws.generators.layouts import LAYOUT_OPS
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.law import Law
-from gradlaw.laws.search.trial import LAYOUTS
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest, unknown
-from gradlaw.spec.families import PUBLIC_OPS
+from gradlaw.spec.families import FUNCTIONS, FUSED, PUBLIC_OPS
 from gradlaw.spec.formats import FORMATS, Format, float32
 
 
@@ -36,11 +37,11 @@ class Selection:
             if op not in PUBLIC_OPS:
                 raise BadRequest(unknown("op", op, PUBLIC_OPS))
         for pattern in self.laws:
-            if not any(_matches(name, pattern) for name in LAWS):
+            if not any(matches(name, pattern) for name in LAWS):
                 raise BadRequest(f"{unknown('law', pattern, LAWS)} (`gradlaw laws` lists them)")
 
     def picks(self, law: Law, op: str) -> bool:
-        if self.laws and not any(_matches(law.name, pattern) for pattern in self.laws):
+        if self.laws and not any(matches(law.name, pattern) for pattern in self.laws):
             return False
         return not self.ops or op == PROGRAM or any(used in self.ops for used in (op, *law.uses))
 
@@ -49,7 +50,7 @@ class Selection:
         return greeting.ops & (set(self.ops) - {"grad"} or greeting.ops)
 
 
-def _matches(name: str, pattern: str) -> bool:
+def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or name.partition(".")[0] == pattern
 
 
@@ -61,7 +62,9 @@ def formats_to_check(greeting: Greeting, budget: Budget) -> Sequence[Format]:
 
 
 def ops_to_probe(jobs: Iterable[Job], selection: Selection, greeting: Greeting) -> set[str]:
-    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUTS)}
+    ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUT_OPS)}
+    # A composite may call the backend's own functions, and so have their errors.
+    ops |= {part for op in ops.intersection(FUSED) for part in parts_of(op) if part in FUNCTIONS}
     return ops | selection.program_ops(greeting) if PROGRAM in ops else ops
 
 

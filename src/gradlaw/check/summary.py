@@ -1,7 +1,8 @@
 """What a report says of a backend as a whole: its conventions, and the freedoms that it uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from gradlaw.check.excuses import Excuse
 from gradlaw.laws.search.probe import Findings
 from gradlaw.laws.search.results import Result
 from gradlaw.reports.lines import wrapped
@@ -62,3 +63,22 @@ def freedom_lines(results: Sequence[Result]) -> list[list[str]]:
         wrapped("Freedoms that it uses: ", ", ".join(freedoms)),
         wrapped("Inconclusive: ", "; ".join(sorted(unjudged))),
     ]
+
+
+def excuse_lines(excused: Sequence[Excuse]) -> list[list[str]]:
+    warnings = []
+    for excuse in (x for x in excused if x.is_warning):
+        warnings += wrapped(f"  {excuse.label:<32} ", ", ".join(excuse.ops))
+        warnings += wrapped(" " * 35, excuse.example)
+    notes = "; ".join(excuse.label for excuse in excused if not excuse.is_warning)
+    return [
+        ["Warnings, for conventions that cost accuracy:", *warnings] if warnings else [],
+        wrapped("Notes, for conventions that cost none: ", notes),
+    ]
+
+
+def gap_lines(gaps: Mapping[str, Sequence[str]]) -> list[str]:
+    lines = [
+        x for what, places in gaps.items() for x in wrapped("  ", f"{what}: {', '.join(places)}")
+    ]
+    return ["Not reached:", *lines] if lines else []

@@ -31,8 +31,9 @@ def surroundings(greeting: Greeting) -> dict[str, str]:
 
 
 def judged_under(probed: Profile) -> Profile:
-    """No budget is below the spec's: another machine's correct libm is no violation."""
-    return replace(probed, ulps={key: max(n, SPEC.budgets[key]) for key, n in probed.ulps.items()})
+    """A lock declares its conventions. No budget is below the spec's, for the sake of any libm."""
+    ulps = {key: max(n, SPEC.budgets[key]) for key, n in probed.ulps.items()}
+    return replace(probed, ulps=ulps, probed=False)
 
 
 def in_groups(chosen: Iterable[Place]) -> list[list[Place]]:

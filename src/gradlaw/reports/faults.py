@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradlaw.laws.judge.distances import flat_words
-from gradlaw.reports.lines import row
+from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.tensors import spelled, with_hex
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
@@ -54,6 +54,8 @@ def word_lines(
 
 def fault_lines(fault: Fault) -> list[str]:
     lines = [f"  {line}" for line in fault.message.splitlines()]
+    if fault.actual and len(lines) == 1:
+        lines = wrapped("  ", fault.message)
     if fault.aspect is Aspect.MUTATION:
         lines.append(f"  The input {fault.name} was changed.")
     if fault.expected and fault.actual:

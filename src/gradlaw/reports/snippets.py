@@ -71,7 +71,7 @@ def snippet(backend: str, program: Program, shown: str, expected: str) -> str | 
         elements = _elements(x) or "[]"
         made = table.tensor.format(elements=elements, dtype=x.dtype, shape=x.shape, device=device)
         lines.append(f"{name} = {made}{tracked}")
-    code = "\n".join([*lines, *_body(table, program.resolved(), variant)])
+    code = "\n".join([*lines, *_body(table, program.resolved(negative_axes=True), variant)])
     used = set(re.findall(r"\w+", re.sub(r"\.(inf|nan)\b", "", code)))
     imports = [line for name, line in (_CONSTANTS | {**table.imports}).items() if name in used]
     printed = f"print({shown}{'.tolist()' * (library != 'array-api')})"

@@ -44,8 +44,14 @@ class Turn(NamedTuple, Generic[T]):
 
 
 class Turns(Generic[T]):
-    def __init__(self, turns: Sequence[Turn[T]], trouble: Trouble = NO_TROUBLE) -> None:
-        self.trouble = trouble
+    def __init__(
+        self,
+        turns: Sequence[Turn[T]],
+        trouble: Trouble = NO_TROUBLE,
+        told: Callable[[T], None] = lambda item: None,
+    ) -> None:
+        """`told` gets each item as it comes, also one that is later dropped."""
+        self.trouble, self._told = trouble, told
         self._turns = turns
         self._items: dict[int, list[T]] = {}
 
@@ -77,6 +83,7 @@ class Turns(Generic[T]):
 
         for at, (item, trouble) in workers.run_numbered(tasks, wanted):
             self._items.setdefault(left[at], []).append(item)
+            self._told(item)
             if trouble != self.trouble:
                 met[left[at]] = trouble
             counted(count := count + 1)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ _STANDARD: dict[str, Row] = {
     "broadcast_axes": "xp.broadcast_to(xp.reshape({x}, {with_ones(x.shape, axes)}), {shape})",
     "reshape": "xp.reshape({x}, {shape})",
     "permute": "xp.permute_dims({x}, {axes})",
+    "flip": "xp.flip({x}, axis={axis})",
     "squeeze": "xp.squeeze({x}, axis={axis})",
     "unsqueeze": "xp.expand_dims({x}, axis={axis})",
     "concat": "xp.concat({parts}, axis={axis})",
@@ -92,11 +94,22 @@ def array_api_adapter(module: str) -> Adapter:
     # An earlier version of the standard has fewer functions.
     used = {op: re.findall(r"xp\.(\w+)\(", str(row)) for op, row in table.rows.items()}
     rows = {op: row for op, row in table.rows.items() if all(hasattr(xp, x) for x in used[op])}
+
+    def to_numpy(x: Any) -> Any:
+        # Older versions of DLPack cannot hand over what is read-only, as a broadcast is.
+        return (
+            x
+            if isinstance(x, np.ndarray | np.generic)
+            else np.from_dlpack(xp.asarray(x, copy=True))
+        )
+
+    # A library may narrow float64 on the way in, as JAX does unless it is told otherwise.
+    held = [x for x in ("float64", "float32") if to_numpy(xp.asarray(np.ones(1, x))).dtype == x]
     return Adapter(
         f"array-api:{module}",
-        dtypes=["float64", "float32"],
+        dtypes=held,
         ops=replace(table, imports={}, rows=rows).kernels(xp=xp),
         from_numpy=xp.asarray,
-        to_numpy=lambda x: x if isinstance(x, np.generic) else np.from_dlpack(x),
+        to_numpy=to_numpy,
         version=str(getattr(xp, "__version__", "")),
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gradlaw.backends.adapter import Adapter, Values, structure
 from gradlaw.backends.libraries.array_api import adding_rows, standard_rows
 from gradlaw.backends.libraries.table import Table
+from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.program import Program
 
@@ -44,6 +45,8 @@ class JaxAdapter(Adapter):
     def __init__(self, *, jit: bool) -> None:
         import jax
 
+        if jit and jax.config.jax_disable_jit:
+            raise BadRequest("jax.jit is switched off, as by JAX_DISABLE_JIT")
         super().__init__(
             "jax:jit" if jit else "jax",
             # JAX documents its float8 types as experimental, for casts and matrix products only.

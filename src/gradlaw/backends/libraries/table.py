@@ -42,6 +42,7 @@ METHODS: dict[str, Row] = {
     "broadcast_axes": "{x}.reshape({with_ones(x.shape, axes)}).expand({shape})",
     "reshape": "{x}.reshape({shape})",
     "permute": "{x}.permute({axes})",
+    "flip": "{x}.flip({axis})",
     "squeeze": "{x}.squeeze({axis})",
     "unsqueeze": "{x}.unsqueeze({axis})",
 }

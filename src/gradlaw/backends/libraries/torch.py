@@ -134,7 +134,8 @@ class CompiledTorchAdapter(TorchAdapter):
         super().__init__("torch:compile", "cpu", compiles=True)
         self._compiled: dict[tuple[object, ...], Callable[[Values], Values]] = {}
         # The first compilation takes far longer than any other, and should not count as a hang.
-        torch.compile(lambda x: x + x)(torch.ones(2))
+        if not torch.compile(lambda x: x + torch.compiler.is_compiling())(torch.zeros(1)):
+            raise BadRequest("torch.compile is switched off, as by TORCHDYNAMO_DISABLE")
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
         gradients = [step for step in program.steps if step.op == "grad"]

@@ -1,0 +1,192 @@
+"""Measured accuracy: on drawn values rounding errors average out, and faults do not."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Flag, auto
+from math import prod
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.laws.bounds.closed_forms import InClosedForm
+from gradlaw.laws.bounds.enclosure import scale
+from gradlaw.laws.bounds.estimates import Estimate
+from gradlaw.laws.bounds.roundoff import Typical
+from gradlaw.laws.judge import statistics
+from gradlaw.laws.judge.estimation import estimates
+from gradlaw.laws.judge.forward_models import is_formula
+from gradlaw.laws.judge.rule import Ruling
+from gradlaw.laws.judge.winograd import TYPICAL_AMPLIFICATION, transform_scale
+from gradlaw.spec.declaration import Op
+from gradlaw.spec.ops import Abs, Conv2d, Norm
+from gradlaw.spec.profile import Profile
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.traits import AlongAxis, Contracts, Elementwise, Selects, Sums
+from gradlaw.spec.verdicts import Aspect, Fault
+from gradlaw.spec.words import Words
+
+# In units of roundoff: the gain that rounding alone may leave, and the worst element that counts.
+_FREE_GAIN, _MOST_AMPLIFIED = 0.25, 32
+# A function within one ULP is taken to be a wider result, rounded.
+_UNBIASED_BUDGET = 2
+
+
+class Measure(Flag):
+    """The tests that a case's values are fit for."""
+
+    NOTHING = 0
+    SIZE = auto()
+    GAIN = auto()
+
+
+@dataclass
+class _Subject:
+    """The results, or the gradients of one operand, of one or more like calls."""
+
+    call: Step
+    steps: list[Step]
+
+    @property
+    def op(self) -> Op:
+        return self.call.declaration
+
+
+def _subjects(program: Program, judged: Iterable[str]) -> list[_Subject]:
+    steps, found = {step.out: step for step in program.resolved().steps}, dict[object, _Subject]()
+    for step in steps.values():
+        call = steps.get(step.names[0]) if step.op == "grad" else step
+        if call is step:
+            is_measured = isinstance(step.declaration, Sums | Contracts) or is_formula(
+                step.declaration
+            )
+        else:
+            is_direct = call and call.op != "grad" and step.names[2] in call.names
+            is_measured = bool(
+                call and is_direct and not isinstance(call.declaration, Selects | Abs)
+            )
+        if call and is_measured and step.out in program.outputs:
+            key = (call.op, call is step or str(call.names.index(step.names[2])))
+            found.setdefault(key, _Subject(call, [])).steps.append(step)
+    return [x for x in found.values() if any(step.out in judged for step in x.steps)]
+
+
+class _Layout:
+    """Lays a subject's arrays out in rows. Errors that may have one source share a row."""
+
+    def __init__(self, subject: _Subject, program: Program) -> None:
+        op, self.shape = subject.op, program.signatures[subject.steps[0].out].shape
+        shapes = [program.signatures[name].shape for name in subject.call.names]
+        is_stretched = isinstance(op, Elementwise) and len(set(shapes)) > 1
+        is_whole = is_stretched or not program.signatures[subject.call.out].shape
+        has_rows = is_formula(op) and isinstance(op, AlongAxis | Norm) and self.shape == shapes[0]
+        self.is_shared = is_whole or has_rows
+        self.axis = op.parameters.get("axis", -1) if has_rows else -1
+        self.length = prod(self.shape) if is_whole or not self.shape else self.shape[self.axis]
+
+    def __call__(self, arrays: Iterable[Array]) -> Array:
+        whole = (np.atleast_1d(np.broadcast_to(x, self.shape)) for x in arrays)
+        return np.concatenate(
+            [np.moveaxis(x, self.axis, -1).reshape(-1, self.length) for x in whole]
+        )
+
+
+def _roundoff(program: Program, profile: Profile, subjects: Sequence[_Subject]) -> Typical:
+    departures = {(scope.convention, value) for scope, value in profile.departures.items()}
+    budgets = profile.budgets
+    if profile.probed:
+        own = {subject.op.name for subject in subjects}
+        budgets = {
+            key: n for key, n in profile.ulps.items() if n > _UNBIASED_BUDGET or key[0] in own
+        }
+    narrow = not departures.isdisjoint(
+        (x, "narrow") for x in ("accumulator", "gradient_accumulator")
+    )
+    return Typical(narrow, ("subnormals", "flushed") in departures, budgets)
+
+
+def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> float:
+    x, weight = (values[name].value for name in call.names)
+    data, summed, kept = x, weight, 0
+    if step is not call:
+        g = values[step.names[1]].value
+        data, summed, kept = (g, weight, 1) if step.names[2] == call.names[0] else (x, g, 1)
+    roundoff = scale(values[step.out].dtype.accumulator).roundoff
+    return TYPICAL_AMPLIFICATION * roundoff * transform_scale(data, summed, kept, norm=2)
+
+
+class Measurement:
+    """Of one reply, whose every word lies within its enclosure or in doubt."""
+
+    def __init__(
+        self,
+        program: Program,
+        shown: Mapping[str, Words],
+        expected: Mapping[str, Words],
+        profile: Profile,
+    ) -> None:
+        self.program, self.shown, self.expected, self.profile = program, shown, expected, profile
+        self.is_made = False
+
+    def suspicions(self, rulings: Sequence[Ruling], wanted: Measure) -> Iterator[Fault]:
+        doubts = {x.name: x.allowed.doubt for x in rulings if x.allowed and x.other.any()}
+        if not (subjects := _subjects(self.program, doubts)):
+            return
+        roundoff = _roundoff(self.program, self.profile, subjects)
+        kernels = InClosedForm(roundoff)
+        values = estimates(self.program, kernels)
+        for subject in subjects:
+            dtype = values[subject.steps[0].out].dtype
+            bias = _FREE_GAIN * scale(dtype).roundoff + 1.5 * kernels.constant_bias
+            bias += sum(roundoff.bias(name, dtype) for name in kernels.functions)
+            # In float32 a whole error may have one sign, and so its size is all that tells.
+            tests = wanted if dtype.bits == 16 else wanted & Measure.SIZE
+            if dtype.bits >= 16 and not values[subject.steps[0].out].is_exact:
+                yield from self._of(subject, values, doubts, bias, tests)
+
+    def _of(
+        self,
+        subject: _Subject,
+        values: Mapping[str, Estimate],
+        doubts: Mapping[str, Array],
+        bias: float,
+        wanted: Measure,
+    ) -> Iterator[Fault]:
+        rows, names = _Layout(subject, self.program), [step.out for step in subject.steps]
+        dtype = values[names[0]].dtype
+        exact, typical = rows(values[x].value for x in names), rows(values[x].error for x in names)
+        method = self.profile.value("convolution", subject.op.name, dtype)
+        if isinstance(subject.op, Conv2d) and method == "winograd":
+            typical = typical + _of_a_transform(subject.call, subject.steps[0], values)
+        errors = rows(as_float64(to_array(self.shown[x])) for x in names) - exact
+        sizes = errors / typical
+        counted = np.isfinite(sizes + typical) & ~rows(
+            doubts.get(x, np.zeros((), bool)) for x in names
+        )
+        self.is_made |= bool(counted.any())
+        exact, sizes = np.where(counted, exact, 0), np.where(counted, sizes, 0)
+        if Measure.GAIN not in wanted and np.abs(sizes).max() <= 1:
+            return
+        ways = statistics.partitions(exact)
+
+        def fault(aspect: Aspect, excess: statistics.Excess, said: str) -> Fault:
+            worst = int(np.where(excess.region, np.abs(sizes), -1).argmax())
+            order = rows([np.arange(prod(rows.shape)).reshape(rows.shape)]).ravel()
+            name, at = names[worst // order.size], int(order[worst % order.size])
+            return Fault(aspect, said.format(name), name, self.expected[name], self.shown[name], at)
+
+        if Measure.GAIN in wanted:
+            weights = np.where(counted, scale(dtype).roundoff * exact / typical, 0) ** 2
+            weights *= weights > _MOST_AMPLIFIED**-2
+            owed = rows(as_float64(to_array(self.expected[x])) for x in names) - exact
+            ours, theirs = (np.where(weights > 0, x / exact, 0) for x in (owed, errors))
+            for found in statistics.gains(
+                theirs, ours, weights, bias, ways, is_shared=rows.is_shared
+            ):
+                aspect = Aspect.TOO_LARGE if found.figure > 0 else Aspect.TOO_SMALL
+                said = f"{{}} is {abs(found.figure):.2%} {aspect} {found.place} (standard error "
+                said += f"{found.standard_error:.3%}), where rounding explains {found.allowed:.2%}."
+                yield fault(aspect, found, said)
+        for found in statistics.too_large(sizes, counted, ways, is_shared=rows.is_shared):
+            said = f"The error of {{}} is {found.figure:,.1f} times that of rounding every step "
+            said += f"{found.place}, where chance explains {found.allowed:.1f} times."
+            yield fault(Aspect.NOISY, found, said)

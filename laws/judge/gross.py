@@ -1,0 +1,49 @@
+"""The results that probing never excuses (clause `verdict.gross`)."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.laws.bounds.closed_forms import InClosedForm
+from gradlaw.laws.bounds.enclosure import scale
+from gradlaw.laws.bounds.estimates import Estimate
+from gradlaw.laws.bounds.roundoff import OfTerms
+from gradlaw.laws.judge.estimation import estimates
+from gradlaw.laws.judge.rule import Ruling
+from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Fault
+from gradlaw.spec.words import Words
+
+_SHARE_OF_SCALE = 1 / 8
+_SAID = (
+    "That is a gross result, which no probed convention excuses. If you mean it, declare {} in a"
+    " profile file."
+)
+
+
+def _is_gross(words: Words, exact: Estimate) -> Array:
+    values, landmarks = as_float64(to_array(words)), scale(words.dtype)
+    share = max(_SHARE_OF_SCALE, 4 * landmarks.roundoff)
+    limit = share * exact.error / OfTerms.UNIT + landmarks.smallest_normal
+    fits = np.abs(exact.value) <= landmarks.largest
+    return np.ravel(fits & (~np.isfinite(values) | (np.abs(values - exact.value) > limit)))
+
+
+def is_far(ruling: Ruling) -> bool:
+    """A quick test, which every gross result meets."""
+    want, have = (as_float64(to_array(x)) for x in (ruling.expected, ruling.actual))
+    is_near = np.abs(have - want) <= np.abs(want) * (_SHARE_OF_SCALE / 2)
+    return bool((np.isfinite(want) & ~is_near).any())
+
+
+def gross_fault(program: Program, unexcused: Iterable[Ruling], conventions: str) -> Fault | None:
+    """`unexcused` are the rulings without the conventions that can hide a gross result."""
+    exact: Mapping[str, Estimate] = {}
+    for ruling in (x for x in unexcused if x.wrong.any()):
+        exact = exact or estimates(program, InClosedForm(OfTerms()))
+        theirs, ours = (_is_gross(x, exact[ruling.name]) for x in (ruling.actual, ruling.expected))
+        if (wrong := ruling.wrong & theirs & ~ours).any():
+            return replace(ruling._replace(wrong=wrong).fault(), message=_SAID.format(conventions))
+    return None

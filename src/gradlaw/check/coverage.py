@@ -1,0 +1,82 @@
+"""What a check judged, and what it did not reach (clause `verdict.share`)."""
+
+from collections.abc import Iterator, Sequence
+
+from gradlaw.backends.base import Greeting
+from gradlaw.check.plan import Selection, matches
+from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.generators.layouts import LAYOUTS
+from gradlaw.laws.search.pace import TOO_SLOW
+from gradlaw.laws.search.results import Result
+from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.verdicts import Verdict
+
+
+def is_judged(result: Result) -> bool:
+    return result.verdict.passes or result.verdict.fails
+
+
+def _telling(results: Sequence[Result]) -> Sequence[Result]:
+    """That an op refuses, or takes part in other laws, says little while its values go unseen."""
+    of_values = [x for x in results if x.law.startswith("op.") and x.law != "op.refusals"]
+    return of_values or results
+
+
+def judged_anything(results: Sequence[Result]) -> bool:
+    return any(x.verdict.fails for x in results) or any(map(is_judged, _telling(results)))
+
+
+def _is_op_judged(op: str, results: Sequence[Result], greeting: Greeting) -> bool:
+    own = [x for x in results if x.op == op]
+    using = [x for x in results if op in LAWS[x.law].uses]
+    in_programs = [x for x in results if x.op == PROGRAM and op in greeting.ops]
+    return judged_anything(own or using or in_programs)
+
+
+def asked_in_vain(selection: Selection, results: Sequence[Result], greeting: Greeting) -> list[str]:
+    """The ops, formats and laws that were named, and of which too little was judged."""
+    return [
+        *(op for op in selection.ops if not _is_op_judged(op, results, greeting)),
+        *(
+            f.name
+            for f in selection.dtypes
+            if not judged_anything([x for x in results if x.dtype is f])
+        ),
+        *(n for n in selection.laws if not any(is_judged(x) for x in results if matches(x.law, n))),
+    ]
+
+
+def was_too_slow(results: Sequence[Result]) -> bool:
+    return any(TOO_SLOW in x.tally.reasons.get(Verdict.INCONCLUSIVE, ()) for x in results)
+
+
+def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, list[str]]]:
+    ops = [op for op in FORWARD_OPS if any(x.op == op for x in results)]
+    yield "ops that it does not list", [op for op in ops if op not in greeting.ops]
+    formats = {(x.op, x.dtype.name): x.dtype for x in results if x.op in greeting.ops}
+    declined: dict[str, list[str]] = {}
+    for (op, name), dtype in formats.items():
+        own = [x for x in results if x.op == op and x.dtype is dtype]
+        if not judged_anything(own):
+            declined.setdefault(name, []).append(op)
+    yield from ((f"ops in {name}", ops) for name, ops in declined.items())
+    barely = [
+        x for x in results if x.is_barely_judged and x.op not in declined.get(x.dtype.name, ())
+    ]
+    by_law: dict[str, list[str]] = {}
+    for x in barely:
+        by_law.setdefault(x.law, []).append(f"{x.op} in {x.dtype} ({x.judged / x.cases:.0%})")
+    yield from ((f"most cases of {law}", places) for law, places in by_law.items())
+    if "grad" not in greeting.ops:
+        yield "gradients", ["it lists no grad"]
+    if any(x.law == "op.layouts" for x in results):
+        needs = {name: set(layout.needs) - greeting.ops for name, layout in LAYOUTS.items()}
+        lacking = " or ".join(sorted(set().union(*needs.values())))
+        yield f"layouts, as it lists no {lacking}", [name for name, ops in needs.items() if ops]
+        if not greeting.negative_axes:
+            yield "negative axes", ["its greeting does not offer them"]
+
+
+def not_reached(results: Sequence[Result], greeting: Greeting) -> dict[str, list[str]]:
+    return {what: places for what, places in _gaps(results, greeting) if places}
