@@ -153,9 +153,11 @@ class Program:
         """
         steps = [] if negative_axes else self._checked.resolved
         rest = (Step.of(step.out, step.declaration, step.args) for step in self.steps[len(steps) :])
-        return Program(self.inputs, (*steps, *rest), self.outputs)
+        program = Program(self.inputs, (*steps, *rest), self.outputs)
+        vars(program)["_checked"] = self._checked
+        return program
 
-    @property
+    @cached_property
     def orders(self) -> dict[str, int]:
         """How many `grad` steps deep each value is."""
         rules: Rules[int] = {
@@ -194,7 +196,7 @@ class Program:
                 path.append(step)
         return path
 
-    @property
+    @cached_property
     def ops(self) -> set[str]:
         return {step.op for step in self.steps}
 

@@ -6,7 +6,7 @@ from dataclasses import MISSING
 from pathlib import Path
 
 from gradlaw.spec import traits
-from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.conventions import CONVENTIONS, COSTLY
 from gradlaw.spec.declaration import Op, Primitive, Reads
 from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, PUBLIC_OPS
 from gradlaw.spec.formats import FORMATS
@@ -87,12 +87,13 @@ def conventions() -> str:
         [
             f"`{name}`",
             ", ".join(value + r"\*" * (value in each.binding) for value in each.values),
+            "warning" if name in COSTLY else "note",
             "all" if len(each.formats) == len(FORMATS) else ", ".join(map(str, each.formats)),
             listed(each.ops),
         ]
         for name, each in CONVENTIONS.items()
     ]
-    return table(["convention", "values", "formats", "ops"], rows)
+    return table(["convention", "values", "price", "formats", "ops"], rows)
 
 
 def with_part(name: str, pattern: str, part: str) -> dict[str, str]:

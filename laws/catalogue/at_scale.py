@@ -28,6 +28,7 @@ from gradlaw.spec.families import (
     having,
 )
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.verdicts import Verdict
 
@@ -114,15 +115,18 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
     for index, call in enumerate(_long(setting, 4097)[: 1 if budget.is_one_shape else None]):
         count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
         yield from (Pin(palette, call) for palette in (usual, *others[:count]))
-    for power in range(13, budget.top + 1):
+    for power in range(13, min(budget.top, 16) + 1):
         calls = _long(setting, _PAST_16_BITS if power == 16 else 2**power + 1)
         if power == 16:
             yield from (Pin(usual, call) for call in calls[: None if depth >= 2 else 1])
             yield from [Pin(x, calls[0]) for x in (rows.ones, others[0])] * (op in MAXIMA)
-        elif depth > 2 and power != 17:
-            yield Pin(usual, calls[power % len(calls) if power < 16 else 0])
-    if budget.top > 16 and op in (*SUMS, *MEANS) and op not in _IMAGES:
-        yield Pin(rows.scattered, long_calls(op, 2**20 + 3, [])[0])
+        elif depth > 2 and power < 16:
+            yield Pin(usual, calls[power % len(calls)])
+    if budget.top > 16:
+        # Past a grid of 65,535 blocks, for the ops that are cheap to judge.
+        is_dear = op in (*FUNCTIONS, *FUSED, *PRODUCTS, *_IMAGES) or len(OPS[op].declared) > 1
+        length = 2 ** (budget.top - 3 * is_dear) + 3
+        yield Pin(rows.scattered if op in SUMS else usual, _long(setting, length)[0])
 
 
 @law("op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_up_the_ladder, effort=0)
@@ -165,8 +169,8 @@ def _each_layout(setting: Setting) -> Iterator[Pin]:
 
 def _crossed(setting: Setting) -> Iterator[Pin]:
     op, budget = setting.op, setting.budget
-    is_light = op in MOVES and budget.depth == 2
-    if budget.depth >= 2 and not is_light:
+    is_light = op in MOVES and budget.depth in (1, 2)
+    if budget.depth >= 2:
         yield from _each_layout(setting)
     for row, levels in enumerate(designs.crossings(LEVELS if is_light else budget.crossings)):
         chosen = (levels.layout, levels.other_layout, levels.cotangent_layout)

@@ -9,11 +9,12 @@ from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
-from gradlaw.spec.families import having
+from gradlaw.spec.families import FUNCTIONS, having
 from gradlaw.spec.ops.elementwise import Binary, Computed
 from gradlaw.spec.shapes import Shape
 
 _TAKE_LITERALS = having(Binary, Computed)
+_POWERS = (5.0, -3.0, 4.0, 9.0, 1.5, -0.5, 17.0)
 
 
 def _each_literal(setting: Setting) -> Iterator[Pin]:
@@ -21,6 +22,9 @@ def _each_literal(setting: Setting) -> Iterator[Pin]:
         for operands in ((literal, (EDGE_COUNT,)), ((EDGE_COUNT,), literal)):
             for palette in (palettes.edges, palettes.ordinary):
                 yield Pin(palette, call(setting.op, *operands))
+    # Libraries unroll small powers, and take roots for others.
+    for power in _POWERS[: setting.budget.pinned // 2] if setting.op in FUNCTIONS else ():
+        yield Pin(palettes.ordinary, call(setting.op, (EDGE_COUNT,), power))
     # A library may take a tensor of rank 0 for a number.
     for literal in (LITERALS[0], LITERALS[4], LITERALS[1])[: setting.budget.pinned // 3]:
         yield Pin(palettes.positive, call(setting.op, literal, ()))

@@ -42,6 +42,7 @@ _PARAMETERS: Mapping[object, Sequence[Any]] = {
     p.Epsilon: (1e-5, 1e-12, 1e-6, 0.0, 1e-3, 0.25, 1e-8),
 }
 _AXES = (None, -1, 0, 1, -2, None, -1)
+_PARTS = (2, 3, 9, 1, 18, 4, 2)
 _ATTEMPTS = 4
 
 
@@ -103,6 +104,19 @@ def _in_rows(size: Shape, rank: int, axis: int) -> Shape:
     return (*others[:axis], length, *others[axis:])
 
 
+def _with_indices(valid: Call, level: int) -> Call:
+    """Kernels have shortcuts for runs, for sorted indices and for repeats."""
+    parameters = dict(valid.op.parameters)
+    count = valid.shapes[0][parameters["axis"]]
+    run = list(range(count) if "extent" in parameters else range(max(count - 70, 0), count))
+    nearly_a_run = [run[0], *run[-2:0:-1], run[-1]][: len(run)]
+    patterns = [nearly_a_run, run, run[::-1], [run[-1]] * len(run), [x - x % 3 for x in run]]
+    if not 0 < level <= len(patterns):
+        return valid
+    parameters |= {"indices": patterns[level - 1]} | {"extent": count}
+    return Call(valid.op.build({x: parameters[x] for x in valid.op.declared}), valid.operands)
+
+
 def _along_rows(op: type[Op], size: Shape, rank: int, level: int, dtype: Format) -> Call:
     first, given = op.operands[0], _given(op, level)
     rank = max(rank, len(first.axes)) if first.is_batched else len(first.axes)
@@ -125,6 +139,10 @@ def _along_rows(op: type[Op], size: Shape, rank: int, level: int, dtype: Format)
             filled = [each]
             break
     found = next((each for each in filled if op.declared and each.result != x), filled[0])
+    found = _with_indices(found, level) if "indices" in op.declared else found
+    if op.arity is None:
+        more = (replace_axis(x, axis, 1 + part % 3) for part in range(_PARTS[level] - 1))
+        found = Call(found.op, (x, *more))
     if "axis" in given and written is not None and written < 0:
         return Call(op.build(found.op.parameters | {"axis": given["axis"] - count}), found.operands)
     return found

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array
 
-SURPRISE = 15.0
+SURPRISE = 17.0
 """By chance, one test of one partition fails once in e to this power."""
 _TILE, _BANDS = 16, 8
 

@@ -52,7 +52,8 @@ class Budget:
             return self
         if dtype.bits == 16 and self.depth:
             return replace(self, depth=2, top=16)
-        brief = replace(self, depth=min(self.depth, 1), crossings=self.crossings // 3)
+        crossings = self.crossings if dtype.bits > 8 else min(self.crossings, 7)
+        brief = replace(self, depth=min(self.depth, 1), crossings=crossings)
         return replace(brief, top=min(self.top, 16), repeats=self.repeats // 4)
 
 
@@ -64,8 +65,8 @@ def leads(dtype: Format, backend: Backend) -> bool:
 
 BUDGETS = {
     "quick": Budget("quick", examples=5, pinned=6, top=12, depth=0, crossings=7, repeats=0),
-    "standard": Budget("standard", 20, pinned=19, top=18, depth=3, crossings=49, repeats=100),
-    "deep": Budget("deep", examples=400, pinned=19, top=21, depth=3, crossings=49, repeats=1000),
+    "standard": Budget("standard", 20, pinned=19, top=20, depth=3, crossings=49, repeats=100),
+    "deep": Budget("deep", examples=400, pinned=19, top=22, depth=3, crossings=49, repeats=1000),
 }
 _OURS: dict[str, dict[str, Any]] = {
     "quick": {"examples": 3, "pinned": 2, "top": 4, "longest": 5, "crossings": 1, "shrinks": 30},

@@ -1,7 +1,7 @@
 """Checks one law for one op and format. This is the one place where Hypothesis is applied."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,14 @@ from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from gradlaw.laws.generators.sources import FixedSource, HypothesisSource, Source, stream
 from gradlaw.laws.search.causes import likely_cause
 from gradlaw.laws.search.examiner import Examiner, Hearing
-from gradlaw.laws.search.law import Law
+from gradlaw.laws.search.law import Law, Pins
 from gradlaw.laws.search.pace import TOO_SLOW, Pace
 from gradlaw.laws.search.results import Failure, Result
 from gradlaw.laws.search.shrinker import Shrinker, kind, size_of
 from gradlaw.laws.search.trial import Excused, Failed, Pin, Setting, Suspected, Tally, Trial
 from gradlaw.spec.cases import Case, Outputs, as_expectation
+from gradlaw.spec.errors import TooLarge
+from gradlaw.spec.limits import Limits, limited
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict
 
@@ -43,9 +45,9 @@ class _Found(NamedTuple):
 
 def check_law(law: Law, setting: Setting) -> Result:
     tally = Tally()
-    worst = _try_pins(law, law.surveys(setting), setting, tally)
+    worst = _try_pins(law, law.surveys, setting, tally)
     found = worst._replace(keeps_words=True) if worst else _search(law, setting, tally)
-    found = found or _try_pins(law, law.pins(setting), setting, tally)
+    found = found or _try_pins(law, law.pins, setting, tally)
     result = Result(law.name, setting.op, setting.dtype, tally)
     name = f"{law.name}, {setting.op}, {setting.dtype}"
     if law.is_myth and found and kind(found.smallest) is Aspect.CLAIM:
@@ -62,8 +64,11 @@ def check_law(law: Law, setting: Setting) -> Result:
 
 def _attempt(law: Law, setting: Setting, source: Source, tally: Tally, pin: Pin) -> Trial:
     trial = Trial(setting, source, tally, pin)
-    with suppress(Excused):
-        law.body(trial)
+    try:
+        with suppress(Excused):
+            law.body(trial)
+    except TooLarge:
+        tally.count(Verdict.INCONCLUSIVE, "the case is past the limits that were set")
     return trial
 
 
@@ -85,8 +90,10 @@ def _confirmed(
     return trial
 
 
-def _try_pins(law: Law, pins: Iterable[Pin], setting: Setting, tally: Tally) -> _Found | None:
+def _try_pins(law: Law, pins_of: Pins, setting: Setting, tally: Tally) -> _Found | None:
     pace, seed = Pace(setting.examiner.backend), () if law.effort else (setting.seed,)
+    with limited(Limits()):
+        pins = list(pins_of(setting))
     for index, pin in enumerate(pins):
         if not pace.allows(pin.call):
             tally.count(Verdict.INCONCLUSIVE, TOO_SLOW)

@@ -48,12 +48,13 @@ def heard(
 class Examiner:
     backend: Backend
     profile: Profile
+    draws_its_cases: bool = False
 
     @property
     def oracle(self) -> Backend:
         """`fast` speaks for the spec, except about itself."""
         is_fast = isinstance(self.backend, Implementation) and self.backend.kernels is not REFERENCE
-        return _REFERENCE if is_fast else _FAST
+        return _REFERENCE if is_fast else _TRUSTING if self.draws_its_cases else _FAST
 
     def hear(self, program: Program, measure: Measure = Measure.NOTHING) -> Hearing:
         started = time.monotonic()
@@ -67,3 +68,4 @@ class Examiner:
 
 
 _FAST, _REFERENCE = Implementation(FAST), Implementation(REFERENCE)
+_TRUSTING = Implementation(FAST, wary=False)

@@ -68,7 +68,7 @@ def _probe_op(
         if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
             found.measured_ulps[op, dtype] = worst
             known = found.profile
-        examiner = Examiner(bench.backend, replace(known, probed=False))
+        examiner = Examiner(bench.backend, replace(known, probed=False), draws_its_cases=True)
         for departures in probe_conventions(
             examiner, op, dtype, refusals=refusals, breadth=breadth
         ):

@@ -1,7 +1,7 @@
 """For each convention, the cases on which its values give different words."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -40,6 +40,11 @@ _OVERLAPPING = {
     "unfold": [call("unfold", (24,), axis=0, size=12, stride=1)],
     "fold": [call("fold", (13, 12), axis=0, size=12, stride=1, extent=24)],
     "mean": [call("mean", (7,))],
+}
+_MEANS_OF = {
+    "mean": (call("mean", (7,)), 7),
+    "mean_along": (call("mean_along", (8, 7), axis=1), 7),
+    **{op: (call(op, (1, 8, 11, 11), size=11, stride=1), 121) for op in having(Pool)},
 }
 # Sums of one term, and gradients with nothing to sum.
 _ODD_CALLS = {
@@ -172,6 +177,13 @@ class Witnesses:
         yield from self.cast_into(p.huge, self.others[:1])
         yield from self.cases([call(op, _ROW, _ROW) for op in ("add", "mul")], _largest)
 
+    def mean(self) -> Iterator[Program]:
+        yield from self.cases(self.long, p.integers, times=12)
+        if self.dtype is not self.dtype.accumulator:
+            # A wide reciprocal shows in a narrow result only where the mean is a midpoint.
+            valid, count = _MEANS_OF.get(self.op, (self.standard[0], 7))
+            yield from self.cases([valid], partial(_with_a_tied_mean, count), times=12)
+
     def convolution(self) -> Iterator[Program]:
         """Small integers are exact under some transforms, and a lone product under none."""
         sizes = [((2, 16, 8, 8, 16), 0), ((1, 64, 8, 8, 64), 0), ((1, 3, 34, 37, 16), 3)]
@@ -216,6 +228,13 @@ def _all_negative_zero(dice: Dice) -> Array:
     return dice.words([-0.0] * dice.size)
 
 
+def _with_a_tied_mean(count: int, dice: Dice) -> Array:
+    """Each run of `count` holds a word, its double in one place, and what makes up half an ULP."""
+    ulp, place = 2.0 ** (1 - dice.dtype.precision), np.arange(dice.size) % count
+    words = 1.5 + ulp * np.repeat(dice.roll(int(0.5 / ulp))[::count], count)[: dice.size]
+    return dice.words(np.where(place == 0, count * ulp / 2, words * (1 + (place == 1))))
+
+
 def _largest(dice: Dice) -> Array:
     return np.full(dice.size, dice.dtype.largest)
 
@@ -250,7 +269,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     ],
     "convolution": Witnesses.convolution,
     "gradient_accumulator": lambda w: w.cases(w.long, p.counting, cotangent=p.positive, times=4),
-    "mean": lambda w: w.cases(w.long, p.integers, times=12),
+    "mean": Witnesses.mean,
     "zero_sum": Witnesses.zero_sum,
     "zero_tie": lambda w: w.cases(w.varied, p.zeros, times=4),
     "tie_gradient": lambda w: w.cases(w.standard, _tied, cotangent=p.counting),

@@ -18,14 +18,18 @@ from gradlaw.version import __version__
 class Implementation(Backend):
     is_ours = True
 
-    def __init__(self, kernels: Kernels[Any], name: str | None = None) -> None:
-        self.kernels = kernels
+    def __init__(
+        self, kernels: Kernels[Any], name: str | None = None, *, wary: bool = True
+    ) -> None:
+        """Unless it is `wary`, a case past a limit is refused only once that is reached."""
+        self.kernels, self.wary = kernels, wary
         listed = tuple(FORMATS.values()), frozenset(OPS)
         self.greeting = Greeting(name or kernels.name, *listed, __version__, negative_axes=True)
 
     def answer(self, program: Program) -> Reply:
         try:
-            require_affordable(program, on_reference=isinstance(self.kernels, Loops))
+            if self.wary:
+                require_affordable(program, on_reference=isinstance(self.kernels, Loops))
             return answer(program, self.kernels)
         except Refusal as refusal:
             return Refused(type(refusal).__name__, str(refusal))

@@ -105,7 +105,7 @@ def check_jobs(
     bench: Bench,
 ) -> Iterator[tuple[Result, Trouble]]:
     backend = bench.backend
-    examiner = Examiner(backend, profile)
+    examiner = Examiner(backend, profile, draws_its_cases=True)
     for job in jobs:
         law, budget = LAWS[job.law], request.budget.fitted(backend, job.dtype)
         if trouble.rules_out(job.op, *law.uses):
