@@ -121,7 +121,8 @@ def one_call(
 
 def invalid_programs(op: str, dtype: Format, formats: Sequence[Format]) -> list[Program]:
     """One-step programs that the spec refuses: near misses of valid calls, and mixed formats."""
-    valid = [*standard_calls(op, [dtype]), *long_calls(op, 3, [dtype])[:2]]
+    valid = [*standard_calls(op, [dtype]), *long_calls(op, 1, [dtype])[:1]]
+    valid += long_calls(op, 3, [dtype])[:2]
     attempts = [(miss, dtype) for miss in dict.fromkeys(m for v in valid for m in near_misses(v))]
     attempts += [(valid[-1], other) for other in formats if other is not dtype][:1]
     programs = []

@@ -42,6 +42,7 @@ _OVERLAPPING = {
 # Sums of one term, and gradients with nothing to sum.
 _ODD_CALLS = {
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
+    "conv2d": [call("conv2d", (1, 1, 3, 3), (2, 1, 1, 1))],
     "broadcast_to": [call("broadcast_to", (), shape=())],
     "broadcast_axes": [call("broadcast_axes", (), axes=(), shape=())],
 }
