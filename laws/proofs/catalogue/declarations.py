@@ -10,7 +10,7 @@ from gradlaw.laws.proofs.proof import Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover, z3
 from gradlaw.laws.proofs.symbols.integers import any_shape
 from gradlaw.laws.proofs.symbols.paths import paths
-from gradlaw.spec import declaration, limits
+from gradlaw.spec import limits, traits
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadAxis, FormatMismatch, Refusal, TooLarge
 from gradlaw.spec.formats import FORMATS, float32
@@ -70,7 +70,7 @@ _OF_THE_RESULT = {"unsqueeze": 1, "broadcast_along": 1, "fold": -1}
     controls=[
         Control(
             "an axis that wraps around",
-            declaration,
+            traits,
             "resolve_axis",
             lambda real, axis, rank: axis % rank if rank else real(axis, rank),
         )
