@@ -1,4 +1,4 @@
-"""The whole zoo at the standard budget, beside torch's gradcheck and assert_close.
+"""The whole zoo under default settings, beside torch's gradcheck and assert_close.
 
     python benchmarks/zoo.py [faults] [correct] [baselines]
 
@@ -8,23 +8,26 @@ Run it from the repository's root. It exits with 1 if a fault is missed or an al
 import itertools
 import sys
 import warnings
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from gradlaw.check.report import report_of
-from gradlaw.spec.verdicts import Verdict
-from zoo.checks import clear, hunt
+from zoo import faults
+from zoo.checks import clear, grade, hunt, unshrunk
 from zoo.correct import CORRECT
-from zoo.faults import FAULTS
 
-SEEDS = (0, 1, 2)
+FAULTS = faults.FAULTS | faults.SLIGHT
+GRADES = ("", "note", "warning", "violation")
+FORMATS = ("float32", "bfloat16", "float16", "float32", "float64")
+FAULT_SEEDS, CORRECT_SEEDS = range(3), range(10)
 
 
-def is_caught(name: str) -> bool:
-    return all(hunt(FAULTS[name], "standard", seed).failed for seed in SEEDS)
+def least_grade(name: str) -> str:
+    with unshrunk():
+        grades = [grade(hunt(FAULTS[name], "standard", seed)) for seed in FAULT_SEEDS]
+    return min(grades, key=GRADES.index)
 
 
 def is_caught_by_torch(name: str) -> tuple[bool, bool]:
@@ -34,12 +37,14 @@ def is_caught_by_torch(name: str) -> tuple[bool, bool]:
         return by_gradcheck(FAULTS[name]), by_assert_close(FAULTS[name])
 
 
-def alarms_and_counts(name: str, seed: int) -> tuple[str, Counter[Verdict]]:
-    outcome = clear(*CORRECT[name], "standard", seed)
-    counts = sum(
-        (result.tally.on_ordinary_values for result in outcome.results), Counter[Verdict]()
-    )
-    return str(report_of(outcome, name)) if outcome.failed else "", counts
+def alarms_and_counts(name: str, seed: int) -> tuple[str, int, int]:
+    """The ops in which the backend differs take turns by seed, and so do the formats."""
+    engine, ops = CORRECT[name]
+    ops = ops or CORRECT["Tuned"][1]
+    op = ops[seed * len(ops) // len(CORRECT_SEEDS)]
+    outcome = clear(engine, [op], "standard", seed, [FORMATS[seed % len(FORMATS)]])
+    counts = sum(x.judged for x in outcome.results), sum(x.cases for x in outcome.results)
+    return "" if outcome.passed else str(report_of(outcome, name)), *counts
 
 
 def print_by_kind(columns: dict[str, list[bool]]) -> None:
@@ -56,8 +61,9 @@ def main(parts: list[str]) -> int:
     wrong = []
     with ProcessPoolExecutor() as pool:
         if "faults" in parts:
-            columns["gradlaw"] = list(pool.map(is_caught, FAULTS))
-            wrong += [n for n, caught in zip(FAULTS, columns["gradlaw"], strict=True) if not caught]
+            grades = list(pool.map(least_grade, FAULTS))
+            columns |= {each: [x == each for x in grades] for each in GRADES[:0:-1]}
+            wrong += [name for name, x in zip(FAULTS, grades, strict=True) if not x]
         if "baselines" in parts:
             both = list(pool.map(is_caught_by_torch, FAULTS))
             columns["gradcheck"] = [first for first, _ in both]
@@ -65,12 +71,17 @@ def main(parts: list[str]) -> int:
             columns["either"] = list(map(any, both))
         if columns:
             print_by_kind(columns)
-        runs = [(name, seed) for seed in SEEDS for name in CORRECT] if "correct" in parts else []
+        runs = (
+            [(name, seed) for seed in CORRECT_SEEDS for name in CORRECT]
+            if "correct" in parts
+            else []
+        )
         futures = [pool.submit(alarms_and_counts, *run) for run in runs]
         for (name, seed), future in zip(runs, futures, strict=True):
-            alarms, counts = future.result()
-            share = f"{counts[Verdict.INCONCLUSIVE]} of {counts.total():,}"
-            print(alarms or f"{name}, seed {seed}: no alarm; {share} ordinary cases inconclusive")
+            alarms, judged, cases = future.result()
+            print(
+                alarms or f"{name}, seed {seed}: no alarm; {judged} of {cases} judged", flush=True
+            )
             wrong += [name] * bool(alarms)
     print(f"wrong: {', '.join(wrong)}" if wrong else "no fault missed and no false alarm")
     return 1 if wrong else 0

@@ -1,11 +1,12 @@
 """The kernels on estimates: each value in float64, with how far a backend may be from it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from math import prod
+from functools import cache, lru_cache, partial
+from math import expm1, prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gradlaw.fast import sums as float_sums
 from gradlaw.fast.arrays import Array, as_float64, to_array
@@ -71,11 +72,7 @@ class Estimating(Kernels[Estimate]):
         raise AssertionError("an estimate has no words")
 
     def constant(self, dtype: Format, number: Number) -> Estimate:
-        """It may be rounded, and a divisor may give way to its rounded reciprocal."""
-        value = np.asarray(float(number))
-        held = nearest(value, dtype)
-        inverses = (nearest(1 / x, dtype) * value for x in (value, held))
-        bias = float(max(abs(x - 1) for x in (held / value, *inverses))) if number else 0.0
+        value, bias = np.asarray(float(number)), _bias_of(float(number), dtype)
         self.constant_bias = max(self.constant_bias, bias)
         return Estimate(dtype, value, self.roundoff.of_constant(bias) * np.abs(value))
 
@@ -90,7 +87,7 @@ class Estimating(Kernels[Estimate]):
 
     def rounded(self, dtype: Format, value: Array, *carried: Error, share: float = 0) -> Estimate:
         """`carried` are the errors that the operands bring, and `share` the op's own."""
-        magnitude, share = np.abs(value), np.expm1(share or self.roundoff.each(dtype))
+        magnitude, share = np.abs(value), expm1(share or self.roundoff.each(dtype))
         error = self.join(share * magnitude, *carried) * (1 + share) + self.roundoff.floor(dtype)
         ceiling = self.roundoff.ceiling(dtype)
         if not magnitude.max(initial=0) + error.max(initial=0) < ceiling:
@@ -200,6 +197,15 @@ class Estimating(Kernels[Estimate]):
         return self.rounded(a.dtype, total, own + lost, carried)
 
 
+@lru_cache(maxsize=256)
+def _bias_of(number: float, dtype: Format) -> float:
+    """A constant may be rounded, and a divisor may give way to its rounded reciprocal."""
+    value = np.asarray(number)
+    held = nearest(value, dtype)
+    inverses = (nearest(1 / x, dtype) * value for x in (value, held))
+    return float(max(abs(x - 1) for x in (held / value, *inverses))) if number else 0.0
+
+
 def _inexact(*operands: Estimate) -> list[Estimate]:
     return [x for x in operands if not x.is_exact]
 
@@ -207,6 +213,15 @@ def _inexact(*operands: Estimate) -> list[Estimate]:
 def product_sums(a: Estimate, b: Estimate) -> tuple[Array, Array, Error]:
     """The matrix product, the most that Σ|a||b| can be, and what the operands' errors do to it."""
     left, right = np.abs(a.value), np.abs(b.value)
-    carried: Error = 0.0 if a.is_exact else a.errors @ (right + b.error)
-    carried = carried if b.is_exact else carried + left @ b.errors
-    return a.value @ b.value, left @ right + carried, carried
+    carried: Error = 0.0 if a.is_exact else product(a.errors, right + b.error)
+    carried = carried if b.is_exact else carried + product(left, b.errors)
+    return product(a.value, b.value), product(left, right) + carried, carried
+
+
+def product(a: Array, b: Array) -> Array:
+    # BLAS's other threads would go on spinning, and starve the other jobs.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return np.asarray(a @ b)
+
+
+_thread_pools = cache(ThreadpoolController)

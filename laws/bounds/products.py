@@ -6,7 +6,7 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, scale
-from gradlaw.laws.bounds.estimates import Estimate, product_sums
+from gradlaw.laws.bounds.estimates import Estimate, product, product_sums
 from gradlaw.laws.bounds.sums import Adder, error_of, is_certified, unit_of
 from gradlaw.spec.formats import float64
 
@@ -25,7 +25,7 @@ def _products(a: Enclosure, b: Enclosure, total: Array) -> Array:
     left, right = (np.logical_or(x.low, x.high) for x in (a, b))
     if left.all() and right.all():
         return np.full(total.shape, float(left.shape[-1]))
-    return np.asarray(left.astype(np.float64) @ right.astype(np.float64))
+    return product(left.astype(np.float64), right.astype(np.float64))
 
 
 def enclose_product(a: Enclosure, b: Enclosure, adder: Adder) -> Enclosure | None:

@@ -44,7 +44,7 @@ _TRANSFORMERS = (128, 3072, 768)
 def _exercise(trial: Trial) -> None:
     """The op and its gradients: each step is judged, and measured where its values allow."""
     applied = [trial.applied() for _ in range(trial.pin.copies)]
-    if trial.lists("grad"):
+    if trial.lists("grad") and not trial.pin.is_forward:
         forward = trial.program()
         for operands, y in applied:
             cotangent = _cotangent(trial, operands[0], y)
@@ -102,7 +102,10 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
     others += [palettes.ties, palettes.negative] if op in MAXIMA else [palettes.one_infinity]
     depth = budget.depth - (op in MOVES and budget.depth == 2)
     for rung, length in enumerate(ladder(min(budget.top, 12))):
-        if depth >= 2 or length == 17 or (depth and 31 <= length <= 38):
+        is_a_tail = 31 <= length <= 38 or (
+            depth == 2 and (length > 4000 or length % 8 not in (0, 7))
+        )
+        if depth > 2 or length == 17 or (depth and is_a_tail):
             first, *rest = _long(setting, length)
             # Where it would take too long, the other axes take turns.
             turn = rest[rung % len(rest) :][: depth > 2 or rung % 3 == 0] if rest else []
@@ -112,13 +115,18 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
                 yield Pin(others[rung // 2 % len(others)], (first, *turn)[-(rung // 2 % 2)])
     if depth >= 2 and op not in UNARY:
         yield from _ragged(setting)
+    if depth and op in having(traits.AlongAxis):  # a kernel for each of the last, first and inner
+        yield from (Pin(usual, _call(setting, (37, 261), x, 2 + x // 3)) for x in (0, 2, 3))
     for index, call in enumerate(_long(setting, 4097)[: 1 if budget.is_one_shape else None]):
         count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
         yield from (Pin(palette, call) for palette in (usual, *others[:count]))
     for power in range(13, min(budget.top, 16) + 1):
         calls = _long(setting, _PAST_16_BITS if power == 16 else 2**power + 1)
         if power == 16:
-            yield from (Pin(usual, call) for call in calls[: None if depth >= 2 else 1])
+            yield from (
+                Pin(usual, call)
+                for call in calls[: None if depth > 2 or op not in (*FUSED, *_IMAGES) else 1]
+            )
             yield from [Pin(x, calls[0]) for x in (rows.ones, others[0])] * (op in MAXIMA)
         elif depth > 2 and power < 16:
             yield Pin(usual, calls[power % len(calls)])
@@ -126,7 +134,9 @@ def _up_the_ladder(setting: Setting) -> Iterator[Pin]:
         # Past a grid of 65,535 blocks, for the ops that are cheap to judge.
         is_dear = op in (*FUNCTIONS, *FUSED, *PRODUCTS, *_IMAGES) or len(OPS[op].declared) > 1
         length = 2 ** (budget.top - 3 * is_dear) + 3
-        yield Pin(rows.scattered if op in SUMS else usual, _long(setting, length)[0])
+        yield Pin(
+            rows.scattered if op in SUMS else usual, _long(setting, length)[0], is_forward=True
+        )
 
 
 @law("op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_up_the_ladder, effort=0)
@@ -153,15 +163,18 @@ def _each_layout(setting: Setting) -> Iterator[Pin]:
     """One tensor at a time, since a kernel has a path of its own for each."""
     op, usual = setting.op, _telling(setting.op)
     is_product = op in PRODUCTS
-    size = sizes_of(op)[-1 if is_product and op not in _IMAGES else 2]
+    size = sizes_of(op)[2] if op in _IMAGES else (72, 136, 80) if is_product else (66, 70)
     for turn, layout in enumerate(LAYOUTS):
         rank = {"channels-last": 4, "column-major": 3}.get(layout, 2)
         alone = [Layouts(first=layout), Layouts(cotangent=layout)]
         alone += [Layouts(others=layout)] * (op in (*BINARY, *PRODUCTS))
         together = Layouts(layout, layout, layout)
-        for layouts in alone if setting.budget.depth > 2 or is_product else [together]:
+        for layouts in (
+            alone if setting.budget.depth > 2 or (is_product and turn < 2) else [together]
+        ):
             yield Pin(usual, _call(setting, size, rank=rank), layouts=layouts)
-        yield Pin(usual, _call(setting, sizes_of(op)[0], turn % LEVELS, rank), layouts=together)
+        if setting.budget.depth > 2:
+            yield Pin(usual, _call(setting, sizes_of(op)[0], turn % LEVELS, rank), layouts=together)
     for level in range(LEVELS if op in _IMAGES else 0):
         for layouts in (Layouts("channels-last"), Layouts(*["channels-last"] * 3), Layouts()):
             yield Pin(usual, _call(setting, sizes_of(op)[0], level), layouts=layouts)
@@ -190,17 +203,16 @@ def layout_changes_nothing(trial: Trial) -> None:
 
 def _of_products(setting: Setting) -> Iterator[Pin]:
     is_image, depth = setting.op in _IMAGES, setting.budget.depth
-    sizes = [(64, 64, 64), (72, 4100, 80), (520, 72, 515)]
-    calls = [_call(setting, size) for size in sizes[: 1 + 2 * (depth > 0)] if not is_image]
+    sizes = [(64, 64, 64), (64, 4100, 64), (260, 72, 259)]
+    calls = [_call(setting, size) for size in sizes[: 1 + 2 * (depth > 1)] if not is_image]
     for level in (1, 0, 3) if is_image else ():
-        calls += [_call(setting, x, level) for x in designs.IMAGE_SIZES[-2:][: 1 + (depth > 0)]]
+        calls += [_call(setting, x, level) for x in designs.IMAGE_SIZES[-2:][: 1 + (depth > 2)]]
     for call in calls:
-        for palette in (rows.one_term_first, rows.one_term_second):
-            yield Pin(palette, call, cotangent=rows.one_term)
-    yield from (Pin(rows.scattered, call) for call in calls)
+        yield Pin(rows.one_term_first, call, cotangent=rows.one_term)
+        yield Pin(rows.scattered, call)
+    yield Pin(rows.one_term_second, calls[0], cotangent=rows.one_term)
     if depth >= 2 and not is_image:
-        yield Pin(rows.one_term_first, _call(setting, _TRANSFORMERS), cotangent=rows.one_term)
-        yield Pin(palettes.integers, _call(setting, _TRANSFORMERS))
+        yield Pin(rows.scattered, _call(setting, _TRANSFORMERS), is_forward=depth == 2)
 
 
 def _of_rows(setting: Setting) -> Iterator[Pin]:
@@ -209,7 +221,7 @@ def _of_rows(setting: Setting) -> Iterator[Pin]:
         kinds = [rows.on_an_offset, rows.peaked, rows.outliers, rows.all_tiny]
         kinds += [rows.masked, rows.masked_in_front] * (op in _LOGITS)
     sizes = [(8, 130), (4, 4099), (12, 24), (6, 1000)] if op not in _IMAGES else sizes_of(op)[1:3]
-    for size in sizes[: 2 * setting.budget.depth or 1]:
+    for size in sizes[: setting.budget.depth + 1]:
         for level in (0, 2) if op in having(traits.AlongAxis) and size == sizes[0] else (0,):
             yield from (Pin(palette, _call(setting, size, level)) for palette in kinds)
         if op in _IN_ROWS:  # cotangents on which each term of the rule is as large as the first
@@ -284,8 +296,7 @@ def errors_average_out(trial: Trial) -> None:
 def _large(setting: Setting) -> list[Pin]:
     if not setting.budget.repeats:
         return []
-    wide = _call(setting, (72, 4100, 80)) if setting.op == "matmul" else None
-    return [Pin(_telling(setting.op), wide or _long(setting, _PAST_16_BITS)[0])]
+    return [Pin(_telling(setting.op), _long(setting, _PAST_16_BITS)[0])]
 
 
 @law(

@@ -29,6 +29,7 @@ from gradlaw.spec.words import Words
 _FREE_GAIN, _MOST_AMPLIFIED = 0.25, 32
 # A function within one ULP is taken to be a wider result, rounded.
 _UNBIASED_BUDGET = 2
+_FEWEST_NARROW, _FEWEST_WIDE = 128, 1024
 
 
 class Measure(Flag):
@@ -114,6 +115,13 @@ def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> f
     return TYPICAL_AMPLIFICATION * roundoff * transform_scale(data, summed, kept, norm=2)
 
 
+def _can_tell(program: Program) -> bool:
+    """Whether measuring can see more than the enclosures have."""
+    inputs = program.inputs.values()
+    bits, size = min(x.dtype.bits for x in inputs), sum(x.size for x in inputs)
+    return bits >= 16 and size >= (_FEWEST_NARROW if bits == 16 else _FEWEST_WIDE)
+
+
 class Measurement:
     """Of one reply, whose every word lies within its enclosure or in doubt."""
 
@@ -129,7 +137,7 @@ class Measurement:
 
     def suspicions(self, rulings: Sequence[Ruling], wanted: Measure) -> Iterator[Fault]:
         doubts = {x.name: x.allowed.doubt for x in rulings if x.allowed and x.other.any()}
-        if not (subjects := _subjects(self.program, doubts)):
+        if not _can_tell(self.program) or not (subjects := _subjects(self.program, doubts)):
             return
         roundoff = _roundoff(self.program, self.profile, subjects)
         kernels = InClosedForm(roundoff)
@@ -140,7 +148,7 @@ class Measurement:
             bias += sum(roundoff.bias(name, dtype) for name in kernels.functions)
             # In float32 a whole error may have one sign, and so its size is all that tells.
             tests = wanted if dtype.bits == 16 else wanted & Measure.SIZE
-            if dtype.bits >= 16 and not values[subject.steps[0].out].is_exact:
+            if not values[subject.steps[0].out].is_exact:
                 yield from self._of(subject, values, doubts, bias, tests)
 
     def _of(
@@ -164,6 +172,8 @@ class Measurement:
         )
         self.is_made |= bool(counted.any())
         exact, sizes = np.where(counted, exact, 0), np.where(counted, sizes, 0)
+        if (len(exact) if rows.is_shared else exact.size) <= 2 * statistics.SURPRISE:
+            wanted &= Measure.SIZE
         if Measure.GAIN not in wanted and np.abs(sizes).max() <= 1:
             return
         ways = statistics.partitions(exact)

@@ -37,6 +37,7 @@ from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.families import curve_of
+from gradlaw.spec.formats import float64
 from gradlaw.spec.ops.elementwise import Curve, Function
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Rules, rule_for
@@ -91,7 +92,8 @@ def _guarded_cotangent(kernels: Enclosing, g: Enclosure) -> Enclosure:
     is_large = magnitude_of(g) > 1
     lost = (outside & ~is_large) * (kernels.roundoff.floor(g.dtype) * range_top(g.dtype) ** 3)
     widened = replace(g, low=g.low - lost, high=g.high + lost, nan=g.nan | (outside & is_large))
-    return widened.doubting(g.has_infinity)
+    # The bounds are computed in float64, which can overflow too.
+    return widened.doubting(magnitude_of(g) > range_top(float64))
 
 
 def _rounded_freely(kernels: Enclosing, cotangent: Enclosure) -> Enclosure:

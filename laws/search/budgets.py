@@ -51,8 +51,8 @@ class Budget:
         if is_lead or self.name == "deep":
             return self
         if dtype.bits == 16 and self.depth:
-            return replace(self, depth=2, top=16)
-        crossings = self.crossings if dtype.bits > 8 else min(self.crossings, 7)
+            return replace(self, depth=2, top=16, crossings=21)
+        crossings = min(self.crossings, 14 if dtype.bits > 8 else 7)
         brief = replace(self, depth=min(self.depth, 1), crossings=crossings)
         return replace(brief, top=min(self.top, 16), repeats=self.repeats // 4)
 

@@ -180,7 +180,12 @@ def _failure(name: str, found: _Found, setting: Setting) -> Failure:
     elif aspect is not Aspect.CLAIM and _passes_again(examiner, hearing):
         cause = "the same case passed when it was sent again, as under a race"
     elif aspect is not Aspect.CLAIM:
-        shrinker = Shrinker(examiner, hearing, setting.budget.shrinks, _SHRINK_SECONDS)
+        is_known = (
+            Failure(Case(hearing.program), cast("Fault", hearing.judgement.fault)).symptom
+            in setting.shrunk
+        )
+        cases = setting.budget.shrinks // (8 if is_known else 1)
+        shrinker = Shrinker(examiner, hearing, cases, _SHRINK_SECONDS)
         hearing, threshold = shrinker.shrink(keeps_words=found.keeps_words), shrinker.threshold()
         cause = _by_a_negative_axis(examiner, hearing)
         cause = cause or likely_cause([hearing, found.first], examiner.profile)

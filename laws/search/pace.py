@@ -9,7 +9,10 @@ from gradlaw.laws.generators.calls import Call
 from gradlaw.spec.program import Program
 from gradlaw.spec.traits import Contracts
 
-TOO_SLOW = "the largest cases were not sent, because the backend would not finish them (--timeout)"
+TOO_SLOW = (
+    "the largest cases were not sent, because the backend would not finish them;"
+    " raise --timeout, or have it decline them"
+)
 
 # Below either of these, a case's time is mostly overhead, and predicts nothing.
 _TELLING_SECONDS = 0.5

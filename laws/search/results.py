@@ -25,6 +25,10 @@ class Failure:
         """The ops of the first step that went wrong, and the direction."""
         return _blame(self.case.program, self.fault)
 
+    @property
+    def symptom(self) -> object:
+        return self.blamed, self.fault.aspect
+
 
 def _blame(program: Program, fault: Fault) -> tuple[tuple[str, ...], str]:
     steps = {step.out: step for step in program.steps}

@@ -53,7 +53,6 @@ class Tally:
     """The verdicts on one law's cases."""
 
     verdicts: Counter[Verdict] = field(default_factory=Counter)
-    on_ordinary_values: Counter[Verdict] = field(default_factory=Counter)
     conventions: dict[str, Cost | None] = field(default_factory=dict)
     reasons: dict[Verdict, set[str]] = field(default_factory=dict)
     evidence: set[Evidence] = field(default_factory=set)
@@ -74,6 +73,8 @@ class Setting(NamedTuple):
     dtype: Format
     ops: frozenset[str]
     """The ops that the backend lists, less those that the user has left out."""
+    shrunk: frozenset[object] = frozenset()
+    """The `symptom`s that another law has already shown on a small case."""
 
     @property
     def formats(self) -> list[Format]:
@@ -102,6 +103,8 @@ class Pin(NamedTuple):
     cotangent: Palette | None = None
     echoes: bool = False
     """Whether the first operand is its own cotangent."""
+    is_forward: bool = False
+    """Whether to leave out the gradients, which would triple the cost."""
     copies: int = 1
     """How often the call is made, each time on new values."""
 
@@ -124,7 +127,6 @@ class Trial(Sketch):
         super().__init__(setting.dtype, source)
         self.setting, self.op, self.tally, self.pin = setting, setting.op, tally, pin
         self.palette = pin.palette or source.choice(PALETTES)
-        self.is_ordinary = True
         self.draw = source
         """For shapes, parameters and layouts."""
         self.is_plain = bool(pin.call)
@@ -164,7 +166,6 @@ class Trial(Sketch):
         if palette is None:
             other = operand and not self.pin.palette and self.values.one_in(3)
             palette = self.values.choice(PALETTES) if other else self.palette
-        self.is_ordinary &= palette in (*ORDINARY_PALETTES, palettes.counting, rows.scattered)
         if palette is not rows.scattered:
             self.measure &= Measure.SIZE if palette in rows.CONTINUOUS else Measure.NOTHING
         return draw_words(self.values, palette, dtype or self.dtype, shape, operand, axes)
@@ -241,7 +242,6 @@ class Trial(Sketch):
             self._note_conventions(hearing)
             reason = "" if tally.conventions else reason
         tally.count(verdict, reason)
-        tally.on_ordinary_values[verdict] += self.is_ordinary
         if verdict.fails:
             raise Failed(hearing._replace(judgement=judgement))
         if verdict.passes:

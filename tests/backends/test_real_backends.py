@@ -2,6 +2,8 @@
 
 import shutil
 
+import jax
+import jax.numpy as jnp
 import pytest
 import torch
 
@@ -85,3 +87,27 @@ def test_one_op_of_an_adapter_can_be_replaced():
     library = gl.adapter("torch")
     assert blamed(results(library.replace(softmax=unstable), ops=["softmax"])) == {"softmax"}
     assert blamed(results(library, ops=["softmax"])) == set()
+
+
+def test_a_fused_scaling_that_gives_nan_is_found_in_jax():
+    (result,) = results("jax:jit", ops=["softmax"], laws=["logits.scaled"])
+    # A processor with no fused multiply-add has nothing to find.
+    assert result["verdict"] != "violation" or "gross" in result["failure"]["message"]
+    is_nan = jax.jit(lambda x: jnp.isnan(jax.nn.softmax(x * 0.3)).any())(jnp.float32([1e10, 0]))
+    assert (result["verdict"] == "violation") == bool(is_nan)
+
+
+@pytest.mark.parametrize(
+    ("backend", "switch"),
+    [("torch:compile", "TORCHDYNAMO_DISABLE"), ("jax:jit", "JAX_DISABLE_JIT")],
+)
+def test_a_compiler_that_is_switched_off_is_not_checked(backend, switch, monkeypatch):
+    monkeypatch.setenv(switch, "1")
+    with pytest.raises(gl.BadRequest, match=switch):
+        results(backend, ops=["neg"])
+
+
+def test_a_format_that_a_namespace_narrows_is_not_listed(monkeypatch):
+    monkeypatch.delenv("JAX_ENABLE_X64", raising=False)
+    report = gl.check("array-api:jax.numpy", ops="neg", laws="op.value", budget="quick")
+    assert report.passed and {x["dtype"] for x in report.to_json()["results"]} == {"float32"}

@@ -185,7 +185,7 @@ def second_derivatives_are_fused(patch):
 class OwnOracle(Examiner):
     """With the backend as its own oracle, only the law's claim can catch a fault."""
 
-    def hear(self, program):
+    def hear(self, program, measure=None):
         reply = self.backend.answer(program)
         return Hearing(program, reply, reply, Judgement(Verdict.EXACT))
 

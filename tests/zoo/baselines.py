@@ -15,6 +15,7 @@ from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.families import ARITHMETIC
+from zoo.checks import twin_of
 from zoo.engine import Engine, EngineAdapter, Var
 
 
@@ -33,7 +34,7 @@ def _as_torch(words):
 
 def by_assert_close(fault):
     source, dtype = FixedSource(fault.op), getattr(gl, fault.dtype)
-    faulty, twin = EngineAdapter(fault.engine()), EngineAdapter(Engine())
+    faulty, twin = EngineAdapter(fault.engine()), EngineAdapter(twin_of(fault.engine)())
     calls = _calls(fault.op, source, [gl.bfloat16]) + long_calls(fault.op, 1000, [gl.bfloat16])
     for valid in calls:
         for palette in (palettes.ordinary, palettes.specials):
@@ -101,6 +102,6 @@ def by_gradcheck(fault):
         palette = palettes.positive if fault.op in ("pow", "sqrt", "log") else palettes.ordinary
         program = one_call(valid, gl.float64, source, [palette], None)
         fails = not _passes_gradcheck(fault.engine(), valid, program)
-        if fails and _passes_gradcheck(Engine(), valid, program):
+        if fails and _passes_gradcheck(twin_of(fault.engine)(), valid, program):
             return True
     return False

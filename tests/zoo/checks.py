@@ -1,7 +1,12 @@
 """How the zoo is checked, by the tests and by the benchmark alike: under default settings."""
 
+from unittest import mock
+
 from gradlaw.check.api import request_for
+from gradlaw.check.excuses import excuses
 from gradlaw.check.job import run_check
+from gradlaw.laws.search import counterexamples
+from gradlaw.spec.verdicts import Verdict
 from gradlaw.workers.tasks import Workers
 from zoo.engine import Engine, EngineAdapter
 from zoo.tuned import Tuned
@@ -16,9 +21,23 @@ def twin_of(engine):
     return Tuned if issubclass(engine, Tuned) else Engine
 
 
-def hunt(fault, seed):
+def hunt(fault, budget, seed):
     """The outcome of a check with no option but the fault's op and format."""
-    return _check(fault.engine, [fault.op], [fault.dtype], "standard", seed, fail_fast=True)
+    return _check(fault.engine, [fault.op], [fault.dtype], budget, seed, fail_fast=True)
+
+
+def grade(outcome):
+    """The gravest thing that a report says: `violation`, `warning`, `note` or nothing."""
+    if any(result.verdict is Verdict.VIOLATION for result in outcome.results):
+        return "violation"
+    # What an op accepts beyond the spec is not what a fault's arithmetic did.
+    excused = [x for x in excuses(outcome.results) if not x.label.endswith("accepted")]
+    return "" if not excused else "warning" if excused[0].is_warning else "note"
+
+
+def unshrunk():
+    """Shrinking a large case takes far longer than finding it."""
+    return mock.patch.object(counterexamples, "_SHRINK_SECONDS", 0.1)
 
 
 def clear(engine, ops, budget, seed, dtypes=()):

@@ -5,12 +5,13 @@ import pytest
 import gradlaw as gl
 from gradlaw.backends.base import ask
 from gradlaw.check.report import report_of
+from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.search.examiner import Examiner
-from gradlaw.spec.verdicts import Verdict
-from zoo.checks import clear, hunt, twins_profile
+from gradlaw.spec.profile import SPEC
+from zoo.checks import clear, grade, hunt, twin_of, unshrunk
 from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter
-from zoo.faults import FAULTS
+from zoo.faults import FAULTS, SLIGHT
 
 pytestmark = pytest.mark.slow
 
@@ -19,19 +20,34 @@ def failure_of(name):
     return hunt(FAULTS[name], "standard", seed=0).failed[0].failure
 
 
-def test_the_twin_keeps_every_convention_of_the_spec():
-    assert twins_profile().departures == {}
+# Each of these is a choice that some library makes on purpose.
+CONVENTIONS = {
+    "SumStartsFromTheFirstTerm": "note",
+    "GradientsStartFromZeros": "note",
+    "PoolTieGoesToTheLastLane": "note",
+    "ReluPassesTheGradientAtZero": "note",
+    "GradientsAreMasked": "note",
+    "ReflectedDivisionUsesAReciprocal": "warning",
+    "CastRoundsTwice": "warning",
+    "MeanRoundsItsSumFirst": "warning",
+    "SqrtGoesByWayOfItsReciprocal": "warning",
+}
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [*FAULTS, *SLIGHT])
 def test_the_fault_is_caught_on_a_case_that_its_twin_passes(name):
-    program = failure_of(name).case.program
-    faulty, twin = (
-        Examiner(EngineAdapter(engine()), twins_profile()).hear(program).judgement.verdict
-        for engine in (FAULTS[name].engine, Engine)
-    )
-    assert faulty is Verdict.VIOLATION
-    assert twin.passes
+    fault = (FAULTS | SLIGHT)[name]
+    with unshrunk():
+        outcome = hunt(fault, "standard", seed=0)
+    assert grade(outcome) == CONVENTIONS.get(name, "violation")
+    for result in outcome.failed:
+        twin = Examiner(EngineAdapter(twin_of(fault.engine)()), SPEC)
+        measure = (
+            Measure.SIZE | Measure.GAIN
+            if result.failure.fault.aspect.is_measured
+            else Measure.NOTHING
+        )
+        assert twin.hear(result.failure.case.program, measure).judgement.verdict.passes
 
 
 @pytest.mark.parametrize("name", CORRECT)
@@ -41,7 +57,16 @@ def test_a_correct_backend_raises_no_alarm(name):
     assert report.passed, str(report)
 
 
-@pytest.mark.parametrize("name", [name for name in CORRECT if name != "Engine"])
+@pytest.mark.parametrize("name", ["WinogradConvolution", "FftConvolution", "DivisionByAReciprocal"])
+def test_one_that_needs_a_convention_gets_a_warning_at_the_standard_budget(name):
+    engine, ops = CORRECT[name]
+    assert grade(clear(engine, ops[:1], "standard", seed=0, dtypes=[gl.float32])) == "warning"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in CORRECT if name not in ("Engine", "WinogradConvolution", "FftConvolution")],
+)
 def test_each_correct_variant_really_gives_other_words_than_its_twin(name):
     from gradlaw.laws.generators import fixed_calls, palettes, sketch, sources
 
@@ -80,9 +105,14 @@ def test_an_elementwise_fault_is_shrunk_to_one_element(name):
     [
         ("SumsInBfloat16", "matches a bfloat16 accumulator"),
         ("MatmulUsesTf32", "TF32"),
-        ("PoolTieGoesToTheLastLane", 'tie_gradient = "last"'),
         ("SoftmaxGradientIsSlightlyLarge", "times 1.0001"),
     ],
 )
 def test_a_known_model_names_the_cause(name, cause):
     assert cause in failure_of(name).cause
+
+
+def test_an_undeclared_convention_is_named_as_the_cause():
+    backend = EngineAdapter(FAULTS["PoolTieGoesToTheLastLane"].engine())
+    report = gl.check(backend, ops="max_pool", dtypes="f32", profile="spec", fail_fast=True)
+    assert 'tie_gradient = "last"' in str(report)

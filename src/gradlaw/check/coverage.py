@@ -54,20 +54,16 @@ def was_too_slow(results: Sequence[Result]) -> bool:
 def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, list[str]]]:
     ops = [op for op in FORWARD_OPS if any(x.op == op for x in results)]
     yield "ops that it does not list", [op for op in ops if op not in greeting.ops]
-    formats = {(x.op, x.dtype.name): x.dtype for x in results if x.op in greeting.ops}
+    squares: dict[tuple[str, str], list[Result]] = {}
+    for result in (x for x in results if x.op in greeting.ops):
+        squares.setdefault((result.dtype.name, result.op), []).append(result)
     declined: dict[str, list[str]] = {}
-    for (op, name), dtype in formats.items():
-        own = [x for x in results if x.op == op and x.dtype is dtype]
+    for (name, op), own in squares.items():
         if not judged_anything(own):
-            declined.setdefault(name, []).append(op)
-    yield from ((f"ops in {name}", ops) for name, ops in declined.items())
-    barely = [
-        x for x in results if x.is_barely_judged and x.op not in declined.get(x.dtype.name, ())
-    ]
-    by_law: dict[str, list[str]] = {}
-    for x in barely:
-        by_law.setdefault(x.law, []).append(f"{x.op} in {x.dtype} ({x.judged / x.cases:.0%})")
-    yield from ((f"most cases of {law}", places) for law, places in by_law.items())
+            declined.setdefault(f"ops in {name}", []).append(op)
+        elif any(x.is_barely_judged for x in own):
+            declined.setdefault(f"most cases of some law in {name}", []).append(op)
+    yield from sorted(declined.items(), reverse=True)
     if "grad" not in greeting.ops:
         yield "gradients", ["it lists no grad"]
     if any(x.law == "op.layouts" for x in results):

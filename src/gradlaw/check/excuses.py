@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gradlaw.laws.search.results import Result
 from gradlaw.laws.search.trial import Cost
-from gradlaw.spec.conventions import ACCEPTANCES, COSTLY
+from gradlaw.spec.conventions import ACCEPTANCES, COSTLY, PROGRAM
 from gradlaw.spec.rounding import decimal
 from gradlaw.spec.verdicts import Verdict
 
@@ -25,8 +25,7 @@ class Excuse(NamedTuple):
         if not self.cost:
             return ""
         where, dtype, expected, actual = self.cost
-        away = f", {ulps:,} ULP away" if (ulps := dtype.ulps_apart(expected, actual)) else ""
-        return f"{where} gives {decimal(dtype, actual)} for {decimal(dtype, expected)}{away}"
+        return f"{where} gives {decimal(dtype, actual)} for {decimal(dtype, expected)}"
 
 
 def _harm(cost: Cost | None) -> int:
@@ -42,7 +41,11 @@ def excuses(results: Iterable[Result]) -> list[Excuse]:
         for label, cost in (result.tally.conventions | dict.fromkeys(accepted)).items():
             used.setdefault(label, []).append((result.op, cost))
     found = [
-        Excuse(label, list(dict(uses)), max((cost for _, cost in uses), key=_harm))
+        Excuse(
+            label,
+            [op for op in dict(uses) if op != PROGRAM],
+            max((cost for _, cost in uses), key=_harm),
+        )
         for label, uses in sorted(used.items())
     ]
     return sorted(found, key=lambda excuse: not excuse.is_warning)

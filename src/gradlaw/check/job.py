@@ -106,6 +106,7 @@ def check_jobs(
 ) -> Iterator[tuple[Result, Trouble]]:
     backend = bench.backend
     examiner = Examiner(backend, profile, draws_its_cases=True)
+    shrunk: set[object] = set()
     for job in jobs:
         law, budget = LAWS[job.law], request.budget.fitted(backend, job.dtype)
         if trouble.rules_out(job.op, *law.uses):
@@ -115,8 +116,9 @@ def check_jobs(
         ops = request.selection.program_ops(backend.greeting) - trouble.hung
         # Each crash costs a restart, and an op's first crash has been shrunk already.
         effort = replace(budget, shrinks=8) if job.op in trouble.crashed else budget
-        setting = Setting(examiner, effort, request.seed, job.op, job.dtype, ops)
+        setting = Setting(examiner, effort, request.seed, job.op, job.dtype, ops, frozenset(shrunk))
         result = _if_probed(check_law(law, setting), unprobed)
+        shrunk |= {result.failure.symptom} if result.failure else set()
         trouble = _after(result, trouble, request)
         yield result, trouble
         if trouble.ends_the_run:

@@ -68,12 +68,12 @@ def freedom_lines(results: Sequence[Result]) -> list[list[str]]:
 def excuse_lines(excused: Sequence[Excuse]) -> list[list[str]]:
     warnings = []
     for excuse in (x for x in excused if x.is_warning):
-        warnings += wrapped(f"  {excuse.label:<32} ", ", ".join(excuse.ops))
+        warnings += wrapped(f"  {excuse.label:<32} ", ", ".join(excuse.ops) or "random programs")
         warnings += wrapped(" " * 35, excuse.example)
     notes = "; ".join(excuse.label for excuse in excused if not excuse.is_warning)
     return [
         ["Warnings, for conventions that cost accuracy:", *warnings] if warnings else [],
-        wrapped("Notes, for conventions that cost none: ", notes),
+        wrapped("Notes: ", notes),
     ]
 
 

@@ -80,6 +80,6 @@ def check(
 
 def _tell(told: set[object], result: Result) -> None:
     """At once, and once for each op, direction and kind of failure."""
-    if result.failure and (key := (result.failure.blamed, result.failure.fault.aspect)) not in told:
-        told.add(key)
+    if result.failure and result.failure.symptom not in told:
+        told.add(result.failure.symptom)
         warn(f"found: {headline(result, result.failure)}")

@@ -5,6 +5,7 @@ oracle, wherever a law has a claim of its own: then only that claim can catch it
 """
 
 import itertools
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -50,7 +51,7 @@ class Garbling(FastKernels):
 
 
 class OwnOracle(Examiner):
-    def hear(self, program):
+    def hear(self, program, measure=None):
         reply = self.backend.answer(program)
         return Hearing(program, reply, reply, Judgement(Verdict.EXACT))
 
@@ -74,7 +75,7 @@ class Accepting(Implementation):
 def checked(name, examiner, op=None):
     law, backend = LAWS[name], examiner.backend
     dtype = gl.float32 if gl.float32 in law.formats else law.formats[0]
-    budget = BUDGETS["standard"].fitted(backend, dtype)
+    budget = replace(BUDGETS["standard"].fitted(backend, dtype), repeats=2, top=7)
     return check_law(
         law, Setting(examiner, budget, 0, op or law.ops[0], dtype, backend.greeting.ops)
     )
@@ -83,7 +84,7 @@ def checked(name, examiner, op=None):
 JUDGED_ALONE = [
     name
     for name, law in LAWS.items()
-    if name.startswith(("op.", "program.")) and not law.of_the_spec
+    if name.startswith(("op.", "program.", "logits.")) and not law.of_the_spec
 ]
 MYTHS = [name for name, law in LAWS.items() if law.is_myth]
 OF_THE_RULES = [name for name in LAWS if name.startswith("derivative.")]
