@@ -1,4 +1,4 @@
-"""A closed form holds the spec's words, and is about as narrow as the intervals that it replaces."""
+"""A closed form holds the spec's words, and is about as narrow as intervals are."""
 
 import numpy as np
 import pytest

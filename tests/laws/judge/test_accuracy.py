@@ -15,7 +15,7 @@ WAYS, EVERYWHERE = statistics.partitions(EXACT), np.ones(SHAPE, bool)
 def excesses(errors, *, is_shared=False):
     found = [*statistics.too_large(errors, EVERYWHERE, WAYS, is_shared=is_shared)]
     weights = np.ones(SHAPE)
-    return found + [*statistics.gains(errors, 0 * errors, weights, 0, WAYS, is_shared=is_shared)]
+    return [*found, *statistics.gains(errors, 0 * errors, weights, 0, WAYS, is_shared=is_shared)]
 
 
 @pytest.mark.parametrize("seed", range(20))
