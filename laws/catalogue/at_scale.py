@@ -294,8 +294,6 @@ def errors_average_out(trial: Trial) -> None:
 
 
 def _large(setting: Setting) -> list[Pin]:
-    if not setting.budget.repeats:
-        return []
     return [Pin(_telling(setting.op), _long(setting, _PAST_16_BITS)[0])]
 
 

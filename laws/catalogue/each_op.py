@@ -1,14 +1,18 @@
 """The laws that every op has. On our own implementations they say that `fast` is `reference`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import MISSING, replace
 
+from gradlaw.backends.base import reply_of
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call
 from gradlaw.laws.generators.fixed_calls import standard_calls
-from gradlaw.laws.generators.sketch import invalid_programs
+from gradlaw.laws.generators.sketch import invalid_programs, one_call
+from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.search.law import each_palette, law
 from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
 from gradlaw.laws.search.ulps import samples
+from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.declaration import OPS, Composite, Op
 from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, UNARY, having
 from gradlaw.spec.parameters import integer, integers, reader_of
@@ -17,22 +21,32 @@ from gradlaw.spec.verdicts import Aspect
 _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)
 
 
+def _as_offered(valid: Call, setting: Setting) -> Call:
+    """Most pins share this call, so one parameter that is not offered must not cost them all."""
+    defaults = {key: x.default for key, x in valid.op.declared.items() if x.default is not MISSING}
+    plain = Call(replace(valid.op, **defaults), valid.operands)
+    if plain == valid or plain.result is None:
+        return valid
+    program = one_call(valid, setting.dtype, FixedSource(), [palettes.integers], None)
+    return plain if isinstance(reply_of(setting.examiner.backend, program), NotOffered) else valid
+
+
 def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
     """Every pair of edge values, then each palette, and then each layout."""
-    calls = standard_calls(setting.op, setting.formats)
+    calls = [_as_offered(call, setting) for call in standard_calls(setting.op, setting.formats)]
     pins = each_palette(setting)
     if setting.examiner.backend.is_ours and setting.op in (*BINARY, *UNARY):
         yield from pins  # the standard call is long, and `reference` is slow
         pins = []
     for call in calls:
         yield from (pin._replace(call=call) for pin in (Pin(palettes.edges), *pins))
-    yield from _in_each_layout(setting)
+    yield from _in_each_layout(setting, calls[0])
 
 
-def _in_each_layout(setting: Setting) -> Iterator[Pin]:
+def _in_each_layout(setting: Setting, valid: Call) -> Iterator[Pin]:
     if setting.budget.is_one_shape or setting.budget.is_brief:
         return
-    op, shapes = standard_calls(setting.op, setting.formats)[0]
+    op, shapes = valid
     if setting.op in (*BINARY, *UNARY):  # a single axis cannot be transposed
         shapes = ((3, 5),) * len(shapes)
     for layout in ("column-major", "sliced", "broadcast"):

@@ -38,18 +38,21 @@ def _narrowed(axis: int, after: int) -> Layout:
     def make(x: Array, stored: Stored, filler: int) -> Term:
         widths = [(1, after) if each == axis % x.ndim else (0, 0) for each in range(x.ndim)]
         larger = stored(np.pad(x, widths, constant_values=x.dtype.type(filler)))
-        return ops.narrow(larger, axis=axis, start=1, length=x.shape[axis])
+        return ops.narrow(larger, axis=axis % x.ndim, start=1, length=x.shape[axis])
 
     return Layout(("narrow",), make)
 
 
 def _stepped(x: Array, stored: Stored, filler: int) -> Term:
     pairs = stored(np.stack([x, np.full_like(x, filler)], -1))
-    return ops.squeeze(ops.narrow(pairs, axis=-1, start=0, length=1), axis=-1)
+    return ops.squeeze(ops.narrow(pairs, axis=x.ndim, start=0, length=1), axis=x.ndim)
 
 
 def _reversed(axis: int) -> Layout:
-    return Layout(("flip",), lambda x, stored, _: ops.flip(stored(np.flip(x, axis)), axis=axis))
+    def make(x: Array, stored: Stored, _: int) -> Term:
+        return ops.flip(stored(np.flip(x, axis)), axis=axis % x.ndim)
+
+    return Layout(("flip",), make)
 
 
 def _broadcast(*kept: Any) -> Layout:

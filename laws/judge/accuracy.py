@@ -93,12 +93,10 @@ class _Layout:
 
 def _roundoff(program: Program, profile: Profile, subjects: Sequence[_Subject]) -> Typical:
     departures = {(scope.convention, value) for scope, value in profile.departures.items()}
-    budgets = profile.budgets
-    if profile.probed:
-        own = {subject.op.name for subject in subjects}
-        budgets = {
-            key: n for key, n in profile.ulps.items() if n > _UNBIASED_BUDGET or key[0] in own
-        }
+    # A composite calls no function in a narrow format, unless the profile tells of a poor one.
+    own = {subject.op.name for subject in subjects}
+    budgets = {key: n for key, n in profile.ulps.items() if n > _UNBIASED_BUDGET}
+    budgets |= {key: n for key, n in profile.budgets.items() if key[0] in own}
     narrow = not departures.isdisjoint(
         (x, "narrow") for x in ("accumulator", "gradient_accumulator")
     )

@@ -42,7 +42,7 @@ class Budget:
     def fitted(self, backend: Backend, dtype: Format) -> "Budget":
         is_lead = leads(dtype, backend)
         if backend.is_ours:  # `reference` takes part in every case, at microseconds an element
-            ours = replace(self, repeats=0, **_OURS[self.name])
+            ours = replace(self, repeats=2, **_OURS[self.name])
             return ours if is_lead else replace(ours, **_OURS_ELSEWHERE[self.name])
         if backend.greeting.compiles:
             fewer = replace(self, **_COMPILING[self.name])
@@ -64,7 +64,7 @@ def leads(dtype: Format, backend: Backend) -> bool:
 
 
 BUDGETS = {
-    "quick": Budget("quick", examples=5, pinned=6, top=12, depth=0, crossings=7, repeats=0),
+    "quick": Budget("quick", examples=5, pinned=6, top=12, depth=0, crossings=7, repeats=4),
     "standard": Budget("standard", 20, pinned=19, top=20, depth=3, crossings=49, repeats=100),
     "deep": Budget("deep", examples=400, pinned=19, top=22, depth=3, crossings=49, repeats=1000),
 }

@@ -75,7 +75,7 @@ class Result:
 
     @property
     def is_barely_judged(self) -> bool:
-        """Clause `verdict.share`."""
+        """Clause `verdict.meaning`."""
         return not self.failure and 0 < 2 * self.judged < self.cases
 
     @property

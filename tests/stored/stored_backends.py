@@ -1,6 +1,7 @@
 """The backends that the stored files were made from."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from zoo.faults import FAULTS
 
 
 def zoo():
-    return EngineAdapter(FAULTS["NegSubtractsFromZero"].engine())
+    backend = EngineAdapter(FAULTS["NegSubtractsFromZero"].engine())
+    formats = (gl.float32, gl.bfloat16, gl.float64)  # those that it had then
+    backend.greeting = replace(backend.greeting, dtypes=formats)
+    return backend
 
 
 def halting():

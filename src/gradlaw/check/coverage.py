@@ -1,4 +1,4 @@
-"""What a check judged, and what it did not reach (clause `verdict.share`)."""
+"""What a check judged, and what it did not reach (clause `verdict.meaning`)."""
 
 from collections.abc import Iterator, Sequence
 

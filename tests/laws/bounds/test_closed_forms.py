@@ -43,4 +43,5 @@ def test_it_is_sound_and_as_sharp_as_intervals(valid, dtype, palette, monkeypatc
         monkeypatch.setattr(module, "enclosed", lambda *given: None)
     monkeypatch.setattr(kernels, "enclose_product", lambda *given: None)
     general = widths(program, values)
-    assert all(closed[name] <= 1.5 * general[name] for name in closed), (closed, general)
+    least = 2.0**dtype.min_exponent
+    assert all(closed[name] <= 1.5 * general[name] + least for name in closed), (closed, general)

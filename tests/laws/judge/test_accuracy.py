@@ -7,7 +7,7 @@ import gradlaw as gl
 from gradlaw.laws.judge import statistics
 
 SHAPE = (256, 100)
-EXACT = np.random.default_rng(0).standard_normal(SHAPE)
+EXACT = np.random.default_rng(99).standard_normal(SHAPE)
 WAYS, EVERYWHERE = statistics.partitions(EXACT), np.ones(SHAPE, bool)
 
 

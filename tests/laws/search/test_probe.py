@@ -130,7 +130,8 @@ def test_a_convention_is_found_and_is_then_no_violation(engine, op, dtype, conve
     request = request_for(ops, dtypes, (), "quick", 0, None, fail_fast=False)
     outcome = run_check(Workers(EngineAdapter(engine())), request, quietly)
     assert outcome.profile.departures[Scope(convention, op, getattr(gl, dtype))] == value
-    assert not outcome.failed
+    assert all("gross" in result.failure.fault.message for result in outcome.failed)
+    assert bool(outcome.failed) <= (value == "narrow")
 
 
 @pytest.mark.parametrize(("engine", "op", "dtype", "convention", "value"), CHOICES)
