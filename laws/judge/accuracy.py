@@ -1,6 +1,6 @@
 """Measured accuracy: on drawn values rounding errors average out, and faults do not."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from math import prod
@@ -18,7 +18,7 @@ from gradlaw.laws.judge.forward_models import is_formula
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.laws.judge.winograd import TYPICAL_AMPLIFICATION, transform_scale
 from gradlaw.spec.declaration import Op
-from gradlaw.spec.ops import Abs, Conv2d, Norm
+from gradlaw.spec.ops import Abs, Conv2d, Grad, Norm
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.traits import AlongAxis, Contracts, Elementwise, Selects, Sums
@@ -52,23 +52,21 @@ class _Subject:
         return self.call.declaration
 
 
-def _subjects(program: Program, judged: Iterable[str]) -> list[_Subject]:
+def _is_measured(step: Step, call: Step) -> bool:
+    op = call.declaration
+    if step is call:
+        return isinstance(op, Sums | Contracts) or is_formula(op)
+    return step.names[2] in call.names and not isinstance(op, Selects | Abs | Grad)
+
+
+def _subjects(program: Program, differing: Collection[str]) -> list[_Subject]:
     steps, found = {step.out: step for step in program.resolved().steps}, dict[object, _Subject]()
-    for step in steps.values():
+    for step in (step for step in steps.values() if step.out in program.outputs):
         call = steps.get(step.names[0]) if step.op == "grad" else step
-        if call is step:
-            is_measured = isinstance(step.declaration, Sums | Contracts) or is_formula(
-                step.declaration
-            )
-        else:
-            is_direct = call and call.op != "grad" and step.names[2] in call.names
-            is_measured = bool(
-                call and is_direct and not isinstance(call.declaration, Selects | Abs)
-            )
-        if call and is_measured and step.out in program.outputs:
-            key = (call.op, call is step or str(call.names.index(step.names[2])))
-            found.setdefault(key, _Subject(call, [])).steps.append(step)
-    return [x for x in found.values() if any(step.out in judged for step in x.steps)]
+        if call and _is_measured(step, call):
+            operand = None if step is call else call.names.index(step.names[2])
+            found.setdefault((call.op, operand), _Subject(call, [])).steps.append(step)
+    return [x for x in found.values() if any(step.out in differing for step in x.steps)]
 
 
 class _Layout:

@@ -14,7 +14,9 @@ PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="
 NO_CLANG = pytest.mark.skipif(not shutil.which("clang"), reason="tinygrad's CPU device needs clang")
 
 
-@pytest.mark.parametrize("library", ["torch", "JAX", pytest.param("tinygrad", marks=NO_CLANG)])
+@pytest.mark.parametrize(
+    "library", ["numpy", "torch", "JAX", pytest.param("tinygrad", marks=NO_CLANG)]
+)
 def test_the_findings_are_real(library):
     section = PAGE.partition(f"\n## {library}\n")[2].partition("\n## ")[0]
     text = "\n".join(re.findall(r"^```pycon\n(.*?)^```", section, re.MULTILINE | re.DOTALL))

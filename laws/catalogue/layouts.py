@@ -1,0 +1,75 @@
+"""Every op in every layout, crossed with sizes, ranks, parameters and values."""
+
+from collections.abc import Iterator, Sequence
+
+from gradlaw.laws.catalogue.designed import (
+    IMAGES,
+    LOGITS,
+    call_of,
+    exercise,
+    telling,
+)
+from gradlaw.laws.generators import designs, palettes, rows
+from gradlaw.laws.generators.designs import LEVELS, RANKS, sizes_of
+from gradlaw.laws.generators.layouts import LAYOUTS
+from gradlaw.laws.generators.palettes import Palette
+from gradlaw.laws.search.law import law
+from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
+from gradlaw.spec.families import (
+    BINARY,
+    FORWARD_OPS,
+    MOVES,
+    PRODUCTS,
+)
+
+_CROSSED_LAYOUTS: Sequence[Sequence[str | None]] = (
+    *([None], ["transposed"], ["channels-last", "column-major"], ["sliced", "stepped"], ["offset"]),
+    *(["reversed", "reversed rows"], ["broadcast", "broadcast columns", "broadcast scalar"]),
+)
+
+
+def _crossed_values(op: str) -> Sequence[Palette]:
+    special = rows.masked if op in LOGITS else palettes.positive
+    usual = (rows.scattered, palettes.integers, rows.outliers, rows.on_an_offset, rows.all_tiny)
+    return (*usual, rows.peaked, special)
+
+
+def _each_layout(setting: Setting) -> Iterator[Pin]:
+    """One tensor at a time, since a kernel has a path of its own for each."""
+    op, usual = setting.op, telling(setting.op)
+    is_product = op in PRODUCTS
+    size = sizes_of(op)[2] if op in IMAGES else (72, 136, 80) if is_product else (66, 70)
+    for turn, layout in enumerate(LAYOUTS):
+        rank = {"channels-last": 4, "column-major": 3}.get(layout, 2)
+        alone = [Layouts(first=layout), Layouts(cotangent=layout)]
+        alone += [Layouts(others=layout)] * (op in (*BINARY, *PRODUCTS))
+        together = Layouts(layout, layout, layout)
+        for layouts in (
+            alone if setting.budget.depth > 2 or (is_product and turn < 2) else [together]
+        ):
+            yield Pin(usual, call_of(setting, size, rank=rank), layouts=layouts)
+        if setting.budget.depth > 2:
+            yield Pin(
+                usual, call_of(setting, sizes_of(op)[0], turn % LEVELS, rank), layouts=together
+            )
+    for level in range(LEVELS if op in IMAGES else 0):
+        for layouts in (Layouts("channels-last"), Layouts(*["channels-last"] * 3), Layouts()):
+            yield Pin(usual, call_of(setting, sizes_of(op)[0], level), layouts=layouts)
+
+
+def _crossed(setting: Setting) -> Iterator[Pin]:
+    op, budget = setting.op, setting.budget
+    is_light = op in MOVES and budget.depth in (1, 2)
+    if budget.depth >= 2:
+        yield from _each_layout(setting)
+    for row, levels in enumerate(designs.crossings(LEVELS if is_light else budget.crossings)):
+        chosen = (levels.layout, levels.other_layout, levels.cotangent_layout)
+        layouts = Layouts(*(x[row % len(x)] for x in map(_CROSSED_LAYOUTS.__getitem__, chosen)))
+        call = call_of(setting, sizes_of(op)[levels.size], levels.parameters, RANKS[levels.rank])
+        yield Pin(_crossed_values(op)[levels.values], call, layouts=layouts)
+
+
+@law("op.layouts", ops=FORWARD_OPS, clauses=["verdict.coverage"], pins=_crossed, effort=0)
+def layout_changes_nothing(trial: Trial) -> None:
+    """An op and its gradient mean the same in every layout, at any rank, size and parameters."""
+    exercise(trial)
