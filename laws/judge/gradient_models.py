@@ -157,7 +157,10 @@ class GradientModel:
     def quotient(self, a: Tensor, b: Tensor) -> Value:
         if b.shape != self.forward.result.shape:
             # The sum over a divisor's copies may come before the division by its square.
-            b = Altered(back=lambda gradient: gradient.doubting(gradient.nan))(b)
+            divisor = enclosure_of(b)
+            is_odd = divisor.has_zero | divisor.nan | outside_range(divisor, b.dtype)
+            is_odd = is_odd & (0 in self.forward.result.shape)
+            b = Altered(back=lambda gradient: gradient.doubting(gradient.nan | is_odd))(b)
         return self.formula(a, b)
 
     def in_closed_form(self, op: Op, general: Rule, g: Value, x: Value, y: Value) -> Value:

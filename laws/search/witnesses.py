@@ -192,7 +192,8 @@ class Witnesses:
         for size, level in sizes[: (1, 3, 5)[self.breadth]]:
             valid = designed_call(self.op, size, 4, level, self.dtype)
             sketch = Sketch(self.dtype, FixedSource("witness", self.op))
-            x = sketch.drawn(valid.shapes[0], p.ordinary)
+            # A narrow result hides a transform's error, unless a neighbour is far larger.
+            x = sketch.drawn(valid.shapes[0], p.ordinary if self.dtype.bits > 16 else p.cancelling)
             words = p.draw_words(sketch.values, one_term, self.dtype, valid.shapes[1], 1, (1, 2, 3))
             y = sketch.step(valid.op, [x, sketch.given(words)])
             yield sketch.program([y])

@@ -28,7 +28,9 @@ def judged(found):
 
 def test_torch_has_one_finding_in_float32():
     found = results("torch")
-    assert blamed(found) == {"sum_to_size"}  # at rank 0 it turns -0.0 into +0.0
+    # At rank 0 it turns -0.0 into +0.0. With AVX2 alone, a gradient of conv2d is wrong too.
+    assert blamed(found) - {"conv2d"} == {"sum_to_size"}
+    assert "conv2d" not in blamed(found) or torch.backends.cpu.get_cpu_capability() == "AVX2"
     assert judged(found) == {*FORWARD_OPS, "program"}
 
 
