@@ -74,3 +74,28 @@ def test_half_a_percent_is_named_with_its_evidence(measured):
 def test_a_suspicion_that_does_not_repeat_is_neither_a_violation_nor_judged(measured):
     (result,) = measured(softmax(lambda count: count == 1)).to_json()["results"]
     assert result["verdict"] != "violation" and result["counts"]["inconclusive"] == 1
+
+
+def truncated(x, dtype):
+    nearest = np.asarray(x).astype(dtype)
+    return np.asarray(nearest.view("u2") - (np.abs(nearest.astype("f4")) > np.abs(x))).view(dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("op", ["sum", "mean", "avg_pool"])
+@pytest.mark.parametrize(
+    ("store", "passes"),
+    [
+        (np.asarray, True),
+        (lambda x, dtype: np.asarray(x * 1.005, dtype), False),
+        (truncated, False),
+    ],
+)
+def test_a_slight_error_shows_in_an_op_with_few_results(store, passes, op, dtype):
+    def kernel(x, **parameters):
+        wide = getattr(gl, op)(gl.tensor(x, gl.float32), **parameters).numpy()
+        return store(wide, x.dtype)
+
+    backend = gl.Adapter("mine", dtypes=[dtype], ops={op: kernel})
+    assert gl.check(backend, ops=op, laws="op", fail_fast=True).passed == passes
