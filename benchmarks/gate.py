@@ -20,6 +20,7 @@ from gradlaw.gate.job import Level, run_gate
 from gradlaw.gate.locker import make_lock
 from gradlaw.spec.formats import format_named
 from gradlaw.workers.tasks import Workers
+from zoo.checks import twin_of
 from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter
 from zoo.faults import FAULTS
@@ -52,7 +53,9 @@ def torch(folder):
 
 
 def zoo(folder):
-    """Locks the zoo's correct engine, and gates each planted fault and each correct variant."""
+    """Locks the zoo's plain engine, and gates each fault and each correct variant of it."""
+    faults = {name: x for name, x in FAULTS.items() if twin_of(x.engine) is Engine}
+    correct = {name: x for name, x in CORRECT.items() if twin_of(x[0]) is Engine}
     lock = make_lock(lambda: Workers(EngineAdapter(Engine())), Selection(), lambda *_: None)
 
     def fails(engine, ops, level, dtypes=()):
@@ -62,15 +65,15 @@ def zoo(folder):
     for level in Level:
         missed = [
             name
-            for name, x in FAULTS.items()
+            for name, x in faults.items()
             if not any(
                 fails(x.engine, ops, level, (format_named(x.dtype),)) for ops in ((x.op,), ())
             )
         ]
-        flagged = [name for name, (x, ops) in CORRECT.items() if ops and fails(x, ops, level)]
-        print(f"by {level}: {len(FAULTS) - len(missed)} of {len(FAULTS)} faults; missed: {missed}")
+        flagged = [name for name, (x, ops) in correct.items() if ops and fails(x, ops, level)]
+        print(f"by {level}: {len(faults) - len(missed)} of {len(faults)} faults; missed: {missed}")
         print(
-            f"by {level}: {len(flagged)} of {len(CORRECT) - 1} variants fail: {flagged}", flush=True
+            f"by {level}: {len(flagged)} of {len(correct) - 1} variants fail: {flagged}", flush=True
         )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -114,3 +115,26 @@ def test_lower_limits_leave_large_cases_unjudged():
     done, report = check("only_neg", "--law", "op.sizes", "--max-elements", 5000)
     (result,) = (result for result in report["results"] if result["op"] == "neg")
     assert done.returncode == 0 and 0 < result["judged"] < result["cases"]
+
+
+def test_a_flush_that_shows_only_in_the_gradient_is_a_convention():
+    def logsumexp(x, axis):
+        return gl.logsumexp(gl.tensor(x), axis).numpy()
+
+    def grad(y, g, x):
+        gradient = gl.vjp(lambda x: gl.logsumexp(x, y.axis), x.value)[1](g.value)[0].numpy()
+        return SimpleNamespace(value=np.where(abs(gradient) < 2.0**-126, gradient * 0, gradient))
+
+    ops = {
+        "logsumexp": lambda x, axis: SimpleNamespace(value=logsumexp(x.value, axis), axis=axis),
+        "grad": grad,
+    }
+    backend = gl.Adapter(
+        "mine",
+        dtypes=["float32"],
+        ops=ops,
+        from_numpy=lambda x: SimpleNamespace(value=x),
+        to_numpy=lambda x: x.value,
+    )
+    report = gl.check(backend, ops="logsumexp", laws="op.gradient")
+    assert report.passed and "subnormals = flushed" in str(report)

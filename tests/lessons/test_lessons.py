@@ -119,3 +119,10 @@ def test_a_teacher_marks_a_students_engine(tmp_path, is_answered, status):
         [sys.executable, "-m", "gradlaw", *command.split()], cwd=tmp_path, capture_output=True
     )
     assert run.returncode == status, run.stdout + run.stderr
+
+
+def test_an_engine_with_no_gradient_does_not_pass():
+    source = (FOLDER / "8_autodiff.py").read_text(encoding="utf-8")
+    names = {"__name__": "__main__"}
+    exec(source.replace("sum_to_size, grad)}", "sum_to_size)}"), names)
+    assert "asked for, and not judged: grad" in str(names["report"])

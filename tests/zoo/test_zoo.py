@@ -116,3 +116,12 @@ def test_an_undeclared_convention_is_named_as_the_cause():
     backend = EngineAdapter(FAULTS["PoolTieGoesToTheLastLane"].engine())
     report = gl.check(backend, ops="max_pool", dtypes="f32", profile="spec", fail_fast=True)
     assert 'tie_gradient = "last"' in str(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "op"), [("WinogradConvolution", "conv2d"), ("DivisionByAReciprocal", "div")]
+)
+@pytest.mark.parametrize("seed", [1, 6])
+def test_a_convention_is_found_in_bfloat16_too(name, op, seed):
+    backend = EngineAdapter(CORRECT[name][0]())
+    assert gl.check(backend, ops=op, dtypes="bf16", laws="op.gradient", seed=seed).passed
