@@ -47,7 +47,9 @@ def _each_layout(setting: Setting) -> Iterator[Pin]:
         for layouts in (
             alone if setting.budget.depth > 2 or (is_product and turn < 2) else [together]
         ):
-            yield Pin(usual, call_of(setting, size, rank=rank), layouts=layouts)
+            # Each of the commonest layouts may have a product of its own precision.
+            palette = rows.scattered if is_product and turn < 2 else usual
+            yield Pin(palette, call_of(setting, size, rank=rank), layouts=layouts)
         if setting.budget.depth > 2:
             yield Pin(
                 usual, call_of(setting, sizes_of(op)[0], turn % LEVELS, rank), layouts=together

@@ -37,7 +37,7 @@ _TRANSFORMERS = (128, 3072, 768)
 
 def _of_products(setting: Setting) -> Iterator[Pin]:
     is_image, depth = setting.op in IMAGES, setting.budget.depth
-    sizes = [(64, 64, 64), (64, 4100, 64), (260, 72, 259)]
+    sizes = [(64, 64, 64), (64, 4100, 64), (260, 257, 259)]
     calls = [call_of(setting, size) for size in sizes[: 1 + 2 * (depth > 1)] if not is_image]
     for level in (1, 0, 3) if is_image else ():
         calls += [call_of(setting, x, level) for x in designs.IMAGE_SIZES[-2:][: 1 + (depth > 2)]]
@@ -46,6 +46,7 @@ def _of_products(setting: Setting) -> Iterator[Pin]:
         yield Pin(rows.scattered, call)
     yield Pin(rows.one_term_second, calls[0], cotangent=rows.one_term)
     if depth >= 2 and not is_image:
+        yield Pin(rows.scattered, call_of(setting, (520, 515, 517)), is_forward=True)
         yield Pin(rows.scattered, call_of(setting, _TRANSFORMERS), is_forward=depth == 2)
 
 
@@ -96,7 +97,7 @@ def _many_rows(setting: Setting) -> Iterator[Pin]:
     elif op in PRODUCTS:
         sizes = [(96, 32, 96)]
     elif op not in (*IN_ROWS, *MEANS) or not is_narrow:
-        sizes = sizes[:1]
+        sizes = [sizes[0], (130, 1030)][: 1 + (op in ADDING and setting.budget.depth > 1)]
     for size in sizes[: setting.budget.depth + 1]:
         yield Pin(rows.scattered, call_of(setting, size, level=2 * (op in IMAGES)))
     # One result tells nothing, and an enclosure is sharp enough for a sum.
