@@ -44,6 +44,7 @@ def _of_products(setting: Setting) -> Iterator[Pin]:
     for call in calls:
         yield Pin(rows.one_term_first, call, cotangent=rows.one_term)
         yield Pin(rows.scattered, call)
+    yield Pin(rows.far_from_one, calls[0])
     yield Pin(rows.one_term_second, calls[0], cotangent=rows.one_term)
     if depth >= 2 and not is_image:
         yield Pin(rows.scattered, call_of(setting, (520, 515, 517)), is_forward=True)
@@ -59,6 +60,8 @@ def _of_rows(setting: Setting) -> Iterator[Pin]:
     for size in sizes[: setting.budget.depth + 1]:
         for level in (0, 2) if op in having(traits.AlongAxis) and size == sizes[0] else (0,):
             yield from (Pin(palette, call_of(setting, size, level)) for palette in kinds)
+        if op not in LOGITS and size == sizes[0]:
+            yield Pin(rows.far_from_one, call_of(setting, size))
         if op in IN_ROWS:  # cotangents on which each term of the rule is as large as the first
             yield Pin(rows.scattered, call_of(setting, size), cotangent=palettes.positive)
             yield Pin(rows.scattered, call_of(setting, size), echoes=True)

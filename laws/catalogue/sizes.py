@@ -12,6 +12,7 @@ from gradlaw.laws.catalogue.designed import (
     telling,
 )
 from gradlaw.laws.generators import palettes, rows
+from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.fixed_calls import ladder
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.search.law import law
@@ -51,6 +52,12 @@ def _rare_values(op: str) -> list[Palette]:
     return [palettes.one_nan, palettes.ordinary, palettes.runs, *special]
 
 
+def _at_the_end(op: str, rung: int) -> list[Palette]:
+    if op in MAXIMA:
+        return [rows.ending_high, rows.ending_in_nan]
+    return [(rows.ending_in_infinity, rows.ending_in_nan)[rung % 2]] * (op in ADDING)
+
+
 def _is_sent(length: int, depth: int) -> bool:
     if depth > 2 or length == 17:
         return True
@@ -67,7 +74,9 @@ def _up_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
         # Where it would take too long, the other axes take turns.
         turn = [rest[rung % len(rest)]] if rest and (depth > 2 or rung % 3 == 0) else []
         others = rest if depth > 2 and length in _SHORT_TAILS else turn
-        yield from (Pin(usual, call) for call in (first, *others))
+        yield from (Pin(usual, each) for each in (first, *others))
+        if length in _SHORT_TAILS or (setting.op in MAXIMA and depth >= 2):
+            yield from (Pin(palette, first) for palette in _at_the_end(setting.op, rung))
         if depth > 2 and rung % 2:
             yield Pin(rare[rung // 2 % len(rare)], (first, *turn)[-(rung // 2 % 2)])
 
@@ -75,11 +84,11 @@ def _up_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
 def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
     budget, op = setting.budget, setting.op
     usual, rare = telling(op), _rare_values(op)
-    for index, call in enumerate(
+    for index, each in enumerate(
         long_calls_of(setting, 4097)[: 1 if budget.is_one_shape else None]
     ):
         count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
-        yield from (Pin(palette, call) for palette in (usual, *rare[:count]))
+        yield from (Pin(palette, each) for palette in (usual, *rare[:count]))
     if budget.top < 16:
         return
     for power in (13, 14, 15) if depth > 2 else ():
@@ -87,12 +96,13 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
         yield Pin(usual, calls[power % len(calls)])
     first, *rest = long_calls_of(setting, _PAST_16_BITS)
     is_dear = op in (*FUSED, *IMAGES)
-    yield from (Pin(usual, call) for call in (first, *rest * (depth > 2 or not is_dear)))
-    yield from [Pin(rows.ones, first), Pin(palettes.one_nan, first)] * (op in MAXIMA)
+    yield from (Pin(usual, each) for each in (first, *rest * (depth > 2 or not is_dear)))
+    yield from [Pin(x, first) for x in (rows.ones, *_at_the_end(op, 0))] * (op in MAXIMA)
     if budget.top > 16:  # past a grid of 65,535 blocks, where that is cheap to judge
         is_dear |= op in (*FUNCTIONS, *PRODUCTS) or len(OPS[op].declared) > 1
         longest = long_calls_of(setting, 2 ** (budget.top - 3 * is_dear) + 3)[0]
-        yield Pin(rows.scattered if op in SUMS else usual, longest, is_forward=True)
+        kinds = [usual, *[rows.scattered] * (op in SUMS), *[rows.ending_high] * (op in MAXIMA)]
+        yield from (Pin(palette, longest, is_forward=True) for palette in kinds)
 
 
 def _every_size(setting: Setting) -> Iterator[Pin]:
@@ -101,6 +111,8 @@ def _every_size(setting: Setting) -> Iterator[Pin]:
     yield from _up_the_ladder(setting, depth)
     if depth >= 2 and op not in UNARY:
         yield from _ragged(setting)
+    if depth and op in PRODUCTS and op not in IMAGES:  # more matrices than one launch takes
+        yield from (Pin(telling(op), call(op, (n, 2, 3), (n, 3, 2))) for n in (67, 4099))
     if depth and op in having(traits.AlongAxis):  # a kernel for each of the last, first and inner
         for level, rank in ((0, 2), (2, 2), (3, 3)):
             yield Pin(telling(op), call_of(setting, (37, 261), level, rank))

@@ -43,6 +43,12 @@ def all_tiny(dice: Dice) -> Array:
     return dice.words(np.ldexp(_normal(dice), max(-13, dice.dtype.min_exponent // 3)))
 
 
+def far_from_one(dice: Dice) -> Array:
+    """Large in one operand and small in the next: outside the range of a narrower exponent."""
+    exponent = dice.dtype.max_exponent // 5 * (-1) ** dice.operand
+    return dice.words(np.ldexp(_normal(dice), exponent))
+
+
 def masked(dice: Dice) -> Array:
     """Rows with a run of -inf: leading, trailing or causal. Each keeps a finite score."""
     kept = np.choose(
@@ -95,12 +101,35 @@ def absorbing(dice: Dice) -> Array:
     return np.where(is_large, large, counting(dice))
 
 
+def _ending_in(number: float) -> Palette:
+    def palette(dice: Dice) -> Array:
+        """The first operand's very last element stands out, where a tail would lose it."""
+        words = integers(dice)
+        words[-1:] = words[-1:] if dice.operand else dice.words([number])
+        return words
+
+    return palette
+
+
+ending_high, ending_in_infinity, ending_in_nan = map(_ending_in, (7, np.inf, np.nan))
+
+
 def ones(dice: Dice) -> Array:
     return np.full(dice.size, dice.dtype.one)
 
 
 CONTINUOUS: tuple[Palette, ...] = (
-    *(scattered, outliers, peaked, on_an_offset, all_tiny, masked, masked_in_front, ordinary),
+    *(
+        scattered,
+        outliers,
+        peaked,
+        on_an_offset,
+        all_tiny,
+        far_from_one,
+        masked,
+        masked_in_front,
+        ordinary,
+    ),
 )
 """Those whose rounding errors average out, so that accuracy can be measured on them."""
 EXACT_BY_CONSTRUCTION: tuple[Palette, ...] = (
