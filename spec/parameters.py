@@ -51,7 +51,9 @@ def integers(values: Any) -> Integers:
     try:
         if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
             raise TypeError
-        return tuple(map(integer, values))
+        listed = tuple(values)
+        is_plain = set(map(type, listed)) == {int} and max(map(abs, listed)).bit_length() <= 62
+        return listed if is_plain else tuple(map(integer, listed))
     except TypeError:
         raise BadCase(f"{brief(values)} is not a list of integers") from None
 

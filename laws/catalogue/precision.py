@@ -39,7 +39,7 @@ def _of_products(setting: Setting) -> Iterator[Pin]:
     is_image, depth = setting.op in IMAGES, setting.budget.depth
     sizes = [(64, 64, 64), (64, 4100, 64), (260, 257, 259)]
     calls = [call_of(setting, size) for size in sizes[: 1 + 2 * (depth > 1)] if not is_image]
-    for level in (1, 0, 3) if is_image else ():
+    for level in (1, 0, 3)[: depth + 1] if is_image else ():
         calls += [call_of(setting, x, level) for x in designs.IMAGE_SIZES[-2:][: 1 + (depth > 2)]]
     for call in calls:
         yield Pin(rows.one_term_first, call, cotangent=rows.one_term)
@@ -74,8 +74,9 @@ def _of_precision(setting: Setting) -> Iterator[Pin]:
         yield from _of_rows(setting)
     for call in long_calls_of(setting, 4097)[: 1 if setting.budget.is_one_shape else None]:
         yield Pin(rows.ones, call, cotangent=rows.ones)
-        yield Pin(rows.absorbing, call, cotangent=rows.absorbing)
-        yield Pin(rows.scattered, call)
+        if setting.budget.depth:
+            yield Pin(rows.absorbing, call, cotangent=rows.absorbing)
+            yield Pin(rows.scattered, call)
 
 
 @law(

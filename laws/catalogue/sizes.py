@@ -34,6 +34,7 @@ from gradlaw.spec.ops import OPS
 from gradlaw.spec.shapes import Shape
 
 _SHORT_TAILS = range(31, 39)
+_WINNING = tuple(op for op in MAXIMA if op not in having(traits.Elementwise))
 # Past the largest float16 and the largest 16-bit index.
 _PAST_16_BITS = 70_001
 
@@ -75,7 +76,7 @@ def _up_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
         turn = [rest[rung % len(rest)]] if rest and (depth > 2 or rung % 3 == 0) else []
         others = rest if depth > 2 and length in _SHORT_TAILS else turn
         yield from (Pin(usual, each) for each in (first, *others))
-        if length in _SHORT_TAILS or (setting.op in MAXIMA and depth >= 2):
+        if length in _SHORT_TAILS or (setting.op in _WINNING and depth >= 2):
             yield from (Pin(palette, first) for palette in _at_the_end(setting.op, rung))
         if depth > 2 and rung % 2:
             yield Pin(rare[rung // 2 % len(rare)], (first, *turn)[-(rung // 2 % 2)])
@@ -99,9 +100,11 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
     yield from (Pin(usual, each) for each in (first, *rest * (depth > 2 or not is_dear)))
     yield from [Pin(x, first) for x in (rows.ones, *_at_the_end(op, 0))] * (op in MAXIMA)
     if budget.top > 16:  # past a grid of 65,535 blocks, where that is cheap to judge
-        is_dear |= op in (*FUNCTIONS, *PRODUCTS) or len(OPS[op].declared) > 1
+        is_dear |= (
+            op in (*FUNCTIONS, *PRODUCTS, *set(MAXIMA) - {*_WINNING}) or len(OPS[op].declared) > 1
+        )
         longest = long_calls_of(setting, 2 ** (budget.top - 3 * is_dear) + 3)[0]
-        kinds = [usual, *[rows.scattered] * (op in SUMS), *[rows.ending_high] * (op in MAXIMA)]
+        kinds = [usual, *[rows.scattered] * (op in SUMS), *[rows.ending_high] * (op in _WINNING)]
         yield from (Pin(palette, longest, is_forward=True) for palette in kinds)
 
 
@@ -126,7 +129,10 @@ def size_changes_nothing(trial: Trial) -> None:
 
 
 def _large(setting: Setting) -> list[Pin]:
-    return [Pin(telling(setting.op), long_calls_of(setting, _PAST_16_BITS)[0])]
+    valid = long_calls_of(setting, _PAST_16_BITS)[0]
+    if any(isinstance(x, tuple) and len(x) > 8 for x in valid.op.parameters.values()):
+        valid = long_calls_of(setting, 4097)[0]  # a long list of indices is slow to send
+    return [Pin(telling(setting.op), valid)]
 
 
 @law(

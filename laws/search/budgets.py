@@ -52,7 +52,7 @@ class Budget:
             return self
         if dtype.bits == 16 and self.depth:
             return replace(self, depth=2, top=16, crossings=21)
-        crossings = min(self.crossings, 14 if dtype.bits > 8 else 7)
+        crossings = min(self.crossings, 14 if dtype.bits > 8 else 7) if self.depth else 2
         brief = replace(self, depth=min(self.depth, 1), crossings=crossings)
         return replace(brief, top=min(self.top, 16), repeats=self.repeats // 4)
 

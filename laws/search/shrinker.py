@@ -23,6 +23,8 @@ from gradlaw.spec.words import Words
 _LEAST_THRESHOLD = 12
 _WORDS_TRIED_ALONE = 16
 _KEPT_FOR_WORDS = 12
+# A large case is slow to try, and its words are worth less than its shape.
+_ELEMENTS_IN_A_CASE = 2**15
 _SUBTLE = (Aspect.ZERO_SIGN, Aspect.SPECIAL)
 
 
@@ -54,7 +56,8 @@ class Shrinker:
         if program is None or self.is_spent or program == self.program:
             return False
         # New words in the same shapes cost a compiling backend next to nothing.
-        self.cases_left -= 0.125 if structure(program) == structure(self.program) else 1
+        cost = 0.125 if structure(program) == structure(self.program) else 1
+        self.cases_left -= max(cost, size_of(program)[1] / _ELEMENTS_IN_A_CASE / cost)
         hearing = self.examiner.hear(program)
         # A fault that shows in a zero or a NaN is plainer still if it also shows in a number.
         plainer = kind(hearing) is Aspect.VALUE and kind(self.best) in _SUBTLE
