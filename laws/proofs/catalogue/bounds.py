@@ -12,7 +12,7 @@ import numpy as np
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array, as_float64, bits_of, to_array
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.bounds import functions, intervals, sums
+from gradlaw.laws.bounds import functions, intervals, roundoff, sums
 from gradlaw.laws.bounds.enclosure import Enclosure
 from gradlaw.laws.judge import gradient_models
 from gradlaw.laws.judge.steps import Walk
@@ -171,7 +171,7 @@ _OTHER_FORMULAS: list[tuple[Any, Callable[[Array], Array]]] = [
     clauses=["bound.formula", "verdict.freedoms"],
     bounds=f"`softmax` and both norms, on every three of {len(_LOGITS)} numbers, in float32",
     strength=Strength.ENUMERATED,
-    controls=[_NO_ALLOWANCE],
+    controls=[Control("no allowance", roundoff, "_roundings", lambda real, count, dtype: 0.0)],
 )
 @np.errstate(all="ignore")
 def another_stable_formula_is_inside(prover: Prover) -> None:
@@ -213,8 +213,10 @@ def another_usual_rule_is_inside_or_in_doubt(prover: Prover) -> None:
     is in doubt. Outside it, everything is."""
     inputs = grid(x=every_value(bfloat16)[1 : bfloat16.overflow], g=(7, -(2**-20)))
     x, g = inputs.values()
-    in_range = np.abs(np.log2(x)) <= float32.max_exponent / 4
     for applied, rule in _OTHER_RULES:
+        in_range = np.abs(np.log2(x)) <= float32.max_exponent / (
+            4 if applied.op == "div" else 4 / 3
+        )
         experiment = Experiment(float32, inputs, [applied, gradient_by("x")])
         allowed = _allowed(experiment)[1]
         inside = allowed.holds(as_float64(rule(x.astype(np.float32), g.astype(np.float32))))
