@@ -3,10 +3,21 @@
 from typing import cast
 
 from gradlaw.fast.kernels import FUSIONS
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Trial
+from gradlaw.laws.search.law import each_palette, law
+from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.declaration import Composite
+from gradlaw.spec.families import having
+from gradlaw.spec.ops import Pool
+
+
+def _with_overlaps(setting: Setting) -> list[Pin]:
+    """The order of a gradient's sum shows only where many windows share an element."""
+    is_pool = setting.op in having(Pool) and not setting.budget.is_brief
+    pools = [call(setting.op, (1, 6, 5, 5), size=3, stride=1)] if is_pool else []
+    return [*each_palette(setting), *(Pin(palettes.ordinary, valid) for valid in pools)]
 
 
 @law(
@@ -15,6 +26,7 @@ from gradlaw.spec.declaration import Composite
     uses=["grad"],
     clauses=["grad.rules", "grad.higher", *(f"op.{name}" for name in FUSIONS)],
     of_the_spec=True,
+    pins=_with_overlaps,
     effort=0.3,
 )
 def a_fused_composite_equals_its_composition(trial: Trial) -> None:

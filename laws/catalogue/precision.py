@@ -57,6 +57,8 @@ def _of_rows(setting: Setting) -> Iterator[Pin]:
         kinds = [rows.on_an_offset, rows.peaked, rows.outliers, rows.all_tiny]
         kinds += [rows.masked, rows.masked_in_front] * (op in LOGITS)
     sizes = [(8, 130), (4, 4099), (12, 24), (6, 1000)] if op not in IMAGES else sizes_of(op)[1:3]
+    if op in SUMS and standard_calls(op, [])[0].result == ():  # one rounding shows only by luck
+        yield Pin(rows.two_terms, call_of(setting, (2, 4)), copies=32, is_forward=True)
     for size in sizes[: setting.budget.depth + 1]:
         for level in (0, 2) if op in having(traits.AlongAxis) and size == sizes[0] else (0,):
             yield from (Pin(palette, call_of(setting, size, level)) for palette in kinds)

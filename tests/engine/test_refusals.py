@@ -28,6 +28,7 @@ GOOD = {
     "permute": ([M], {"axes": [1, 0]}),
     "squeeze": ([(2, 1)], {"axis": 1}),
     "concat": ([M, M], {"axis": 1}),
+    "flip": ([M], {"axis": 1}),
     "narrow": ([M], {"axis": 1, "start": 1, "length": 2}),
     "pad": ([M], {"axis": 1, "start": 1, "extent": 4}),
     "broadcast_along": ([M], {"axis": 1, "extent": 2}),
@@ -165,7 +166,7 @@ def call(op, change, on, dtype=gl.float32):
     return lambda *operands: getattr(gl, op)(*operands, **parameters), operands
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", GOOD)
 def test_the_named_errors(op, on):
     function, operands = call(op, {}, on)
     assert function(*operands).on == on
@@ -175,14 +176,14 @@ def test_the_named_errors(op, on):
             print(change, function(*operands))
 
 
-@pytest.mark.parametrize("op", [op for op in FORWARD_OPS if len(GOOD[op][0]) == 2])
+@pytest.mark.parametrize("op", [op for op in GOOD if len(GOOD[op][0]) == 2])
 def test_formats_are_checked_before_shapes(op, on):
     function, (a, _) = call(op, {}, on)
     with pytest.raises(gl.FormatMismatch):
         function(a, gl.tensor([1] * 5, gl.float16, on=on))
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", GOOD)
 def test_a_malformed_call(op, on):
     names = [field.name for field in fields(OPS[op])]
     wrong = [{name: value} for name in names for value in (None, "1", True, [1.5], {0})]
