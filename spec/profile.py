@@ -94,8 +94,12 @@ class Profile:
 
     @property
     def binding(self) -> set[str]:
-        departures = ((scope.convention, value) for scope, value in self.departures.items())
-        return {name for name, value in departures if value in CONVENTIONS[name].binding}
+        return {name for name, value in self.choices if value in CONVENTIONS[name].binding}
+
+    @cached_property
+    def choices(self) -> frozenset[tuple[str, str]]:
+        """Each departure's convention and value, in whichever ops and formats it holds."""
+        return frozenset((scope.convention, value) for scope, value in self.departures.items())
 
 
 SPEC = Profile()

@@ -90,15 +90,14 @@ class _Layout:
 
 
 def _roundoff(program: Program, profile: Profile, subjects: Sequence[_Subject]) -> Typical:
-    departures = {(scope.convention, value) for scope, value in profile.departures.items()}
     # A composite calls no function in a narrow format, unless the profile tells of a poor one.
     own = {subject.op.name for subject in subjects}
     budgets = {key: n for key, n in profile.ulps.items() if n > _UNBIASED_BUDGET}
     budgets |= {key: n for key, n in profile.budgets.items() if key[0] in own}
-    narrow = not departures.isdisjoint(
+    narrow = not profile.choices.isdisjoint(
         (x, "narrow") for x in ("accumulator", "gradient_accumulator")
     )
-    return Typical(narrow, ("subnormals", "flushed") in departures, budgets)
+    return Typical(narrow, ("subnormals", "flushed") in profile.choices, budgets)
 
 
 def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> float:

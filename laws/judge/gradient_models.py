@@ -50,14 +50,13 @@ Rule = Callable[[Value, Value, Value], Value]
 
 def backward_kernels(profile: Profile, order: int) -> Enclosing:
     """One backward pass runs through all of a program's ops, so it has all their conventions."""
-    departures = {(scope.convention, value) for scope, value in profile.departures.items()}
     # The gradient of a sum's gradient is that sum again.
-    sums_again = order > 1 and ("accumulator", "narrow") in departures
+    sums_again = order > 1 and ("accumulator", "narrow") in profile.choices
     return Enclosing(
         hidden=True,
-        flushes=("subnormals", "flushed") in departures,
-        saturates=("overflow", "saturates") in departures,
-        narrow=("gradient_accumulator", "narrow") in departures or sums_again,
+        flushes=("subnormals", "flushed") in profile.choices,
+        saturates=("overflow", "saturates") in profile.choices,
+        narrow=("gradient_accumulator", "narrow") in profile.choices or sums_again,
         ulps=profile.budgets,
         is_last_order=order == 1,
     )
