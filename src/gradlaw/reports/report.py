@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from gradlaw.laws.search.ulps import Survey
@@ -40,10 +41,16 @@ class Finding(NamedTuple):
     status: str
     title: str
     lines: Sequence[str]
+    snippet: str = ""
+    """Python that fails while the fault is there."""
+    cases: Mapping[str, str] = MappingProxyType({})
+    """The text of each case file, by its name."""
 
     @property
     def text_lines(self) -> list[str]:
-        return [f"{self.status:<10} {self.title}".strip(), *self.lines]
+        """The snippet is not indented, so that it can be pasted."""
+        code = ["", *self.snippet.split("\n")] if self.snippet else []
+        return [f"{self.status:<10} {self.title}".strip(), *self.lines, *code]
 
 
 @dataclass(frozen=True, repr=False)
