@@ -35,6 +35,7 @@ class Cell(NamedTuple):
     grade: Grade
     note: str = ""
     finding: int | None = None
+    seconds: float = 0
 
 
 class Finding(NamedTuple):
@@ -66,6 +67,7 @@ class Report:
     cells: Sequence[Cell] = ()
     surveys: Sequence[Survey] = ()
     document: Mapping[str, Any] = field(default_factory=dict)
+    seconds: float = 0
 
     def __bool__(self) -> bool:
         return self.passed
