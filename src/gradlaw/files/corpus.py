@@ -2,12 +2,13 @@
 
 `places.txt` lists its places. `OP.tsv` has a line for each case: its place, the choices of shapes
 that include it, and the case, in which a tensor has big-endian `words` or else a `recipe`.
+A case's `measure` names the tests of accuracy that its values are fit for.
 """
 
 import hashlib
 import json
 import zipfile
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from gradlaw.spec.words import Words
 
 VERSIONS = (1,)
 FORWARD, BACKWARD, SECOND, REFUSAL = DIRECTIONS = ("forward", "backward", "second", "refusal")
+MEASURES = ("", "size", "gain")
 _LARGEST_RECIPE = 2**22
 
 
@@ -81,7 +83,7 @@ def _places(version: int) -> dict[Place, None]:
     return dict.fromkeys(Place.read(name) for (name,) in _member(version, "places.txt"))
 
 
-def _tensor(document: object) -> tuple[Words, frozenset[int]]:
+def _tensor(draw: str, document: object) -> tuple[Words, frozenset[int]]:
     fields = typed(document, dict)
     dtype, shape = read_signature(fields)
     if "words" in fields:
@@ -93,11 +95,33 @@ def _tensor(document: object) -> tuple[Words, frozenset[int]]:
     if not 0 < prod(shape) <= _LARGEST_RECIPE:
         raise BadCase(f"a recipe fills 1 to {_LARGEST_RECIPE:,} elements, not {brief(shape)}")
     seed, operand = member(fields, "seed", str), member(fields, "operand", int)
-    return expanded(recipe, seed, abs(operand), dtype, shape), frozenset()
+    return expanded(recipe, seed + draw, abs(operand), dtype, shape), frozenset()
+
+
+def _read(line: str) -> tuple[dict[str, object], str]:
+    """A case, and its measure."""
+    fields = typed(json.loads(line), dict)
+    if (measure := member(fields, "measure", str, "")) not in MEASURES:
+        raise BadCase(unknown("measure", measure, MEASURES[1:]))
+    return {key: value for key, value in fields.items() if key != "measure"}, measure
+
+
+def _program(line: str, draw: str = "") -> Program:
+    return read_case(_read(line)[0], partial(_tensor, draw)).program
 
 
 def programs_of(cases: str) -> list[Program]:
-    return [read_case(json.loads(line), _tensor).program for line in cases.splitlines()]
+    return [_program(line) for line in cases.splitlines()]
+
+
+def measures_of(cases: str) -> list[str]:
+    """For each case, one of `MEASURES`. Values that are fit for `gain` are for `size` too."""
+    return [_read(line)[1] for line in cases.splitlines()]
+
+
+def redrawn(cases: str, index: int) -> Program:
+    """One case on other values of the same recipes, to see whether a measured error repeats."""
+    return _program(cases.splitlines()[index], " again")
 
 
 def digest_of_inputs(cases: str, programs: list[Program]) -> str:
