@@ -6,11 +6,18 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TextIO
 
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadRequest
+
+_STANDARD_OUTPUT = object()
+_kept_output: ContextVar[TextIO] = ContextVar("kept_output")
 
 
 def read_text(path: Path) -> str:
@@ -37,26 +44,74 @@ def line_too_long() -> str:
     return f"a line is past the limit of {limits.current().line_bytes:,} bytes (--max-line-bytes)"
 
 
-def require_writable(path: Path) -> None:
+def is_standard_output(path: Path | None) -> bool:
+    return str(path) in ("-", "/dev/stdout", "/dev/fd/1")
+
+
+@contextmanager
+def standard_output_kept_for(*written: Path | None) -> Iterator[None]:
+    """If one of these is standard output, whatever is printed inside goes to standard error."""
+    if not any(map(is_standard_output, written)):
+        yield
+        return
+    token = _kept_output.set(_kept_output.get(sys.stdout))
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _kept_output.reset(token)
+
+
+def require_writable(path: Path, *, in_place: bool = False) -> None:
     """Finds a bad destination before the work is done, and not after."""
-    if os.path.isdir(path):
-        raise BadRequest(f"{path}: cannot be written: it is a folder")
-    existing = next(filter(os.path.exists, (path, *path.absolute().parents)))
-    if not os.access(existing, os.W_OK) or not (existing == path or existing.is_dir()):
-        raise BadRequest(f"{path}: cannot be written: {existing} is not a writable folder")
+    if is_standard_output(path):
+        return
+    with _writing(path):
+        if path.is_dir():
+            raise BadRequest(f"{path}: cannot be written: it is a folder")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise BadRequest(f"{path}: cannot be written: it is read-only")
+        if path.exists() and (in_place or not path.is_file()):
+            return
+        # A file is replaced by a draft beside it, so its folder must take a new file.
+        folder = next(filter(os.path.exists, Path(os.path.realpath(path)).parents))
+    try:
+        (draft := _draft_in(folder)).touch(exist_ok=False)
+        draft.unlink()
+    except OSError as error:
+        why = f"{folder} is not a writable folder ({error.strerror})"
+        raise BadRequest(f"{path}: cannot be written: {why}") from None
+
+
+class NamedTwice(BadRequest):
+    def __init__(self, path: Path) -> None:
+        name = "standard output" if is_standard_output(path) else path
+        super().__init__(f"{name} is named twice, and one use would overwrite the other")
+        self.path = path
 
 
 def require_apart(written: Iterable[Path | None], read: Iterable[Path | None] = ()) -> None:
     """Each destination must be writable, and be neither an input nor another destination."""
-    taken = set(map(_identity, filter(None, read)))
-    for path in filter(None, written):
+    paths = list(filter(None, written))
+    for path in named_twice(paths, read):
+        raise NamedTwice(path)
+    for path in paths:
         require_writable(path)
-        if _identity(path) in taken and (path.is_file() or not path.exists()):
-            raise BadRequest(f"{path} is named twice, and one use would overwrite the other")
-        taken.add(_identity(path))
 
 
-def _identity(path: Path) -> object:
+def named_twice(written: Sequence[Path], read: Iterable[Path | None]) -> list[Path]:
+    """The destinations that are inputs, or are one another. A device may be named many times."""
+    names = [_STANDARD_OUTPUT if is_standard_output(x) else identity(x) for x in written]
+    uses = Counter([*names, *map(identity, filter(None, read))])
+    return [
+        path
+        for path, name in zip(written, names, strict=True)
+        if uses[name] > 1
+        and (name is _STANDARD_OUTPUT or os.path.isfile(path) or not os.path.exists(path))
+    ]
+
+
+def identity(path: Path) -> object:
     """The same for every name of one file: links, and other cases where the system ignores case."""
     try:
         found = os.stat(0 if str(path) == "-" else path)
@@ -68,19 +123,33 @@ def _identity(path: Path) -> object:
 
 
 def write_text(path: Path, text: str | Iterable[str]) -> None:
+    """`-` is standard output."""
     pieces = [text] if isinstance(text, str) else text
-    write_bytes(path, (piece.encode(errors="backslashreplace") for piece in pieces))
+    if is_standard_output(path):
+        stream = _kept_output.get(sys.stdout)
+        if hasattr(stream, "reconfigure"):  # the same bytes as a file would get
+            stream.flush()
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        for piece in pieces:
+            stream.write(piece)
+    else:
+        write_bytes(path, (piece.encode(errors="backslashreplace") for piece in pieces))
+
+
+def append_text(path: Path, text: str) -> None:
+    with _writing(path):
+        _write(path, "ab", [text.encode(errors="backslashreplace")])
 
 
 def write_bytes(path: Path, pieces: Iterable[bytes]) -> None:
     """Replaces the file in one step, so that a failure leaves the old one as it was."""
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+    with _writing(path):
+        if path.exists() and not path.is_file():  # such as /dev/null, which must not be replaced
             _write(path, "wb", pieces)
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".gradlaw-{secrets.token_hex(6)}.tmp")
+        draft = _draft_in(target.parent)
         try:
             _write(draft, "xb", pieces)
             if target.exists():
@@ -88,8 +157,18 @@ def write_bytes(path: Path, pieces: Iterable[bytes]) -> None:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise BadRequest(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".gradlaw-{secrets.token_hex(6)}.tmp"
 
 
 def _write(path: Path, mode: str, pieces: Iterable[bytes]) -> None:

@@ -1,4 +1,7 @@
-"""A report as JUnit XML, with one test case for each cell."""
+"""A report as JUnit XML, with one test case for each cell.
+
+It keeps to the schema of Jenkins's xUnit plugin, the strictest of the readers.
+"""
 
 from collections import Counter
 from xml.etree import ElementTree
@@ -13,6 +16,7 @@ _ELEMENTS = {
     Grade.KNOWN: "skipped",
     Grade.SKIPPED: "skipped",
 }
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error"}
 
 
 def _add(
@@ -24,30 +28,38 @@ def _add(
     return element
 
 
-def _add_case(suite: ElementTree.Element, cell: Cell, report: Report) -> None:
-    case = _add(
-        suite, "testcase", classname=f"gradlaw.{cell.op}", name=f"{cell.name}[{cell.dtype}]"
-    )
+def _add_outcome(case: ElementTree.Element, cell: Cell, report: Report) -> None:
+    # GitLab shows an element's text, and not its message.
+    text = message = ": ".join(filter(None, [cell.status, cell.note]))
     if cell.finding is not None:
         finding = report.findings[cell.finding]
         text, message = "\n".join(finding.text_lines), f"{finding.status}: {finding.title}"
+    if cell.grade in _ELEMENTS:
         _add(case, _ELEMENTS[cell.grade], text, message=message, type=cell.status)
-    elif cell.grade in _ELEMENTS:
-        _add(case, _ELEMENTS[cell.grade], message=": ".join(filter(None, [cell.status, cell.note])))
+    elif cell.finding is not None:
+        _add(case, "system-out", text)
 
 
 def junit_text(report: Report) -> str:
-    root = ElementTree.Element("testsuites")
-    suite = _add(root, "testsuite", name=report.title)
+    time = f"{report.seconds:.3f}"
+    root = ElementTree.Element("testsuites", name="gradlaw", time=time)
+    suite = _add(root, "testsuite", name=report.title or "gradlaw", time=time)
+    uses: Counter[tuple[str, str]] = Counter()
     for cell in report.cells:
-        _add_case(suite, cell, report)
-    if not report.passed and not report.findings:  # a run that was cut short must not look green
-        case = _add(suite, "testcase", classname="gradlaw", name="the run")
-        _add(case, "error", message=" ".join(report.closing))
+        group, name = f"gradlaw.{cell.op}", f"{cell.name}[{cell.dtype}]"
+        uses[group, name] += 1
+        if uses[group, name] > 1:  # GitLab drops all but the first case of a name
+            name += f" ({uses[group, name]})"
+        case = _add(suite, "testcase", classname=group, name=name, time=f"{cell.seconds:.3f}")
+        _add_outcome(case, cell, report)
+    if not report.passed and not any(x.tag in ("failure", "error") for x in suite.iter()):
+        # A run that was cut short must not look green.
+        case = _add(suite, "testcase", classname="gradlaw", name="the run", time=time)
+        _add(case, "error", joined([report.closing]), message=" ".join(report.closing))
     counts = Counter(element.tag for element in suite.iter())
-    totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, suite):
-        element.attrib |= {total: str(counts[tag]) for total, tag in totals.items()}
+        element.attrib |= {total: str(counts[tag]) for total, tag in _TOTALS.items()}
+    suite.set("skipped", str(counts["skipped"]))
     _add(suite, "system-out", joined([*report.notes, report.closing]))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from gradlaw.files.text import printable
+from gradlaw.spec.errors import GradlawError
 
 INTERRUPTED = 130
 """The exit status after Ctrl-C."""
@@ -31,6 +32,15 @@ def show(text: str, styles: Mapping[str, str] = _STYLES) -> None:
 
 def warn(text: str) -> None:
     print(f"gradlaw: {printable(text)}", file=sys.stderr)
+
+
+def reason_of(ending: BaseException) -> str:
+    """Why a command ended early."""
+    if isinstance(ending, KeyboardInterrupt):
+        return "it was interrupted"
+    if isinstance(ending, GradlawError | MemoryError):
+        return str(ending) or "this machine's memory ran out"
+    return f"gradlaw itself failed, with {ending!r}"
 
 
 @contextmanager
