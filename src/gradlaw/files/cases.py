@@ -1,5 +1,6 @@
 """Cases and replies, from JSON and from files."""
 
+import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable
 from os.path import isdir
@@ -63,8 +64,17 @@ def parse_cases(text: str, path: str) -> list[Located]:
     return cases
 
 
+def case_text(case: Case) -> str:
+    return json.dumps(case.to_json()) + "\n"
+
+
+def case_file_name(case: Case, stem: str) -> str:
+    """Named by its content, so that saving another case never replaces it."""
+    return f"{stem}.{hashlib.sha256(case_text(case).encode()).hexdigest()[:8]}.json"
+
+
 def save_case(path: Path, case: Case) -> None:
-    write_text(path, json.dumps(case.to_json()) + "\n")
+    write_text(path, case_text(case))
 
 
 def read_case(document: object, tensor: TensorReader = read_tensor) -> Case:

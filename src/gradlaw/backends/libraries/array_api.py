@@ -84,7 +84,8 @@ def numpy_adapter() -> Adapter:
 
 def table_of(module: str) -> Table:
     tensor = "xp.reshape(xp.asarray({elements}, dtype=xp.{dtype}), {shape})"
-    return Table({"xp": f"import {module} as xp"}, tensor, standard_rows("xp"))
+    words = "np.from_dlpack(xp.asarray({x}, copy=True)).view(np.uint{bits})"
+    return Table({"xp": f"import {module} as xp"}, tensor, standard_rows("xp"), words=words)
 
 
 def array_api_adapter(module: str) -> Adapter:

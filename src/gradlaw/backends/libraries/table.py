@@ -79,6 +79,8 @@ class Table:
     """The function that differentiates, where there is no row for `grad`."""
     compilers: Mapping[str, str] = field(default_factory=dict)
     """The decorator of each variant that compiles."""
+    words: str = "np.asarray({x}).view(np.uint{bits})"
+    """How a snippet reads `x`: as a numpy array of unsigned integers of its `bits`."""
 
     def kernels(self, **modules: Any) -> dict[str, Kernel]:
         names = vars(shapes) | vars(indices) | modules

@@ -12,6 +12,7 @@ from gradlaw.spec.formats import bfloat16
 TABLE = Table(
     imports={"Tensor": "from tinygrad import Tensor", "dtypes": "from tinygrad import dtypes"},
     tensor="Tensor({elements}, dtype=dtypes.{dtype}).contiguous().realize().reshape({shape})",
+    words="{x}.realize().bitcast(dtypes.uint{bits}).numpy()",
     rows={
         **OPERATORS,
         **METHODS,

@@ -44,6 +44,7 @@ TABLE = Table(
     tensor="torch.tensor({elements}, dtype=torch.{dtype}{device}).reshape({shape})",
     tracked=".requires_grad_()",
     compilers={"compile": "@torch.compile"},
+    words="{x}.clone().view(torch.uint{bits}).cpu().numpy()",
     rows={
         **OPERATORS,
         **METHODS,
