@@ -8,7 +8,7 @@ from enum import Flag, auto
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform, overload
 
 from gradlaw.spec import limits
-from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, unknown
+from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, several, unknown
 from gradlaw.spec.formats import Format
 from gradlaw.spec.parameters import plain, reader_of
 from gradlaw.spec.shapes import Shape, Signature
@@ -111,6 +111,10 @@ class Op:
         return f"op.{self.name}"
 
     @property
+    def operands_taken(self) -> str:
+        return several(self.arity, "operand") if self.arity else "one or more operands"
+
+    @property
     def parameters(self) -> dict[str, Any]:
         return vars(self)
 
@@ -135,7 +139,7 @@ class Op:
         """The resolved op and its result's signature, or the named error."""
         try:
             if not operands or self.arity not in (None, len(operands)):
-                raise BadCase(f"it takes {self.arity or 'one or more'} operands")
+                raise BadCase(f"it takes {self.operands_taken}")
             formats, shapes = [], []
             for operand in operands:
                 formats.append(operand.dtype)

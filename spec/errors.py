@@ -77,3 +77,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
         return f"unknown {kind} {brief(name)}; did you mean {nearest[0]!r}?"
     choices = f"; choose from {', '.join(names)}" if 0 < len(names) <= 12 else ""
     return f"unknown {kind} {brief(name)}{choices}"
+
+
+def several(count: int, noun: str, plural: str = "") -> str:
+    """`1 case`, `2 cases`, and with `plural` `2 axes`."""
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from gradlaw.spec.errors import TooLarge
+from gradlaw.spec.errors import TooLarge, several
 from gradlaw.spec.shapes import Shape
 
 # numpy holds 64 axes, and kernels add one or two of their own.
@@ -49,7 +49,7 @@ def check_shape(shape: Shape) -> None:
         elements *= extent or 1
     if elements > limits.elements:
         raise TooLarge(
-            f"shape {list(shape)} is past the limit of {limits.elements:,} elements"
+            f"shape {list(shape)} is past the limit of {several(limits.elements, 'element')}"
             " (--max-elements)"
         )
 

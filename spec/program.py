@@ -51,7 +51,7 @@ class Step:
     def check_arguments(self) -> None:
         op, count, named = self.declaration, len(self.args), len(self.names)
         if not count or op.arity not in (None, count):
-            raise BadCase(f"{self.op} takes {op.arity or 'one or more'} operands, not {count}")
+            raise BadCase(f"{self.op} takes {op.operands_taken}, not {count}")
         if named < count and not (named and op.takes_literal):
             raise BadCase(f"{self.op}: a literal can only stand beside a tensor, in a binary op")
 

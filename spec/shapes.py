@@ -2,7 +2,14 @@
 
 from typing import NamedTuple
 
-from gradlaw.spec.errors import BadAxis, BadExtent, BadRank, IncompatibleBroadcast, WindowDoesNotFit
+from gradlaw.spec.errors import (
+    BadAxis,
+    BadExtent,
+    BadRank,
+    IncompatibleBroadcast,
+    WindowDoesNotFit,
+    several,
+)
 from gradlaw.spec.formats import Format
 
 Shape = tuple[int, ...]
@@ -21,7 +28,7 @@ class Signature(NamedTuple):
 def resolve_axis(axis: int, rank: int) -> int:
     """The axis counted from the front. A negative one counts from the end."""
     if not -rank <= axis < rank:
-        raise BadAxis(f"axis {axis} is out of range for {rank} axes")
+        raise BadAxis(f"axis {axis} is out of range for {several(rank, 'axis', 'axes')}")
     return axis + rank if axis < 0 else axis
 
 
@@ -83,7 +90,9 @@ def require_extents(*extents: int) -> None:
 def require_range(start: int, length: int, extent: int) -> None:
     require_extents(start, length, extent)
     if start + length > extent:
-        raise BadExtent(f"{length} elements from {start} on do not fit an axis of {extent}")
+        raise BadExtent(
+            f"{several(length, 'element')} from {start} on cannot fit an axis of {extent}"
+        )
 
 
 def require_rank(shape: Shape, rank: int) -> None:

@@ -36,7 +36,8 @@ class Words:
         return array(_TYPECODES[self.dtype.bits], self.buffer)
 
     def __repr__(self) -> str:
-        shown = [decimal(self.dtype, word) for word in self.unpack()[:8]]
+        first = array(_TYPECODES[self.dtype.bits], self.buffer[: 8 * self.dtype.bits // 8])
+        shown = [decimal(self.dtype, word) for word in first]
         if self.size > len(shown):
             shown.append("...")
         return f"{self.dtype}{list(self.shape)} [{', '.join(shown)}]"

@@ -2,7 +2,7 @@
 
 from typer.main import get_command
 
-from gradlaw.cli.main import app_with
+from gradlaw.cli.app import app_with
 from gradlaw.cli.options import BACKENDS
 
 INTRODUCTION = """\

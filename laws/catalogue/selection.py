@@ -91,7 +91,7 @@ def padding_never_wins(trial: Trial) -> None:
     x = trial.filled((1, 1, 3, trial.draw.integer(1, 4)), trial.values.choice((-inf, -1)))
     y = ops.max_pool(x, size=trial.draw.integer(2, 3), stride=trial.draw.integer(1, 2), padding=1)
     total = sum(trial.exact(trial.grad(y, trial.filled(y.shape, 1, "g"), x)))
-    trial.holds(total == prod(y.shape), f"Of {prod(y.shape)} windows' gradients, {total} arrive.")
+    trial.holds(total == prod(y.shape), f"The gradients sum to {total}, not {prod(y.shape)}.")
 
 
 @law("kinks.zero", ops=["relu", "abs"], uses=["grad"], clauses=["op.relu", "op.abs"], effort=0.3)

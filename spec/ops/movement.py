@@ -5,7 +5,7 @@ from math import prod
 from typing import Self
 
 from gradlaw.spec.declaration import Composite, Example, Primitive, Saved, declare
-from gradlaw.spec.errors import BadAxis, BadExtent
+from gradlaw.spec.errors import BadAxis, BadExtent, several
 from gradlaw.spec.parameters import (
     Length,
     Permutation,
@@ -55,7 +55,8 @@ class Permute(Moves, Primitive):
 
     def resolve(self, *shapes: Shape) -> Self:
         if len(self.axes) != len(shapes[0]):
-            raise BadAxis(f"the axes are not a permutation of {len(shapes[0])} axes")
+            own = several(len(shapes[0]), "axis", "axes")
+            raise BadAxis(f"the axes are not a permutation of {own}")
         return replace(self, axes=resolve_axes(self.axes, len(shapes[0])))
 
     def result_shape(self, *shapes: Shape) -> Shape:

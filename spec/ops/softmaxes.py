@@ -1,7 +1,7 @@
 """The softmax family, each by its stable formula."""
 
 from gradlaw.spec.declaration import Example, declare
-from gradlaw.spec.errors import BadExtent
+from gradlaw.spec.errors import BadExtent, several
 from gradlaw.spec.ops.broadcasting import sum_along
 from gradlaw.spec.ops.functions import exp, log
 from gradlaw.spec.ops.indexing import gather, require_indices
@@ -67,7 +67,7 @@ class CrossEntropy(OfLogits):
         require_rank(shapes[0], 2)
         rows, classes = shapes[0]
         if len(self.targets) != rows:
-            raise BadExtent(f"it needs {rows} targets, one for each row")
+            raise BadExtent(f"it needs {several(rows, 'target')}, one for each row")
         require_indices(self.targets, classes)
         return ()
 

@@ -21,7 +21,7 @@ import pytest
 from typer.main import get_command
 
 import generated
-from gradlaw.cli.main import app_with
+from gradlaw.cli.app import app_with
 
 pytestmark = pytest.mark.slow
 

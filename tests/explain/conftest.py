@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from gradlaw.cli.main import app_with
+from gradlaw.cli.app import app_with
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import IO, Any
 from gradlaw.backends.wire import Packed
 from gradlaw.files.fields import typed
 from gradlaw.files.tensors import read_signature
-from gradlaw.spec.errors import BadCase
+from gradlaw.spec.errors import BadCase, several
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 
@@ -61,7 +61,7 @@ class Spooled(Packed):
         dtype, shape = read_signature(fields)
         size = Words(dtype, shape, b"").size * dtype.bits // 8
         if len(buffer := os.pread(self._spool.fileno(), size, start)) != size:
-            raise BadCase(f"{len(buffer)} bytes do not fill shape {list(shape)}")
+            raise BadCase(f"{several(len(buffer), 'byte')} cannot fill shape {list(shape)}")
         return Words(dtype, shape, buffer), frozenset()
 
     def __del__(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradlaw.files.fields import member, typed
 from gradlaw.files.tensors import read_signature, read_tensor
-from gradlaw.spec.errors import BadCase
+from gradlaw.spec.errors import BadCase, several
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 
@@ -71,7 +71,7 @@ class Packed(Wire):
             raise BadCase("the packed words are not base64") from None
         words = Words(*read_signature(fields), buffer)
         if 8 * len(buffer) != words.size * words.dtype.bits:
-            raise BadCase(f"{len(buffer)} bytes do not fill shape {list(words.shape)}")
+            raise BadCase(f"{several(len(buffer), 'byte')} cannot fill shape {list(words.shape)}")
         return words, frozenset()
 
 

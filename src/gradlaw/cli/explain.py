@@ -13,7 +13,12 @@ from gradlaw.explain.arguments import subject_of
 from gradlaw.explain.comparison import compare
 from gradlaw.explain.explanation import Explanation
 from gradlaw.files.profiles import chosen_profile
-from gradlaw.files.text import require_apart, write_text
+from gradlaw.files.text import (
+    is_standard_output,
+    require_apart,
+    standard_output_kept_for,
+    write_text,
+)
 from gradlaw.reports.terminal import progress_bar, show
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.verdicts import Verdict
@@ -86,10 +91,12 @@ def explain(
     explanation = Explanation(
         subject, comparison, follow=follow, opened=opened, everything=everything
     )
-    show(str(explanation), _STYLES)
-    if html:
-        write_text(html, explanation.html())
-        show(f"\nWrote {html}")
+    with standard_output_kept_for(html):
+        show(str(explanation), _STYLES)
+        if html:
+            write_text(html, explanation.html())
+        if html and not is_standard_output(html):
+            show(f"\nWrote {html}")
     if comparison and comparison.verdict is Verdict.UNSUPPORTED:
         raise BadRequest(f"{backend} gave no answer to compare")
     return 1 if comparison and comparison.verdict.fails else 0

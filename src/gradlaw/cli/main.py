@@ -1,88 +1,48 @@
-"""Finds the command, and turns its ending into an exit status."""
+"""Where the command line starts. It imports nothing slow until Ctrl-C is taken care of."""
 
-import io
 import os
 import signal
 import sys
-from collections.abc import Collection
-from importlib import import_module
-from typing import Annotated
-
-import typer
-
-from gradlaw.spec.errors import GradlawError
-from gradlaw.version import __version__
-
-_COMMANDS = {
-    "check": "Run the laws on a backend, or with none across reference and fast.",
-    "probe": "Find a backend's conventions, and write its profile.",
-    "laws": "List the laws, and how far each clause is proved, enumerated or tested.",
-    "lock": "Record a backend's numerics in a lock file.",
-    "gate": "Fail if a backend's numerics differ from a lock file's.",
-    "diff": "Compare two tensor files word by word.",
-    "sweep": "Try every input of an elementwise op, and report the errors in ULPs.",
-    "run": "Run case files, and compare the replies with their `expect`.",
-    "serve": "Answer cases on standard input, by the process protocol.",
-    "vectors": "Write cases with expected words, for test suites that have no Python.",
-    "init": "Write a small working backend, to add your own ops to.",
-    "prove": "Prove laws about the shipped code, and see that each proof rejects a wrong variant.",
-    "explain": "Show every rounding of an expression or a saved case, forward and backward.",
-}
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"gradlaw {__version__}")
-        raise typer.Exit
-
-
-def gradlaw(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Checks tensor ops and their gradients against a specification that is exact to the bit.
-
-    Exit status: 0 all is well; 1 a violation, a backend's crash or a changed result; 2 the request
-    could not be carried out.
-    """
-
-
-def app_with(loaded: Collection[str] = _COMMANDS) -> typer.Typer:
-    """The other commands are only listed, so that --help imports none of them."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback(result_callback=lambda status, **_: sys.exit(status))(gradlaw)
-    for name, summary in _COMMANDS.items():
-        module = vars(import_module(f"gradlaw.cli.{name}")) if name in loaded else {}
-        app.command(name, help=summary, cls=module.get("Command"))(module.get(name, lambda: 2))
-    return app
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    # Ending by an exception lets every child process be ended too.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+    numbers = [getattr(signal, x) for x in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, x)]
+    heeded = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+    received: list[int] = []
+    has_begun = False
+
+    def stop(number: int, _: object) -> None:
+        """The first signal waits for the imports, so that the reports can still be seen to."""
+        received.append(number)
+        if has_begun:
+            raise KeyboardInterrupt  # ending by an exception ends every child process too
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in heeded:
+        signal.signal(number, stop)
     # numpy's own threads would only compete with the jobs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Or glibc would hand each large temporary back to the system, and fault its pages in again.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
-    try:
-        app_with([word for word in sys.argv[1:] if word in _COMMANDS][:1])(prog_name="gradlaw")
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except (GradlawError, MemoryError) as error:
-        from gradlaw.reports.terminal import warn
 
-        warn(str(error) or "this machine's memory ran out")
-        sys.exit(2)
+    from gradlaw.cli.app import app_for
+    from gradlaw.cli.endings import status_of
+
+    app = app_for(sys.argv[1:])
+
+    def command() -> None:
+        nonlocal has_begun
+        try:
+            has_begun = True
+            if received:
+                raise KeyboardInterrupt
+            app(prog_name="gradlaw")
+        except Exception:
+            if received:  # an import that is interrupted may raise an error of its own
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            has_begun = False
+
+    sys.exit(status_of(command, sys.argv[1:]))

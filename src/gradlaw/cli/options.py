@@ -45,7 +45,10 @@ Timeout = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes. The default is one a core, up to 8.")
 ]
-Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JSON report.")]
+Json = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write a JSON report. For any report, - is standard output."),
+]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
 Markdown = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a summary, as for a GitHub job.")

@@ -8,7 +8,7 @@ import typer
 from gradlaw.check.summary import profile_lines
 from gradlaw.cli import options
 from gradlaw.files.profiles import profile_text
-from gradlaw.files.text import require_apart, write_text
+from gradlaw.files.text import is_standard_output, require_apart, write_text
 from gradlaw.laws.search.probe import probe as run_probe
 from gradlaw.reports.lines import joined
 from gradlaw.reports.terminal import progress_bar, show, warn
@@ -27,6 +27,7 @@ def probe(
     jobs: options.Jobs = None,
     timeout: options.Timeout = 30,
 ) -> int:
+    output = None if is_standard_output(output) else output
     require_apart([output], options.files_read(backend))
     with (
         progress_bar() as progress,

@@ -23,5 +23,6 @@ def vectors(
     formats = list(map(format_named, split(dtype)))
     with progress_bar() as progress:
         files, cases = write_vectors(output, split(op), formats, progress)
-    print(f"Wrote {cases:,} cases in {several(files, 'file')} to {output} (suite {SUITE_VERSION})")
+    written = f"{several(cases, 'case')} in {several(files, 'file')}"
+    print(f"Wrote {written} to {output} (suite {SUITE_VERSION})")
     return 0

@@ -19,6 +19,7 @@ from gradlaw.explain.marks import (
 )
 from gradlaw.explain.scalars import Constant, Role, Scalar, in_order, with_word
 from gradlaw.explain.trace import Element
+from gradlaw.spec.errors import several
 
 _LONG = 8
 
@@ -93,7 +94,7 @@ class Working:
             else:
                 counts = Counter(mark for scalar in scalars for mark in operations[scalar])
                 marked = "".join(f"; {mark}: {count:,}" for mark, count in counts.items())
-                yield Line(f"... {len(scalars):,} more operations{marked}")
+                yield Line(f"... {several(len(scalars), 'more operation')}{marked}")
 
     def _line(self, scalar: Scalar) -> Line:
         marks = [(str(mark), remark(mark, scalar, self.view)) for mark in self.operations[scalar]]

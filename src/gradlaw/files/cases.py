@@ -2,18 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from math import prod
 from os.path import isdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gradlaw.files.fields import member, only_known, require_version, typed, whole, within
 from gradlaw.files.json_text import Misplaced, documents
 from gradlaw.files.tensors import read_element, read_tensor
-from gradlaw.files.text import read_text, write_text
+from gradlaw.files.text import line_too_long, read_lines, write_text
 from gradlaw.spec import limits
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
-from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief, unknown
+from gradlaw.spec.errors import BadCase, BadRequest, Refusal, TooLarge, brief, unknown
 from gradlaw.spec.formats import float64
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Argument, Program, Step
@@ -24,6 +27,7 @@ TensorReader = Callable[[object], tuple[Words, frozenset[int]]]
 
 _CASE_FIELDS = ("gradlaw", "name", "compare", "inputs", "steps", "outputs", "expect")
 _REPLY_KINDS = ("outputs", "error", "unsupported")
+_WORDS_IN_A_PIECE = 2**16
 
 
 class Located(NamedTuple):
@@ -34,34 +38,42 @@ class Located(NamedTuple):
 
 
 def load_all(paths: Iterable[Path]) -> list[Located]:
-    """The cases of files, and of the .json and .jsonl files in folders."""
+    return list(cases_in(paths))
+
+
+def cases_in(paths: Iterable[Path]) -> Iterator[Located]:
+    """The cases of files, and of the .json and .jsonl files in folders, one at a time."""
     files = []
     for path in paths:
         inside = sorted([*path.glob("*.json"), *path.glob("*.jsonl")]) if isdir(path) else [path]
         if not inside:
             raise BadRequest(f"{path}: the folder holds no .json or .jsonl file")
         files += inside
-    return [located for path in files for located in load_cases(path)]
+    for path in files:
+        yield from _parsed(read_lines(path), str(path))
 
 
 def load_cases(path: Path) -> list[Located]:
-    return parse_cases(read_text(path), str(path))
+    return parse_cases(read_lines(path), str(path))
 
 
-def parse_cases(text: str, path: str) -> list[Located]:
-    cases = []
+def parse_cases(text: str | Iterable[str], path: str) -> list[Located]:
+    return list(_parsed(text, path))
+
+
+def _parsed(text: str | Iterable[str], path: str) -> Iterator[Located]:
+    line = 0
     try:
         for line, document in documents(text):
             try:
-                cases.append(Located(f"{path}:{line}", read_case(document)))
+                yield Located(f"{path}:{line}", read_case(document))
             except Refusal as refusal:
                 raise Misplaced(line, refusal) from None
     except Misplaced as fault:
         kind = type(fault.refusal).__name__
         raise BadRequest(f"{path}:{fault.line}: {fault.refusal} ({kind})") from None
-    if not cases:
+    if not line:
         raise BadRequest(f"{path}:1: the file is empty: it holds no case")
-    return cases
 
 
 def case_text(case: Case) -> str:
@@ -75,6 +87,32 @@ def case_file_name(case: Case, stem: str) -> str:
 
 def save_case(path: Path, case: Case) -> None:
     write_text(path, case_text(case))
+
+
+def require_printable(program: Program) -> None:
+    """Refuses from the shapes a reply that would be longer than any line that gradlaw reads."""
+    outputs = [program.signatures[name] for name in program.outputs]
+    length = sum(prod(x.shape) * len(f'"{x.dtype.hex(0)}", ') for x in outputs)
+    if length > limits.current().line_bytes:
+        raise TooLarge(line_too_long(f"the reply, of about {length:,} bytes,"))
+
+
+def reply_pieces(reply: Reply) -> Iterator[str]:
+    """A backend's reply as a line of JSON, which may be far larger than memory."""
+    if not isinstance(reply, Outputs) or reply.any_nan:
+        yield json.dumps(reply.to_json()) + "\n"
+        return
+    yield '{"outputs": {'
+    for index, (name, words) in enumerate(reply.values.items()):
+        head = json.dumps({name: {"dtype": words.dtype.name, "shape": words.shape, "data": []}})
+        yield ", " * bool(index) + head[1:].removesuffix("]}}")
+        width = words.dtype.bits // 8
+        elements = np.frombuffer(words.buffer, f"u{width}")
+        for start in range(0, words.size, _WORDS_IN_A_PIECE):
+            piece = elements[start : start + _WORDS_IN_A_PIECE].astype(f">u{width}").tobytes()
+            yield ", " * bool(start) + '"0x' + piece.hex(",", width).replace(",", '", "0x') + '"'
+        yield "]}"
+    yield "}}\n"
 
 
 def read_case(document: object, tensor: TensorReader = read_tensor) -> Case:

@@ -1,15 +1,19 @@
 """JSON text: strict about what is ambiguous, and bounded in depth."""
 
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gradlaw.files.oversize import oversize, too_deep
-from gradlaw.spec.errors import BadCase, Refusal, brief
+from gradlaw.files.text import line_too_long
+from gradlaw.spec import limits
+from gradlaw.spec.errors import BadCase, Refusal, TooLarge, brief
 
 # A BOM counts as a blank because joining files leaves one in the middle.
 _BLANKS = re.compile("[\\s\ufeff]*")
+_READ_AHEAD = 2**20
 
 
 class NegativeZero(int):
@@ -41,23 +45,37 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)
 
 
-def _check_size(text: str) -> None:
-    if found := oversize(text):
-        raise Misplaced(*found)
-
-
 class _Scanner:
-    def __init__(self, text: str) -> None:
-        self.text, self.position, self.line = text, 0, 1
+    """Holds whole lines only, so that no string or number is ever cut in two."""
+
+    def __init__(self, lines: Iterable[str], longest_value: float = math.inf) -> None:
+        self.unread, self.longest_value = iter(lines), longest_value
+        self.text, self.position, self.line, self.is_in_list = "", 0, 1, False
+
+    def read_on(self) -> bool:
+        """At least doubles what is ahead, so that a long value is parsed only a few times."""
+        lines, wanted = [], max(_READ_AHEAD, len(self.text) - self.position)
+        while wanted > 0 and (line := next(self.unread, "")):
+            lines.append(line)
+            wanted -= len(line)
+        if not lines:
+            return False
+        start = self.text.rfind("\n", 0, self.position) + 1
+        self.text, self.position = self.text[start:] + "".join(lines), self.position - start
+        if found := oversize("[" * self.is_in_list + self.text[self.position :]):
+            raise Misplaced(self.line + found[0] - 1, found[1])
+        return True
 
     def move_to(self, position: int) -> None:
         self.line += self.text.count("\n", self.position, position)
         self.position = position
 
     def peek(self) -> str:
-        blanks = _BLANKS.match(self.text, self.position)
-        self.move_to(blanks.end() if blanks else self.position)
-        return self.text[self.position : self.position + 1]
+        while True:
+            blanks = _BLANKS.match(self.text, self.position)
+            self.move_to(blanks.end() if blanks else self.position)
+            if self.position < len(self.text) or not self.read_on():
+                return self.text[self.position : self.position + 1]
 
     def take(self, mark: str) -> bool:
         found = self.peek() == mark
@@ -68,9 +86,7 @@ class _Scanner:
         self.peek()
         line = self.line
         try:
-            value, end = _DECODER.raw_decode(self.text, self.position)
-        except json.JSONDecodeError as error:
-            raise self.syntax_error(error.msg, error.pos) from None
+            value, end = self.decoded()
         except RecursionError:
             raise Misplaced(line, too_deep()) from None
         except Refusal as refusal:
@@ -78,38 +94,62 @@ class _Scanner:
         self.move_to(end)
         return line, value
 
+    def decoded(self) -> tuple[Any, int]:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self.text, self.position)
+            except json.JSONDecodeError as error:
+                self.require_short(error.pos)
+                if error.pos < len(self.text) or not self.read_on():
+                    raise self.syntax_error(error.msg, error.pos) from None
+            else:
+                self.require_short(end)
+                return value, end
+
+    def require_short(self, end: int) -> None:
+        if end - self.position > self.longest_value:
+            raise TooLarge(line_too_long("this case, written on several lines,"))
+
     def syntax_error(self, complaint: str, position: int) -> Misplaced:
         rest = self.text[position:].strip()
         if not rest or (complaint.startswith("Unterminated") and "\n" not in rest):
-            line = self.text.rstrip().count("\n") + 1
+            line = self.line_at(len(self.text.rstrip()))
             return Misplaced(line, BadCase("the JSON is cut off before its end"))
         column = position - self.text.rfind("\n", 0, position)
         cause = f"not JSON at column {column}: {complaint.lower().removesuffix(' at')}"
-        line = self.text.count("\n", 0, position) + 1
-        return Misplaced(line, BadCase(f"{cause}, at {brief(rest[:20])}"))
+        return Misplaced(self.line_at(position), BadCase(f"{cause}, at {brief(rest[:20])}"))
+
+    def line_at(self, position: int) -> int:
+        return (
+            self.line + self.text.count("\n", 0, position) - self.text.count("\n", 0, self.position)
+        )
 
 
-def documents(text: str) -> Iterator[tuple[int, Any]]:
-    """Each value of a file with its first line: one value, a list of them, or one after another."""
-    _check_size(text)
-    scanner = _Scanner(text)
+def documents(text: str | Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """Each value of a file with its first line: one value, a list of them, or one after another.
+
+    Given the file's lines, it holds little more than one value at a time.
+    """
+    longest = limits.current().line_bytes
+    scanner = _Scanner([text]) if isinstance(text, str) else _Scanner(text, longest)
     while scanner.peek():
         if not scanner.take("["):
             yield scanner.value()
-        elif not scanner.take("]"):
+            continue
+        scanner.is_in_list = True
+        if not scanner.take("]"):
             yield scanner.value()
             while not scanner.take("]"):
                 if not scanner.take(","):
                     raise scanner.syntax_error("Expecting ',' or ']'", scanner.position)
                 yield scanner.value()
+        scanner.is_in_list = False
 
 
 def parse_line(line: bytes) -> Any:
     """The one value on a line of the process protocol."""
     try:
-        text = line.decode()
-        _check_size(text)
-        scanner = _Scanner(text)
+        scanner = _Scanner([line.decode()])
         _, value = scanner.value()
         if scanner.peek():
             raise scanner.syntax_error("Expecting the end of the line", scanner.position)

@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from gradlaw.fast.arrays import NUMPY_TYPES
 from gradlaw.files.stored import Opener, Stored, at_offset, described
-from gradlaw.spec.errors import BadCase, brief
+from gradlaw.spec.errors import BadCase, brief, several
 from gradlaw.spec.formats import Format, float8_e5m2
 from gradlaw.spec.shapes import Shape
 
@@ -59,7 +59,7 @@ def _array(opener: Opener, length: int, untyped: Format | None) -> Stored:
     needed, held = stored.size * element.itemsize, length - start
     if held != needed:
         how = "it is cut off" if held < needed else "something follows the array"
-        raise BadCase(f"{how}: {stored} takes {needed:,} bytes, and there are {held:,}")
+        raise BadCase(f"{how}: {stored} takes {several(needed, 'byte')}, not {held:,}")
     return stored
 
 

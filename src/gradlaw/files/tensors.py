@@ -7,7 +7,7 @@ from typing import Any
 from gradlaw.files.fields import member, only_known, typed, whole, within
 from gradlaw.files.json_text import NegativeZero
 from gradlaw.spec import limits
-from gradlaw.spec.errors import BadCase, brief
+from gradlaw.spec.errors import BadCase, brief, several
 from gradlaw.spec.formats import Format, float64, format_named
 from gradlaw.spec.parameters import integers
 from gradlaw.spec.rounding import convert, word_of
@@ -81,7 +81,8 @@ def _flattened(data: object, shape: Shape) -> list[Any]:
     """Flat data as it is, and nested data if it is nested as the shape says."""
     if isinstance(data, list) and not (data and isinstance(data[0], list)):
         if len(data) != math.prod(shape):
-            raise BadCase(f"shape {list(shape)} has {math.prod(shape)} elements, not {len(data)}")
+            held = several(math.prod(shape), "element")
+            raise BadCase(f"shape {list(shape)} has {held}, not {len(data)}")
         return data
     level = [data]
     for extent in shape:

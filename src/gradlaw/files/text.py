@@ -21,27 +21,35 @@ _kept_output: ContextVar[TextIO] = ContextVar("kept_output")
 
 
 def read_text(path: Path) -> str:
+    """For a file that is held whole, and so must be of a bounded size."""
+    limit, text = max(limits.current().line_bytes, limits.Limits.line_bytes), io.StringIO()
+    for line in read_lines(path):
+        text.write(line)
+        if text.tell() > limit:
+            raise BadRequest(f"{path}: the file is past the limit of {limit:,} bytes")
+    return text.getvalue()
+
+
+def read_lines(path: Path) -> Iterator[str]:
     """UTF-8 or UTF-16, with or without a BOM, and any line ending. `-` is standard input."""
-    lines: list[str] = []
     limit = limits.current().line_bytes
     try:
-        source = sys.stdin.fileno() if str(path) == "-" else path
+        source = 0 if str(path) == "-" else path
         with open(source, "rb", closefd=source is path) as file:
             encoding = json.detect_encoding(file.peek(4)[:4])
             text = io.TextIOWrapper(file, encoding)
-            while line := text.readline(limit + 1):
-                lines.append(line)
+            for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
                 if len(line) > limit:
-                    raise BadRequest(f"{path}:{len(lines)}: {line_too_long()}")
+                    raise BadRequest(f"{path}:{number}: {line_too_long()}")
+                yield line
     except OSError as error:
         raise BadRequest(f"{path}: cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise BadRequest(f"{path}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
-    return "".join(lines)
 
 
-def line_too_long() -> str:
-    return f"a line is past the limit of {limits.current().line_bytes:,} bytes (--max-line-bytes)"
+def line_too_long(what: str = "a line") -> str:
+    return f"{what} is past the limit of {limits.current().line_bytes:,} bytes (--max-line-bytes)"
 
 
 def is_standard_output(path: Path | None) -> bool:

@@ -42,7 +42,7 @@ _OUR_REPORT = re.compile(
     rb'\{\n "gradlaw": \d+,\n "(?!name|inputs|compare|comment)'
     rb'|<\?xml.*(classname|testsuites name)="gradlaw'
     rb"|## gradlaw "
-    rb"|\s*<!doctype html>.*<title>gradlaw",
+    rb"|\s*<!doctype html>.*<title>[^<]*gradlaw",
     re.DOTALL,
 )
 _NOT_ENDED = "it is still running, or it was killed"

@@ -6,6 +6,7 @@ from typing import Any
 
 from gradlaw.backends.base import Greeting
 from gradlaw.files.text import printable
+from gradlaw.spec.errors import several as several
 from gradlaw.spec.verdicts import Verdict
 
 WIDTH = 100
@@ -17,10 +18,6 @@ def wrapped(label: str, text: str) -> list[str]:
 
 def counted(counts: Mapping[Any, int], order: Iterable[Any] = Verdict) -> str:
     return ", ".join(f"{counts[kind]:,} {kind}" for kind in order if counts.get(kind)) or "none"
-
-
-def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def backend_title(name: str, greeting: Greeting) -> str:

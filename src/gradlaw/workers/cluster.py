@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from gradlaw.backends.base import Greeting
 from gradlaw.spec import limits
-from gradlaw.spec.errors import BadRequest, brief
+from gradlaw.spec.errors import BadRequest, brief, several
 from gradlaw.workers.cluster_worker import release
 from gradlaw.workers.tasks import Bench, Task, Wanted, Workers, always
 
@@ -217,4 +217,5 @@ def _greet(_: Bench) -> Iterator[None]:
 
 def _described(greeting: Greeting) -> str:
     name = " ".join(filter(None, [greeting.name, greeting.version, greeting.device]))
-    return f"{brief(name)} with {len(greeting.ops)} ops in {len(greeting.dtypes)} formats"
+    ops, formats = several(len(greeting.ops), "op"), several(len(greeting.dtypes), "format")
+    return f"{brief(name)} with {ops} in {formats}"
