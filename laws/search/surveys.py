@@ -8,17 +8,21 @@ from gradlaw.backends.base import BackendFailure
 from gradlaw.laws.search.ulps import Survey, survey_of
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.profile import Profile
 from gradlaw.workers.tasks import Bench, Task, Workers
 
 
-def _survey(op: str, dtype: Format, bench: Bench) -> Iterator[Survey]:
+def _survey(op: str, dtype: Format, profile: Profile | None, bench: Bench) -> Iterator[Survey]:
+    budget = None if profile is None else 0 if profile.exact else profile.budgets[op, dtype]
     with suppress(BackendFailure):
-        if survey := survey_of(bench.backend, op, dtype):
-            yield survey
+        yield survey_of(bench.backend, op, dtype)._replace(budget=budget)
 
 
-def surveys(workers: Workers, judged: Collection[tuple[str, Format]]) -> list[Survey]:
-    """One for each function among `judged`, the ops and formats that gave results."""
+def surveys(
+    workers: Workers, judged: Collection[tuple[str, Format]], profile: Profile | None = None
+) -> list[Survey]:
+    """One for each function among `judged`, with the budget that `profile` gives it."""
     chosen = [(op, f) for op in FUNCTIONS for f in FORMATS.values() if (op, f) in judged]
-    found = workers.run([Task(partial(_survey, *each), at) for at, each in enumerate(chosen)])
+    tasks = [Task(partial(_survey, *each, profile), at) for at, each in enumerate(chosen)]
+    found = workers.run(tasks)
     return sorted(found, key=lambda survey: chosen.index((survey.op, survey.dtype)))

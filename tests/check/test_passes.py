@@ -10,7 +10,7 @@ import pytest
 import gradlaw as gl
 from check import small_backends as small
 from commands import gradlaw
-from gradlaw.laws.search.ulps import survey_of
+from gradlaw.laws.search.ulps import measure_ulps
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +34,7 @@ def test_what_the_probe_measures_is_judged_at_its_worst_input():
 
 
 def test_a_survey_counts_results_that_are_no_numbers():
-    assert max(survey_of(small.tanh_gives_nan(), "tanh", gl.float16).worst_by_binade) > 1000
+    assert measure_ulps(small.tanh_gives_nan(), "tanh", gl.float16) > 1000
 
 
 def test_too_few_judged_cases_are_no_pass():

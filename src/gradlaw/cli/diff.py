@@ -21,8 +21,9 @@ def diff(
     ] = None,
     any_nan: Annotated[bool, typer.Option("--any-nan", help="Count every NaN as one.")] = False,
     json: options.Json = None,
+    html: options.Html = None,
 ) -> int:
-    reports = Destinations(json)
+    reports = Destinations(json, html=html)
     reports.require_usable(a, b)
     report = run_diff(a, b, None if dtype is None else format_named(dtype), Allowance(any_nan))
     reports.write(report)

@@ -59,13 +59,14 @@ def sweep(
         bool, typer.Option("--resume", help="Go on from where a stop left this sweep.")
     ] = False,
     json: options.Json = None,
+    html: options.Html = None,
 ) -> int:
     inputs = chosen_inputs(op, dtype, into, low, high)
     started, method = time.monotonic(), method_for(inputs, backend)
     strictness = chosen_profile(profile, exact=exact)
-    require_apart([json, state], options.files_read(backend, profile))
+    require_apart([json, html, state], options.files_read(backend, profile))
     bookmark = Bookmark(inputs.request(backend), state, resumes=resume)
-    require_apart([json], [bookmark.path])
+    require_apart([json, html], [bookmark.path])
     if method.slow_because and inputs.count > _LONG_SWEEP:
         warn(f"this is slow, because {method.slow_because}; --from and --to sweep a part")
     jobs = min(options.job_count(jobs), len(inputs.cut(method.piece)))
@@ -76,7 +77,7 @@ def sweep(
         sweep = prepare(workers, inputs, method, strictness, progress)
         ending = None if sweep.stop else _Watch(sweep, bookmark, progress).run(workers)
     again, seconds = options.to_replay(exact, profile, timeout), time.monotonic() - started
-    Destinations(json).write(report_of(sweep, backend, again, seconds))
+    Destinations(json, html=html).write(report_of(sweep, backend, again, seconds))
     if not sweep.left.count:
         bookmark.discard()
     elif sweep.tally.swept and bookmark.path.exists():

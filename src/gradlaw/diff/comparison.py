@@ -16,6 +16,7 @@ from gradlaw.laws.judge.distances import (
     changes,
     words_apart,
 )
+from gradlaw.reports.plots import MOST_COLUMNS
 from gradlaw.spec.formats import Format
 
 
@@ -36,6 +37,16 @@ class Allowance:
     """Numbers may lie this far apart. The two zeros are 0 ULP apart."""
 
 
+class Along(NamedTuple):
+    """Each has an element for each stretch of the tensor."""
+
+    differing: Array
+    ulps: Array
+    """The most."""
+    special: Array
+    """How many of its differences are a `Change`."""
+
+
 @dataclass
 class Comparison:
     a: Stored
@@ -43,9 +54,17 @@ class Comparison:
     differing: int = 0
     first: Difference | None = None
     farthest: Difference | None = None
+    special: Difference | None = None
+    """The first that has a NaN or an infinity on one side, and not the same on the other."""
     bands: Array = field(default_factory=lambda: np.zeros(len(ULP_BANDS), np.int64))
     """How many pairs of finite numbers differ by each of the `ULP_BANDS`."""
     changes: Counter[Change] = field(default_factory=Counter)
+    along: Along = field(default_factory=lambda: Along(*np.zeros((3, MOST_COLUMNS), np.uint64)))
+
+    @property
+    def stretch(self) -> int:
+        """How many elements, in row-major order, share one column of a plot."""
+        return -(-self.a.size // MOST_COLUMNS)
 
     @property
     def is_comparable(self) -> bool:
@@ -66,24 +85,30 @@ def compare(a: Stored, b: Stored, allowance: Allowance) -> Comparison:
             _add_words(comparison, piece, a.dtype, allowance)
         else:
             raw = [np.ascontiguousarray(x).view(f"V{x.itemsize}") for x in (piece.a, piece.b)]
-            _add_first(comparison, piece, np.flatnonzero(raw[0] != raw[1]))
+            _add_differing(comparison, piece, np.flatnonzero(raw[0] != raw[1]))
     return comparison
 
 
-def _earliest(piece: Piece, places: Array, ulps: Array | None) -> Difference:
-    positions = piece.positions(places)
+def _earliest(piece: Piece, places: Array, positions: Array, ulps: Array | None) -> Difference:
     at = int(positions.argmin())
     a, b = (x[places[at]].item() for x in (piece.a, piece.b))
     return Difference(int(positions[at]), a, b, None if ulps is None else int(ulps[at]) or None)
 
 
-def _add_first(
+def _add_differing(
     comparison: Comparison, piece: Piece, places: Array, ulps: Array | None = None
 ) -> None:
+    if not len(places):
+        return
     comparison.differing += len(places)
-    if len(places):
-        found = filter(None, [comparison.first, _earliest(piece, places, ulps)])
-        comparison.first = min(found, key=lambda difference: difference.position)
+    positions, along = piece.positions(places), comparison.along
+    found = filter(None, [comparison.first, _earliest(piece, places, positions, ulps)])
+    comparison.first = min(found, key=lambda difference: difference.position)
+    stretches = positions // comparison.stretch
+    np.add.at(along.differing, stretches, np.uint64(1))
+    if ulps is not None:
+        np.maximum.at(along.ulps, stretches, ulps)
+        np.add.at(along.special, stretches[ulps == 0], np.uint64(1))
 
 
 def _add_words(comparison: Comparison, piece: Piece, dtype: Format, allowance: Allowance) -> None:
@@ -98,9 +123,12 @@ def _add_words(comparison: Comparison, piece: Piece, dtype: Format, allowance: A
     for change, where in changed.items():
         comparison.changes += Counter({change: int((where & counts).sum())})
     comparison.bands += band_counts(ulps[ulps > 0])
-    _add_first(comparison, piece, places[counts], ulps[counts])
+    _add_differing(comparison, piece, places[counts], ulps[counts])
+    if (gross := places[~finite & ~changed[Change.PAYLOAD]]).size:
+        own = _earliest(piece, gross, piece.positions(gross), None)
+        comparison.special = min(own, comparison.special or own)
     if (most := ulps.max()) > 0:
-        found = filter(
-            None, [comparison.farthest, _earliest(piece, places[ulps == most], ulps[ulps == most])]
-        )
+        far = places[ulps == most]
+        own = _earliest(piece, far, piece.positions(far), ulps[ulps == most])
+        found = filter(None, [comparison.farthest, own])
         comparison.farthest = min(found, key=lambda x: (-(x.ulps or 0), x.position))

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from gradlaw.diff.comparison import Allowance, Comparison, Difference, compare
+from gradlaw.diff.plots import plot_of
 from gradlaw.files.stored import Stored
 from gradlaw.laws.judge.distances import ULP_BANDS, Change
 from gradlaw.reports.faults import word_lines
 from gradlaw.reports.lines import counted, row, several
+from gradlaw.reports.plots import Plot
 from gradlaw.reports.report import Finding, Report
 from gradlaw.spec.errors import brief
 
 _LONGEST_BAR = 30
+_MOST_PLOTS = 24
+_SPECIAL = "NaN, inf"
 
 
 def report_of(
@@ -29,7 +33,35 @@ def report_of(
         counts[f"only in {side}"] = len(alone)
     closing = [f"{several(sum(counts.values()), 'tensor')}: {counted(counts, counts)}"]
     document = {"same": not findings, **document}
-    return Report("", not findings, findings, closing=closing, document=document)
+    return Report(
+        "",
+        not findings,
+        findings,
+        closing=closing,
+        document=document,
+        plots=_plots(compared, sides),
+        verdicts=("different", "the same"),
+    )
+
+
+def _plots(compared: Mapping[str, Comparison], sides: tuple[str, str]) -> list[Plot]:
+    """Of the tensors that differ most: by a NaN or an infinity, and then by ULPs."""
+
+    def harm(name: str) -> tuple[bool, int]:
+        each = compared[name]
+        return each.special is not None, int(each.along.ulps.max())
+
+    names = [name for name, each in compared.items() if each.differing and each.a.size > 1]
+    plots = []
+    for rank, name in enumerate(sorted(names, key=harm, reverse=True)[:_MOST_PLOTS], 1):
+        each = compared[name]
+        title = f"{name}  {each.a}".strip()
+        title += f", number {rank} of the {len(names):,} that differ" * (len(names) > _MOST_PLOTS)
+        shown = {_SPECIAL: each.special, "farthest": each.farthest}
+        shown = shown if any(shown.values()) else {"first": each.first}
+        examples = [_difference_lines(label, x, each.a, sides) for label, x in shown.items() if x]
+        plots.append(plot_of(title, each, examples))
+    return plots
 
 
 def _index(difference: Difference, x: Stored) -> list[int]:
@@ -54,6 +86,8 @@ def _finding(name: str, comparison: Comparison, sides: tuple[str, str]) -> Findi
     lines = _difference_lines("first", first, a, sides)
     if farthest and farthest.ulps != first.ulps:
         lines += _difference_lines("farthest", farthest, a, sides)
+    if comparison.special and comparison.special != first:
+        lines += _difference_lines(_SPECIAL, comparison.special, a, sides)
     bands = [(band, int(n)) for band, n in zip(ULP_BANDS, comparison.bands, strict=True) if n]
     for at, (band, count) in enumerate(bands if comparison.bands.sum() > 1 else ()):
         bar = "#" * -(-_LONGEST_BAR * count // int(comparison.bands.max()))

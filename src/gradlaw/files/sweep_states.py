@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gradlaw.files.fields import require_version
 from gradlaw.files.json_text import Misplaced, documents
-from gradlaw.files.tally import Example, Tally
+from gradlaw.files.tally import Example, Stretch, Tally
 from gradlaw.files.text import read_text, write_text
 from gradlaw.spec.errors import BadCase, BadRequest, Refusal
 from gradlaw.spec.program import FORMAT_VERSION
@@ -18,7 +18,7 @@ from gradlaw.spec.verdicts import Verdict
 Identity = dict[str, Any]
 """Plain data that is the same only for sweeps whose tallies may be added up."""
 
-_FIELDS = ("sweep", "counts", "worst", "close_calls")
+_FIELDS = ("sweep", "counts", "worst", "close_calls", "stretches")
 
 
 class State(NamedTuple):
@@ -33,7 +33,8 @@ def digest(document: object) -> str:
 def save_state(path: Path, state: State) -> None:
     tally = state.tally
     counts = [[*cell, count, tally.firsts.get(cell)] for cell, count in tally.counts.items()]
-    values = (state.identity, counts, tally.worst, tally.close_calls)
+    stretches = [[at, *stretch] for at, stretch in tally.stretches.items()]
+    values = (state.identity, counts, tally.worst, tally.close_calls, stretches)
     content = dict(zip(_FIELDS, values, strict=True))
     document = {"gradlaw": FORMAT_VERSION, **content, "digest": digest(content)}
     write_text(path, json.dumps(document) + "\n")
@@ -58,7 +59,7 @@ def _read_state(found: list[Any]) -> State:
     if len(found) != 1 or not isinstance(found[0], dict) or "sweep" not in found[0]:
         raise BadCase("it is not the state of a sweep")
     require_version(document := found[0])
-    content: dict[str, Any] = {name: document.get(name) for name in _FIELDS}
+    content: dict[str, Any] = {name: document[name] for name in _FIELDS if name in document}
     # A damaged count would still be well-formed, and so be added in silence.
     if document.get("digest") != digest(content):
         raise BadCase("it has been changed since it was written")
@@ -69,9 +70,10 @@ def _read_state(found: list[Any]) -> State:
             {cell: Example(*first) for cell, _, first in rows if first},
             content["worst"] and Example(*content["worst"]),
             int(content["close_calls"]),
+            {at: Stretch(*rest) for at, *rest in content.get("stretches", ())},  # 0.2.0 wrote none
         )
         return State(dict(content["sweep"]), tally)
-    except (TypeError, ValueError):
+    except (KeyError, TypeError, ValueError):
         raise BadCase("it is not the state of a sweep") from None
 
 

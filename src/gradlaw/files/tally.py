@@ -19,6 +19,24 @@ class Example(NamedTuple):
     """0 if the difference is special."""
 
 
+class Stretch(NamedTuple):
+    """What some neighbouring inputs came to."""
+
+    inputs: int = 0
+    ulps: int = 0
+    """The most."""
+    special: int = 0
+    violations: int = 0
+
+    def joined(self, other: "Stretch") -> "Stretch":
+        return Stretch(
+            self.inputs + other.inputs,
+            max(self.ulps, other.ulps),
+            self.special + other.special,
+            self.violations + other.violations,
+        )
+
+
 @dataclass(frozen=True)
 class Tally:
     counts: Counter[Cell] = field(default_factory=Counter)
@@ -28,6 +46,8 @@ class Tally:
     """The most ULPs, at the lowest input that has them."""
     close_calls: int = 0
     """Inputs that screening left to the slow oracle."""
+    stretches: dict[int, Stretch] = field(default_factory=dict)
+    """By their place in the sweep."""
 
     def __add__(self, other: "Tally") -> "Tally":
         firsts = dict(self.firsts)
@@ -35,9 +55,11 @@ class Tally:
             firsts[cell] = min(example, firsts.get(cell, example))
         candidates = filter(None, [self.worst, other.worst])
         worst = min(candidates, key=lambda x: (-x.ulps, x.number), default=None)
-        return Tally(
-            self.counts + other.counts, firsts, worst, self.close_calls + other.close_calls
-        )
+        stretches = dict(self.stretches)
+        for at, stretch in other.stretches.items():
+            stretches[at] = stretch.joined(stretches.get(at, Stretch()))
+        close_calls = self.close_calls + other.close_calls
+        return Tally(self.counts + other.counts, firsts, worst, close_calls, stretches)
 
     @property
     def swept(self) -> int:

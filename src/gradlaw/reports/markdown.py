@@ -7,10 +7,11 @@ import re
 from collections.abc import Sequence
 
 from gradlaw.files.text import printable
-from gradlaw.reports.report import Grade, Report
+from gradlaw.reports.lines import several
+from gradlaw.reports.report import Finding, Grade, Report
 
 # GitHub drops a summary of more than 1 MiB.
-_MOST_FINDINGS, _MOST_CHARACTERS = 40, 4000
+_MOST_FINDINGS, _MOST_CHARACTERS, _LONGEST_SNIPPET = 40, 4000, 8000
 _GRAVE = (Grade.FAILED, Grade.ERROR)
 
 
@@ -39,16 +40,25 @@ def _grid(report: Report) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _finding(finding: Finding) -> list[str]:
+    """A snippet is whole or absent, since a part of one would not run."""
+    heading = ": ".join(filter(None, [finding.status, _span(finding.title)]))
+    parts = [f"### {heading}", *([_fenced(finding.lines)] if finding.lines else [])]
+    code = printable(finding.snippet)
+    if len(code) > _LONGEST_SNIPPET:
+        return [*parts, "Its snippet is too long for a summary, and is in the job's log."]
+    return [*parts, f"{_ticks(code, 3)}python\n{code}\n{_ticks(code, 3)}"] if code else parts
+
+
 def markdown_text(report: Report) -> str:
-    parts = [
-        f"## gradlaw {'passed' if report.passed else 'failed'}: {_span(report.title)}",
-        _fenced(report.closing),
-        _grid(report),
-    ]
-    for finding in report.findings[:_MOST_FINDINGS]:
-        parts += [f"### {finding.status}: {_span(finding.title)}", _fenced(finding.lines)]
-    if (more := len(report.findings) - _MOST_FINDINGS) > 0:
-        parts.append(f"There are {more:,} more findings in the job's log.")
+    parts = [f"## gradlaw {report.verdict}: {_span(report.title)}", _fenced(report.closing)]
+    findings = sorted(report.findings, key=lambda finding: finding.status == Grade.KNOWN)
+    for finding in findings[:_MOST_FINDINGS]:
+        parts += _finding(finding)
+    if (more := len(findings) - _MOST_FINDINGS) > 0:
+        parts.append(f"The job's log has {several(more, 'more finding')}.")
+    if report.cells:
+        parts += ["### Verdicts", _grid(report)]
     if notes := [_fenced(lines) for lines in report.notes if lines]:
         parts += ["### Notes", *notes]
     return "\n\n".join(parts) + "\n"

@@ -1,13 +1,45 @@
 """A report as one self-contained HTML page. It has no script, and loads nothing."""
 
+import base64
+from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import jinja2
 
 from gradlaw.files.text import printable
-from gradlaw.laws.search.ulps import SURVEY_BINADES
-from gradlaw.reports import plots
-from gradlaw.reports.report import Report
+from gradlaw.reports import axes, paragraphs, survey_plots
+from gradlaw.reports.report import Finding, Grade, Report
+
+MOST_CASE_BYTES, MOST_BYTES_OF_CASES = 2**20, 2**23
+_SIGNS = dict(zip(Grade, "×!k~=·", strict=True))
+"""For a grid that has no room for words."""
+
+
+class _Download(NamedTuple):
+    name: str
+    size: int
+    address: str | None
+    """None if the page has no room for it."""
+
+
+def _downloads(findings: Sequence[Finding]) -> Iterator[list[_Download]]:
+    room = MOST_BYTES_OF_CASES
+    for finding in findings:
+        own = []
+        for name, text in finding.cases.items():
+            data, address = text.encode(errors="backslashreplace"), None
+            if len(data) <= min(room, MOST_CASE_BYTES):
+                room -= len(data)
+                address = f"data:application/octet-stream;base64,{base64.b64encode(data).decode()}"
+            own.append(_Download(name, len(data), address))
+        yield own
+
+
+def _legend(report: Report) -> dict[Grade, list[str]]:
+    shown = {pair for row in report.rows for pair in row if pair[0]}
+    statuses = {grade: sorted(status for status, own in shown if own is grade) for grade in Grade}
+    return {grade: names for grade, names in statuses.items() if names}
 
 
 def _shown(value: object) -> object:
@@ -30,12 +62,15 @@ def template(package: str, folder: str = "") -> jinja2.Template:
 
 
 def page_text(report: Report) -> str:
-    drawn = [plots.plot_of(survey) for survey in report.surveys]
     return template("gradlaw.reports").render(
         report=report,
-        plots=[plot for plot in drawn if plot.worst],
-        flawless=[plot.title for plot in drawn if not plot.worst],
-        width=plots.WIDTH,
-        height=plots.HEIGHT,
-        binades=SURVEY_BINADES,
+        grades=report.finding_grades,
+        downloads=list(_downloads(report.findings)),
+        limits=(MOST_CASE_BYTES, MOST_BYTES_OF_CASES),
+        signs=_SIGNS,
+        legend=_legend(report),
+        plots=[*report.plots, *survey_plots.plots_of(report.surveys)],
+        flawless=survey_plots.flawless(report.surveys),
+        axes=axes,
+        layout=paragraphs,
     )

@@ -1,60 +1,71 @@
-"""The geometry of the plots of ULP error. The page's template draws them."""
+"""The one model of a plot: where the errors lie, how many have each size, and the worst."""
 
-import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gradlaw.laws.judge.distances import ULP_BANDS
-from gradlaw.laws.search.ulps import SURVEY_BINADES, Survey
-from gradlaw.spec.conventions import SPEC_ULPS
 
-WIDTH, HEIGHT = 300, 70
+MOST_COLUMNS = 128
 
 
-class Bar(NamedTuple):
-    x: float
-    width: float
-    height: float
+class Column(NamedTuple):
+    """One stretch of the inputs, or of a tensor."""
+
+    span: str
+    height: int | None
+    """None where nothing was measured."""
+    special: int = 0
+    """How many of its differences have no height, such as a NaN for a number."""
+    is_wrong: bool = False
+
+
+class Tick(NamedTuple):
+    at: float
+    """From 0 to 1 along the axis."""
     label: str
+
+
+class Count(NamedTuple):
+    """One bar of a histogram."""
+
+    label: str
+    number: int
+    is_wrong: bool = False
+    ulps: int | None = None
+    """The largest error that belongs to it, unless its differences are special."""
 
 
 class Plot(NamedTuple):
     title: str
-    worst: int
-    by_input: list[Bar]
-    """The largest error in each binade of the input, from the most negative up."""
-    by_error: list[tuple[str, Bar]]
-    """How many inputs have each error."""
+    x_label: str
+    ticks: Sequence[Tick]
+    """The most wanted first. One that would touch an earlier one is not drawn."""
+    columns: Sequence[Column]
+    counts: Sequence[Count]
+    examples: Sequence[Sequence[str]]
+    """The worst inputs, each as a heading and its lines."""
+    worst: int | None = None
+    """The column that holds the largest error."""
+    budget: int | None = None
+    y_label: str = "largest error in ULP"
+    unit: str = "ULP"
+    counted: str = "inputs"
+    special: str = ""
+    """What the columns count as special."""
+    wrong: str = ""
+    """What it means that a column or a bar is wrong."""
 
 
-def _binade(column: int) -> str:
-    """The columns run from the most negative inputs, through zero, to the most positive."""
-    count = len(SURVEY_BINADES)
-    sign, rank = ("", column - count) if column >= count else ("−", count - 1 - column)
-    exponent = SURVEY_BINADES[rank]
-    reach = " and beyond" if rank == count - 1 else " and nearer to zero" if rank == 0 else ""
-    return f"{sign}2^{exponent}{reach}"
-
-
-def _height(value: int, most: int) -> float:
-    """On a logarithmic scale, so that one wrong input among 65,537 still shows."""
-    return round(HEIGHT * math.log1p(value) / math.log1p(max(most, 1)), 1)
-
-
-def plot_of(survey: Survey) -> Plot:
-    worst, step = max(survey.worst_by_binade), WIDTH / len(survey.worst_by_binade)
-    by_input = [
-        Bar(
-            round(at * step, 2),
-            round(step, 2),
-            _height(n, max(worst, SPEC_ULPS)),
-            f"at {_binade(at)}: {n:,} ULP",
-        )
-        for at, n in enumerate(survey.worst_by_binade)
-        if n
-    ]
-    step, total = WIDTH / len(ULP_BANDS), sum(survey.counts)
-    by_error = [
-        (band, Bar(round(at * step, 2), round(step, 2), _height(n, total), f"{n:,}"))
-        for at, (band, n) in enumerate(zip(ULP_BANDS, survey.counts, strict=True))
-    ]
-    return Plot(f"{survey.op}, {survey.dtype}", worst, by_input, by_error)
+def histogram(
+    counts: Mapping[int, int], wrong: Mapping[int, int], budget: int | None = None
+) -> list[Count]:
+    """From how many have each error, and how many of those are wrong. No bar spans the budget."""
+    tops = sorted({*ULP_BANDS.values(), budget or 0})
+    largest, bars = max((ulps for ulps, n in counts.items() if n), default=-1), []
+    for below, top in zip([-1, *tops], tops, strict=False):
+        if below < largest:
+            span = f"{top}" if below + 1 == top else f"{below + 1} to {top}"
+            label = f"over {below} ULP" if top == tops[-1] else f"{span} ULP"
+            number, bad = (sum(x[n] for n in x if below < n <= top) for x in (counts, wrong))
+            bars.append(Count(label, number, bad > 0, top))
+    return bars

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gradlaw.laws.search.ulps import Survey
 from gradlaw.reports.lines import aligned, joined, wrapped
+from gradlaw.reports.plots import Plot
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, Format
@@ -68,6 +69,10 @@ class Report:
     surveys: Sequence[Survey] = ()
     document: Mapping[str, Any] = field(default_factory=dict)
     seconds: float = 0
+    plots: Sequence[Plot] = ()
+    """A page draws these, and then one for each of `surveys`."""
+    verdicts: tuple[str, str] = ("not passed", "passed")
+    """How a page and a summary say that it has not passed, and that it has."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -81,6 +86,16 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         """The report as `--json` writes it."""
         return {"gradlaw": FORMAT_VERSION, **self.document}
+
+    @property
+    def verdict(self) -> str:
+        return self.verdicts[self.passed]
+
+    @property
+    def finding_grades(self) -> list[Grade]:
+        """Nothing looks like a failure in a report that has passed."""
+        rest = Grade.ALLOWED if self.passed else Grade.FAILED
+        return [Grade.KNOWN if x.status == Grade.KNOWN else rest for x in self.findings]
 
     @property
     def formats(self) -> list[Format]:

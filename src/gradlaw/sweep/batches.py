@@ -9,7 +9,7 @@ import numpy as np
 
 from gradlaw.backends.base import Backend, reply_of, result_of
 from gradlaw.fast.arrays import Array
-from gradlaw.files.tally import Example, Tally
+from gradlaw.files.tally import Example, Stretch, Tally
 from gradlaw.laws.judge.distances import differs, flat_words
 from gradlaw.laws.search.examiner import heard
 from gradlaw.spec.cases import Outputs
@@ -36,7 +36,7 @@ class Swept(NamedTuple):
     stop: Stop | None = None
 
 
-def sweep_piece(piece: Inputs, method: Method, bench: Bench) -> Iterator[Swept]:
+def sweep_piece(piece: Inputs, whole: Inputs, method: Method, bench: Bench) -> Iterator[Swept]:
     """Several batches, as one task. It ends at the first that has no words."""
     # Having freed so large a block, glibc keeps smaller ones, and does not fault them in again.
     np.empty(2**24, np.uint8)
@@ -49,7 +49,7 @@ def sweep_piece(piece: Inputs, method: Method, bench: Bench) -> Iterator[Swept]:
             return
         start = batch.start % method.batch
         inside = slice(start, start + batch.count)
-        tally += _tallied(batch, [x[inside] for x in operands], words[inside], method)
+        tally += _tallied(batch, whole, [x[inside] for x in operands], words[inside], method)
     yield Swept(tally)
 
 
@@ -76,12 +76,16 @@ def _narrowed(stop: Stop, backend: Backend, size: int) -> Stop:
 
 
 @np.errstate(all="ignore")
-def _tallied(batch: Inputs, operands: Sequence[Array], actual: Array, method: Method) -> Tally:
+def _tallied(
+    batch: Inputs, whole: Inputs, operands: Sequence[Array], actual: Array, method: Method
+) -> Tally:
     expected, close_calls = method.expected(batch, operands)
     other = differs(expected, actual, batch.result)
     at = suspects(batch, operands, expected, other, method.profile)
     rest = Counter({(BARS[0].name, Verdict.EXACT): batch.count - at.size})
-    plainly_exact = Tally(rest, close_calls=close_calls)
+    parts = _in_stretches(batch, whole)
+    stretches = {place: Stretch(part.count) for place, part in parts.items()}
+    plainly_exact = Tally(rest, close_calls=close_calls, stretches=stretches)
     if not at.size:
         return plainly_exact
     operands = [words[at] for words in operands]
@@ -107,4 +111,17 @@ def _tallied(batch: Inputs, operands: Sequence[Array], actual: Array, method: Me
         tally.counts[kind.name, verdict] = int(sizes[code])
         if verdict is not Verdict.EXACT:
             tally.firsts[kind.name, verdict] = example((codes == code).argmax())
+    for place, part in parts.items():
+        own = slice(*np.searchsorted(at, [part.start - batch.start, part.stop - batch.start]))
+        special, violations = (
+            int(np.count_nonzero(x)) for x in (kinds[own] >= len(BARS), wrong[own])
+        )
+        tally.stretches[place] = Stretch(0, int(ulps[own].max(initial=0)), special, violations)
     return plainly_exact + tally
+
+
+def _in_stretches(batch: Inputs, whole: Inputs) -> dict[int, Inputs]:
+    """The part of the batch in each stretch of the whole that it reaches."""
+    first, last = ((n - whole.start) // whole.stretch for n in (batch.start, batch.stop - 1))
+    starts = {place: whole.start + place * whole.stretch for place in range(first, last + 1)}
+    return {place: batch.between(start, start + whole.stretch) for place, start in starts.items()}

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.files.tensors import read_element
+from gradlaw.reports.plots import MOST_COLUMNS
 from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
 from gradlaw.spec.families import BINARY, PUBLIC_OPS, UNARY
 from gradlaw.spec.formats import Format, format_named
@@ -43,6 +44,25 @@ class Inputs:
     def count(self) -> int:
         return self.stop - self.start
 
+    @property
+    def for_each_first(self) -> int:
+        """How many inputs share one first operand."""
+        return 1 << self.bits - self.dtype.bits
+
+    @property
+    def stretch(self) -> int:
+        """How many inputs share one column of a plot."""
+        return -(-self.count // (MOST_COLUMNS * self.for_each_first)) * self.for_each_first
+
+    @property
+    def stretches(self) -> list["Inputs"]:
+        starts = range(self.start, self.stop, self.stretch)
+        return [self.between(start, start + self.stretch) for start in starts]
+
+    def number_of(self, word: int) -> int:
+        """That of the lowest input with this first operand."""
+        return _place_of(word, self.dtype) * self.for_each_first
+
     def between(self, start: int, stop: int) -> "Inputs":
         return replace(self, start=max(start, self.start), stop=min(stop, self.stop))
 
@@ -72,6 +92,11 @@ class Inputs:
 
     def hex(self, number: int) -> list[str]:
         return list(map(self.dtype.hex, self.words(number)))
+
+    def spelled(self, number: int) -> list[str]:
+        """A NaN is spelled by its word, since there are many."""
+        dtype, words = self.dtype, self.words(number)
+        return [dtype.hex(word) if dtype.is_nan(word) else decimal(dtype, word) for word in words]
 
     def request(self, backend: str) -> dict[str, str]:
         """What was asked for, under the names of the options."""
@@ -120,7 +145,7 @@ def chosen_inputs(
         )
     first = 0 if low is None else _place_of(_bound("--from", low, source), source)
     last = 2**source.bits - 1 if high is None else _place_of(_bound("--to", high, source), source)
-    for_each = 2 ** (inputs.bits - source.bits)
+    for_each = inputs.for_each_first
     if first > last:
         lower, upper = (inputs.words(place * for_each)[0] for place in (first, last))
         raise BadRequest(

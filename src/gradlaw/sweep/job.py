@@ -64,7 +64,9 @@ def prepare(
 def run_sweep(workers: Workers, sweep: Sweep) -> Iterator[None]:
     """Sweeps what is left, and yields whenever `sweep` has come further."""
     pieces = [] if sweep.stop else sweep.left.cut(sweep.method.piece)
-    tasks = [Task(partial(sweep_piece, piece, sweep.method), None) for piece in pieces]
+    tasks = [
+        Task(partial(sweep_piece, piece, sweep.inputs, sweep.method), None) for piece in pieces
+    ]
     early: dict[int, Swept] = {}
     due, end = 0, len(tasks)
 

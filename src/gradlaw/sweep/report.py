@@ -12,12 +12,12 @@ from gradlaw.reports.lines import backend_title, counted, row, several
 from gradlaw.reports.report import Finding, Report
 from gradlaw.reports.tensors import with_hex
 from gradlaw.spec.program import FORMAT_VERSION
-from gradlaw.spec.rounding import decimal
 from gradlaw.spec.verdicts import Verdict
 from gradlaw.sweep.batches import Stop
 from gradlaw.sweep.differences import BARS, KINDS, SPECIAL, Kind
 from gradlaw.sweep.inputs import Inputs
 from gradlaw.sweep.job import Sweep
+from gradlaw.sweep.plots import plot_of
 
 _BAR_WIDTH = 20
 
@@ -46,6 +46,7 @@ def report_of(
             f"{result} in {seconds:.0f} s",
         ],
         document=_document(sweep, backend),
+        plots=[plot_of(sweep, _plotted_examples(sweep))] if swept else [],
     )
 
 
@@ -55,18 +56,12 @@ def _heading(sweep: Sweep, backend: str) -> str:
     title += f": {inputs.op} in {inputs.dtype}"
     title += f" into {inputs.result}" if inputs.op == "cast" else ""
     if inputs.count < 2**inputs.bits:
-        low, high = (_spelled(inputs, number)[0] for number in (inputs.start, inputs.stop - 1))
+        low, high = (inputs.spelled(number)[0] for number in (inputs.start, inputs.stop - 1))
         title += f", {inputs.names[0]} from {low} to {high}"
     title += ", exact words" if profile.exact else f", {sweep.strictness} profile"
     terms = [f"within {budget} ULP" for budget in profile.ulps.values()]
     terms += sorted(f"{scope.convention} = {value}" for scope, value in profile.departures.items())
     return title + (f" ({', '.join(terms)})" if terms else "")
-
-
-def _spelled(inputs: Inputs, number: int) -> list[str]:
-    """A NaN is spelled by its word, since there are many."""
-    dtype, words = inputs.dtype, inputs.words(number)
-    return [dtype.hex(word) if dtype.is_nan(word) else decimal(dtype, word) for word in words]
 
 
 def _table(sweep: Sweep) -> list[str]:
@@ -76,7 +71,7 @@ def _table(sweep: Sweep) -> list[str]:
         if count := tally.count(kind.name):
             wrong, first = tally.count(kind.name, Verdict.VIOLATION), tally.example(kind.name)
             bar = "#" * math.ceil(_BAR_WIDTH * math.log(2 * count, 2 * tally.swept))
-            at = ", ".join(_spelled(sweep.inputs, first.number)) if first else ""
+            at = ", ".join(sweep.inputs.spelled(first.number)) if first else ""
             rows.append([kind.label, f"{count:,}", f"{wrong:,}", bar, at])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layout = "  ".join(f"{{:{side}{n}}}" for side, n in zip("<>><<", widths, strict=True))
@@ -100,6 +95,13 @@ def _worst(sweep: Sweep) -> list[str]:
     )
 
 
+def _plotted_examples(sweep: Sweep) -> list[list[str]]:
+    """The first violation of each special kind, and the worst error."""
+    shown = {kind.label: sweep.tally.first(kind.name, Verdict.VIOLATION) for kind in SPECIAL}
+    shown["worst input"] = sweep.tally.worst
+    return [[label, *_example_lines(sweep.inputs, x)] for label, x in shown.items() if x]
+
+
 def _violation(sweep: Sweep, replay: _Replay) -> list[Finding]:
     if not (first := sweep.tally.first(verdict=Verdict.VIOLATION)):
         return []
@@ -118,7 +120,7 @@ def _stop(sweep: Sweep, replay: _Replay) -> list[Finding]:
     lines = fault_lines(fault)
     if inputs.count:
         ends = dict.fromkeys([inputs.start, inputs.stop - 1])
-        span = " to ".join(", ".join(_spelled(inputs, number)) for number in ends)
+        span = " to ".join(", ".join(inputs.spelled(number)) for number in ends)
         place = f"{span}, in a tensor of {sweep.method.batch:,} elements"
         lines += [row(", ".join(inputs.names), place), replay(inputs)]
     return [Finding(judgement.verdict, "the sweep stopped", lines)]
