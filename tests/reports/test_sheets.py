@@ -86,5 +86,6 @@ def test_the_page_opens_into_its_examples_and_runs_nothing(folder, browser):  # 
     assert SHOWN in page.inner_text("#abs-float32")
 
     assert page.inner_text("figcaption") == "exp, float32: at most 1 ULP"
-    assert page.locator("rect title").all_text_contents() == [f"at 2^{k}: 1 ULP" for k in range(3)]
+    bars = page.locator("rect:not(.zero) title").all_text_contents()
+    assert bars == ["1 to 2: 1 ULP", "2 to 4: 1 ULP", "4 to 8: 1 ULP"]
     assert len(events) == 1  # the page itself

@@ -175,8 +175,10 @@ def test_a_damaged_or_foreign_file_is_refused_and_kept(state_text, damage, cause
 def test_a_state_that_an_editor_saved_again_is_resumed_with_other_jobs(state_text):
     write_neg()
     STATE.write_text(json.dumps(json.loads(state_text), indent=2), "utf-8-sig", newline="\r\n")
-    done, report = sweep_command(*RESUMABLE, "--jobs", 2)
+    done, report = sweep_command(*RESUMABLE, "--jobs", 2, "--html", "page.html")
     assert "going on" in done.stderr
+    page = Path("page.html").read_text("utf-8")
+    assert (page.count('<rect class="wrong"'), page.count('<rect class="zero"')) == (16, 112)
     assert_all_counted_once(report)
     assert not STATE.exists()
 

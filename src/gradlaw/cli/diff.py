@@ -24,7 +24,7 @@ def diff(
     html: options.Html = None,
 ) -> int:
     reports = Destinations(json, html=html)
-    reports.require_usable(a, b)
-    report = run_diff(a, b, None if dtype is None else format_named(dtype), Allowance(any_nan))
-    reports.write(report)
+    with reports.guarded(a, b):
+        report = run_diff(a, b, None if dtype is None else format_named(dtype), Allowance(any_nan))
+        reports.write(report)
     return 0 if report.passed else 1

@@ -61,23 +61,25 @@ def sweep(
     json: options.Json = None,
     html: options.Html = None,
 ) -> int:
-    inputs = chosen_inputs(op, dtype, into, low, high)
-    started, method = time.monotonic(), method_for(inputs, backend)
-    strictness = chosen_profile(profile, exact=exact)
-    require_apart([json, html, state], options.files_read(backend, profile))
-    bookmark = Bookmark(inputs.request(backend), state, resumes=resume)
-    require_apart([json, html], [bookmark.path])
-    if method.slow_because and inputs.count > _LONG_SWEEP:
-        warn(f"this is slow, because {method.slow_because}; --from and --to sweep a part")
-    jobs = min(options.job_count(jobs), len(inputs.cut(method.piece)))
-    with (
-        progress_bar() as progress,
-        start_workers(backend, timeout, jobs, scheduler=scheduler) as workers,
-    ):
-        sweep = prepare(workers, inputs, method, strictness, progress)
-        ending = None if sweep.stop else _Watch(sweep, bookmark, progress).run(workers)
-    again, seconds = options.to_replay(exact, profile, timeout), time.monotonic() - started
-    Destinations(json, html=html).write(report_of(sweep, backend, again, seconds))
+    reports, read = Destinations(json, html=html), options.files_read(backend, profile)
+    with reports.guarded(state, *read):
+        inputs = chosen_inputs(op, dtype, into, low, high)
+        started, method = time.monotonic(), method_for(inputs, backend)
+        strictness = chosen_profile(profile, exact=exact)
+        require_apart([state], read)
+        bookmark = Bookmark(inputs.request(backend), state, resumes=resume)
+        reports.require_usable(bookmark.path)
+        if method.slow_because and inputs.count > _LONG_SWEEP:
+            warn(f"this is slow, because {method.slow_because}; --from and --to sweep a part")
+        jobs = min(options.job_count(jobs), len(inputs.cut(method.piece)))
+        with (
+            progress_bar() as progress,
+            start_workers(backend, timeout, jobs, scheduler=scheduler) as workers,
+        ):
+            sweep = prepare(workers, inputs, method, strictness, progress)
+            ending = None if sweep.stop else _Watch(sweep, bookmark, progress).run(workers)
+        again, seconds = options.to_replay(exact, profile, timeout), time.monotonic() - started
+        reports.write(report_of(sweep, backend, again, seconds))
     if not sweep.left.count:
         bookmark.discard()
     elif sweep.tally.swept and bookmark.path.exists():

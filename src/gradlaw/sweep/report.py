@@ -46,6 +46,7 @@ def report_of(
             f"{result} in {seconds:.0f} s",
         ],
         document=_document(sweep, backend),
+        seconds=seconds,
         plots=[plot_of(sweep, _plotted_examples(sweep))] if swept else [],
     )
 
