@@ -77,5 +77,6 @@ def test_a_part_sends_only_its_own_inputs_and_each_at_its_usual_position():
 )
 def test_a_bad_request_is_status_2(arguments, cause):
     done, report = sweep_command(*arguments.split())
-    assert (done.returncode, report) == (2, None)
+    assert done.returncode == 2
+    assert report is None if "report.json" in arguments else cause in report["error"]
     assert cause in done.stderr
