@@ -30,6 +30,8 @@ class Refused:
 
     error: str
     message: str = ""
+    stderr: str = field(default="", compare=False)
+    """The end of what its process printed meanwhile. That is no part of the reply."""
 
     def to_json(self) -> dict[str, Any]:
         return {"error": self.error} | ({"message": self.message} if self.message else {})

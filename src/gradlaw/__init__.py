@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     # ruff: noqa: F403
     from gradlaw.backends.adapter import Adapter as Adapter
+    from gradlaw.backends.api import BackendRefused as BackendRefused
+    from gradlaw.backends.api import run as run
     from gradlaw.backends.loader import adapter as adapter
     from gradlaw.check.api import check as check
     from gradlaw.engine.autodiff import *
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "backends.adapter": ["Adapter"],
+    "backends.api": ["BackendRefused", "run"],
     "backends.loader": ["adapter"],
     "check.api": ["check"],
     "engine.autodiff": ["grad", "vjp"],

@@ -15,7 +15,8 @@ from gradlaw.laws.generators.fixed_calls import long_calls
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.distances import is_same
-from gradlaw.reports.snippets import snippet
+from gradlaw.reports.snippets.code import script
+from gradlaw.reports.snippets.library import library_calls
 from gradlaw.spec.families import FORWARD_OPS
 
 pytestmark = pytest.mark.slow
@@ -37,7 +38,8 @@ def words_of(value):
 
 def agrees_with_its_adapter(backend, program):
     given = ask(adapter(backend), program).values
-    code = snippet(backend, program, "y", "")
+    calls = library_calls(backend, program, None)
+    code = script([*calls.setup, *calls.steps], calls.imports)
     assert "gradlaw" not in code
     names = {}
     exec(code, names)

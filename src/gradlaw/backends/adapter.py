@@ -60,6 +60,9 @@ class Adapter(Backend):
     ) -> None:
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
         self._ops = _checked(ops)
+        self.original: Adapter | None = None
+        self.replaced: dict[str, Kernel] = {}
+        """The adapter that `replace` began with, and what was put in it since."""
         listed = frozenset([*ops, *(["grad"] if vjp else [])])
         formats = tuple(map(as_format, dtypes))
         self.greeting = Greeting(name, formats, listed, version, device, compiles, negative_axes)
@@ -68,10 +71,17 @@ class Adapter(Backend):
         """A copy of this adapter, with these ops replaced or added."""
         changed = copy.copy(self)
         changed._ops = self._ops | _checked(ops)
+        changed.original, changed.replaced = self.original or self, self.replaced | ops
         old = self.greeting
         name = f"{old.name} with its own {', '.join(ops)}"
         changed.greeting = dataclasses.replace(old, name=name, ops=old.ops | set(ops))
         return changed
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of gradlaw's adapters, as it came."""
+        homes = (str(getattr(kernel, "__module__", "")) for kernel in self._ops.values())
+        return not self.original and all(x.startswith("gradlaw.backends.") for x in homes)
 
     def answer(self, program: Program) -> Reply:
         track = self._track if "grad" in program.ops else _unchanged
@@ -83,6 +93,8 @@ class Adapter(Backend):
                 }
                 values = self._evaluate(program, inputs)
                 arrays = {name: self._to_numpy(values[name]) for name in program.outputs}
+        except BackendFailure:
+            raise
         except Exception as error:
             if self._is_not_offered(error):
                 return NotOffered(_first_line(error) or "not implemented")

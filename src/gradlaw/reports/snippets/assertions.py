@@ -1,0 +1,103 @@
+"""The last lines of a snippet: what must hold of the words, and what is said if it does not."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradlaw.laws.judge.distances import flat_words
+from gradlaw.reports.faults import element_name
+from gradlaw.reports.snippets.code import Calls, as_numbers, block
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program
+from gradlaw.spec.rounding import decimal, float_of, word_of
+from gradlaw.spec.verdicts import Aspect, Fault
+
+
+class Wanted(NamedTuple):
+    condition: str
+    """On `word`."""
+    said: str
+
+
+def one_word(dtype: Format, word: int) -> Wanted:
+    return Wanted(f"word == {dtype.hex(word)}", f"{decimal(dtype, word)} ({dtype.hex(word)})")
+
+
+def any_nan(dtype: Format) -> Wanted:
+    test = ">" if dtype.has_infinity else "=="
+    magnitude = f"int(word) & {dtype.hex(dtype.magnitude_mask)}"
+    return Wanted(f"{magnitude} {test} {dtype.hex(dtype.overflow)}", "NaN")
+
+
+def allowed_by(fault: Fault) -> Wanted:
+    """The words that the judge would have taken at the wrong element."""
+    assert fault.expected and fault.actual
+    dtype = fault.actual.dtype
+    want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
+    numbers = _between(dtype, *fault.allowed) if fault.allowed else None
+    if not dtype.is_nan(want) or dtype.is_nan(have):
+        return numbers or one_word(dtype, want)
+    nan = any_nan(dtype)
+    return Wanted(*map(" or ".join, zip(nan, numbers, strict=True))) if numbers else nan
+
+
+def _between(dtype: Format, low: float, high: float) -> Wanted | None:
+    """As in an enclosure, -0.0 lies below 0.0."""
+    if math.isnan(low) or math.isnan(high):
+        return None
+    first, last = _first_from(dtype, low), _first_from(dtype, -high) ^ dtype.sign_bit
+    if first == last:
+        return one_word(dtype, first)
+    spans = [sorted((first, last))]
+    if dtype.is_negative(first) != dtype.is_negative(last):
+        spans = [[dtype.sign_bit, first], [0, last]]
+    tests = (f"{dtype.hex(a)} <= word <= {dtype.hex(b)}" for a, b in spans)
+    return Wanted(" or ".join(tests), f"{decimal(dtype, first)} to {decimal(dtype, last)}")
+
+
+def _first_from(dtype: Format, end: float) -> int:
+    """The word of the least number that is not below `end`."""
+    top = math.inf if dtype.has_infinity else float_of(dtype, dtype.largest)
+    word = word_of(dtype, end := min(max(end, -top), top))
+    if float_of(dtype, word) >= end:
+        return word
+    return word - 1 if dtype.is_negative(word) else word + 1
+
+
+def of_element(
+    calls: Calls, program: Program, name: str, position: int, wanted: Wanted
+) -> list[str]:
+    dtype, shape = program.signatures[name]
+    index = ", ".join(map(str, np.unravel_index(position, shape))) if shape else "()"
+    got = f"{{{as_numbers('word', dtype)}!s}} ({{word:#0{2 + dtype.bits // 4}x}})"
+    said = f"{element_name(name, position, shape)} is {got}, not {wanted.said}"
+    return [
+        *(calls.forced() if name in program.inputs else calls.steps),
+        f"word = {calls.words(name, dtype)}[{index}]",
+        f'assert {wanted.condition}, f"{said}"',
+    ]
+
+
+def of_signature(calls: Calls, program: Program, name: str) -> list[str]:
+    (dtype, shape), tensor = program.signatures[name], calls.tensor(name)
+    return [
+        *calls.steps,
+        f"found = {tensor}.dtype, tuple({tensor}.shape)",
+        f"assert found == ({calls.format(dtype)}, {shape}),"
+        f' f"{name} is {{found}}, not {dtype} of shape {shape}"',
+    ]
+
+
+def of_reply(calls: Calls, program: Program, aspect: Aspect, timeout: float) -> list[str]:
+    """That a result comes, or a refusal where one is owed."""
+    lines, refusal = calls.forced(), program.refusal()
+    if refusal:
+        caught = block(f"except {calls.refusal}:", ["refused = True"])
+        lines = ["refused = False", *block("try:", lines)[:-1], *caught]
+    lines = calls.watched(lines, timeout) if aspect is Aspect.HANG else lines
+    if refusal:
+        said = f"it gave a result, not an error such as {type(refusal).__name__}"
+        return [*lines, f'assert refused, "{said}"']
+    failure = {Aspect.HANG: "hang", Aspect.REFUSED: "raise"}.get(aspect, "crash")
+    return [f"# The case is valid, so this must not {failure}.", *lines]
