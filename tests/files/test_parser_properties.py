@@ -1,22 +1,20 @@
 """Seeded properties of the parsers. tests/fuzz/parsers.py searches the same ground for longer."""
 
-import contextlib
-import copy
+import io
 import json
+import random
 from unittest import mock
 
 import pytest
-import tomlkit
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from commands import CASE_FILES
-from gradlaw.backends.base import Greeting
-from gradlaw.backends.wire import PACKED
-from gradlaw.files import oversize
-from gradlaw.files.cases import load_all, parse_cases, read_case, read_reply
-from gradlaw.files.json_text import parse_line
-from gradlaw.files.profiles import parse_profile, read_profile
+from fuzz.damage import with_one_value_changed
+from fuzz.targets import CASES, PROFILE, TARGETS
+from gradlaw.files import json_text, oversize
+from gradlaw.files.cases import load_all, parse_cases
+from gradlaw.files.profiles import parse_profile
 from gradlaw.spec.errors import GradlawError
 from gradlaw.spec.limits import Limits, limited
 
@@ -30,11 +28,6 @@ seeded = settings(
     suppress_health_check=list(HealthCheck),
 )
 
-CASES = [json.loads(line) for path in CASE_FILES for line in path.read_text().splitlines()]
-GREETING = {"gradlaw": 1, "name": "b", "dtypes": ["f32"], "ops": ["add"], "compiles": True}
-PROFILE = {"gradlaw": 1, "conventions": {"subnormals": {"add": "flushed"}}, "ulps": {"exp": 1}}
-PACKED_REPLY = {"outputs": {"y": {"dtype": "f32", "shape": [1], "packed": "AACAPw=="}}}
-
 texts = st.text('"\\[]{}\n x0é', max_size=6)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | texts,
@@ -43,52 +36,58 @@ values = st.recursive(
 )
 
 
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from places(value[key])
-
-
-@pytest.mark.parametrize(
-    ("read", "documents"),
-    [
-        (lambda document: read_case(document).program.refusal(), CASES),
-        (read_reply, [each["expect"] for each in CASES]),
-        (lambda document: read_reply(document, PACKED.read).to_json(), [PACKED_REPLY]),
-        (Greeting.read, [GREETING]),
-        (read_profile, [PROFILE]),
-    ],
-    ids=["case", "reply", "packed reply", "greeting", "profile"],
-)
-@seeded
-@given(data=st.data())
-def test_any_value_in_any_field_raises_only_our_errors(read, documents, data):
-    document = copy.deepcopy(data.draw(st.sampled_from(documents)))
-    read(document)
-    holder, key = data.draw(st.sampled_from(list(places(document))))
-    if data.draw(st.booleans()):
-        holder[key] = data.draw(values)
-    else:
-        del holder[key]
-    with contextlib.suppress(GradlawError):
-        read(parse_line(json.dumps(document).encode()))
+@pytest.mark.parametrize("name", TARGETS)
+def test_valid_inputs_are_read_and_damaged_ones_raise_only_our_errors(name):
+    read, samples, dice = TARGETS[name].read, TARGETS[name].samples(), random.Random(0)
+    for sample in samples:
+        read(sample)
+    refused = 0
+    for sample in dice.choices(samples, k=150):
+        start = dice.randrange(len(sample))
+        end = dice.choice([start, start + 1, len(sample)])
+        spliced = sample[:start] + bytes(dice.choices(b'"\\[]{}\n x0\xff', k=2)) + sample[end:]
+        for damaged in filter(None, [spliced, with_one_value_changed(sample, dice)]):
+            try:
+                read(damaged)
+            except GradlawError:
+                refused += 1
+    assert refused > 100
 
 
 @pytest.mark.parametrize(
     ("parse", "text"),
-    [(parse_cases, json.dumps(CASES[:2], indent=1)), (parse_profile, tomlkit.dumps(PROFILE))],
+    [(parse_cases, json.dumps(CASES[:2], indent=1)), (parse_profile, PROFILE)],
     ids=["cases", "profile"],
 )
 @seeded
 @given(data=st.data())
 def test_damaged_text_is_read_or_refused_with_the_files_name(parse, text, data):
-    start = data.draw(st.integers(0, len(text)))
-    end = data.draw(st.sampled_from([start, start + 1, len(text)]))
     try:
-        parse(text[:start] + data.draw(texts) + text[end:], "damaged")
+        parse(damaged(text, data), "damaged")
     except GradlawError as error:
         assert str(error).startswith("damaged:")
+
+
+def damaged(text, data):
+    start = data.draw(st.integers(0, len(text)))
+    end = data.draw(st.sampled_from([start, start + 1, len(text)]))
+    return text[:start] + data.draw(texts) + text[end:]
+
+
+@seeded
+@given(st.lists(values, max_size=3), st.booleans(), st.data())
+def test_reading_line_by_line_gives_what_reading_the_whole_does(listed, as_list, data):
+    def outcome(text):
+        try:
+            return repr(list(json_text.documents(text)))
+        except json_text.Misplaced as fault:
+            return fault.line, type(fault.refusal)
+
+    parts = [json.dumps(each, indent=1) for each in ([listed] if as_list else listed)]
+    text = "\n\n".join(parts)
+    text = damaged(text, data) if data.draw(st.booleans()) else text
+    with mock.patch.object(json_text, "_READ_AHEAD", 1):
+        assert outcome(io.StringIO(text)) == outcome(text)
 
 
 def depth(value):

@@ -15,6 +15,7 @@ from gradlaw.explain.trace import Element, Pass, Stage, Trace, Traced
 from gradlaw.explain.workings import Line, Working
 from gradlaw.explain.zeros import zero_reasons
 from gradlaw.reports.lines import WIDTH, aligned
+from gradlaw.spec.errors import several
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ class Text:
         shown = self._few(rows, _MOST_ROWS)
         padded = iter(aligned([row for row in shown if not isinstance(row, int)]))
         for row in shown:
-            yield " " * indent + (_more(row, "lines") if isinstance(row, int) else next(padded))
+            yield " " * indent + (_more(row, "line") if isinstance(row, int) else next(padded))
 
     def _elements(self, value: Traced) -> Sequence[Element]:
         story = self.story
@@ -79,7 +80,7 @@ class Text:
     def _inputs(self, inputs: Sequence[Traced]) -> Iterator[str]:
         for value in self._few(inputs, _MOST_ROWS):
             if isinstance(value, int):
-                yield f"  {_more(value, 'inputs')}"
+                yield f"  {_more(value, 'input')}"
                 continue
             yield from _tensor_lines(value, 2, str(value.signature))
             rounded = [line for w in self._workings(value) for line in w.lines(None)]
@@ -89,7 +90,7 @@ class Text:
         stages = [s for each in self.trace.passes if not each.result for s in each.stages]
         for stage in self._few(stages, _MOST_STAGES):
             if isinstance(stage, int):
-                yield f"  {_more(stage, 'steps')}"
+                yield f"  {_more(stage, 'step')}"
             else:
                 yield f"  {stage.title}"
                 yield from self._table(
@@ -100,7 +101,7 @@ class Text:
         stages = [stage for stage in each.stages if self._shown(stage)]
         for stage in self._few(stages, _MOST_STAGES):
             yield (
-                [f"  {_more(stage, 'steps')}"] if isinstance(stage, int) else [*self._stage(stage)]
+                [f"  {_more(stage, 'step')}"] if isinstance(stage, int) else [*self._stage(stage)]
             )
 
     def _stage(self, stage: Stage) -> Iterator[str]:
@@ -140,7 +141,7 @@ class Text:
             yield from _indented(_spelled(some, widths), 2)
             yield from _indented(filter(None, [working.total]), 2)
         if left_out:
-            yield f"... {left_out:,} more element{'s' * (left_out > 1)} (--follow, --all)"
+            yield f"... {several(left_out, 'more element')} (--follow, --all)"
 
     def _results(self) -> Iterator[str]:
         values = [value for value in self.trace.outputs if not value.stage.is_input]
@@ -149,7 +150,7 @@ class Text:
         unrounded, said = Unrounded(lambda _: True), set[str]()
         for value in self._few(values or self.trace.outputs, _MOST_STAGES):
             if isinstance(value, int):
-                yield f"  {_more(value, 'results')}"
+                yield f"  {_more(value, 'result')}"
                 continue
             elements = self._elements(value)
             if self.story is not None or not value.shape:
@@ -196,7 +197,7 @@ def section(heading: str, sentences: Iterable[str]) -> list[str]:
 
 
 def _more(count: int, what: str) -> str:
-    return f"... {count:,} more {what} (--all)"
+    return f"... {several(count, f'more {what}')} (--all)"
 
 
 def _tensor_lines(value: Traced, indent: int, note: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Reads .npy and .npz files. Nothing is unpickled, and no array is loaded whole."""
 
+import warnings
 import zipfile
 from functools import partial
 from io import BytesIO
@@ -32,7 +33,8 @@ def _header(opener: Opener) -> tuple[Shape, bool, np.dtype[Any], int]:
     is_e5m2 = b"{'descr': '<f1'" in start[:32]
     header = BytesIO(start.replace(b"'<f1'", b"'|V1'", 1) if is_e5m2 else start)
     try:
-        shape, column_major, element = _READERS[npy.read_magic(header)[0]](header)
+        with warnings.catch_warnings(action="ignore"):  # of a header that is old, or damaged
+            shape, column_major, element = _READERS[npy.read_magic(header)[0]](header)
     except (ValueError, TypeError, SyntaxError, LookupError, RecursionError, TokenError) as error:
         raise BadCase(f"its header is damaged or cut off: {brief(str(error), 99)}") from None
     if len(shape) > _MOST_AXES or min(shape, default=0) < 0:
