@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from commands import case, gradlaw, tensor
-from gradlaw.files.cases import parse_cases
+from gradlaw.files.cases import parse_cases, reply_pieces
+from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.limits import Limits, limited
+from gradlaw.spec.words import Words
 
 
 def chain(length):
@@ -106,3 +109,44 @@ def test_the_step_limit_is_for_each_case_and_not_for_a_file():
     text = "\n".join([json.dumps(chain(3) | {"comment": " " * 2**19})] * 3)
     with limited(Limits(steps=3)):
         assert len(parse_cases(text, "cases.jsonl")) == 3
+
+
+def peak_of(action):
+    tracemalloc.start()
+    try:
+        return action(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_reply_too_long_to_print_is_refused_from_its_shape():
+    run(case())  # so that the imports are not counted
+    done, peak = peak_of(lambda: run(case("broadcast_to", tensor([1], []), shape=[2**28])))
+    assert (done.returncode, json.loads(done.stdout)["error"]) == (1, "TooLarge")
+    assert "--max-line-bytes" in done.stdout and peak < 2**23
+
+
+@pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
+def test_a_reply_is_printed_in_pieces(dtype):
+    many = Words.pack(dtype, (2**17 + 1,), (n % 251 << dtype.bits - 8 for n in range(2**17 + 1)))
+    reply = Outputs({'"é': many, "none": Words(dtype, (0, 2), b"")})
+    pieces = list(reply_pieces(reply))
+    assert "".join(pieces) == json.dumps(reply.to_json()) + "\n"
+    assert max(map(len, pieces)) < sum(map(len, pieces)) / 2
+
+
+@pytest.mark.parametrize(("layout", "between"), [("{}", "\n"), ("[{}]", ",")])
+def test_a_file_is_never_held_whole(layout, between):
+    one = json.dumps(case() | {"comment": " " * 2**18}, indent=1)
+    Path("many.json").write_text(layout.format(between.join([one] * 128)))
+    run(case())
+    done, peak = peak_of(lambda: gradlaw("run", "many.json"))
+    assert (done.returncode, done.stdout.count("\n")) == (0, 128)
+    assert peak < Path("many.json").stat().st_size / 3
+
+
+def test_a_case_on_many_lines_has_the_limit_of_a_line():
+    Path("case.json").write_text(text := json.dumps(case(), indent=1))
+    assert gradlaw("run", "case.json", "--max-line-bytes", len(text)).returncode == 0
+    done = gradlaw("run", "case.json", "--max-line-bytes", len(text) - 1)
+    assert done.returncode == 2 and "--max-line-bytes" in done.stderr

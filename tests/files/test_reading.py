@@ -82,6 +82,8 @@ def test_a_parameter_may_have_a_decimal_point():
         (case(x=tensor([1, None])), "inputs.x.data[1]: null could mean NaN or an infinity"),
         (case(x=tensor(["0x3f80"])), "inputs.x.data[0]: '0x3f80' is not a float32 word"),
         (case(x=tensor([True])), "inputs.x.data[0]: True is not an element"),
+        (case(x=tensor([1, 2], [1])), "shape [1] has 1 element, not 2"),
+        (case("neg", args=["x", "x"]), "neg takes 1 operand, not 2"),
         (case(x=tensor([1], [2])), "inputs.x.data: shape [2] has 2 elements, not 1"),
         (case(x=tensor([[1, 2]], [2, 1])), "inputs.x.data: the nesting does not match"),
         (case(x=tensor([], [-1])), "inputs.x.shape: an extent cannot be negative"),

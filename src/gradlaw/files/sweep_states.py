@@ -37,7 +37,7 @@ def save_state(path: Path, state: State) -> None:
     values = (state.identity, counts, tally.worst, tally.close_calls, stretches)
     content = dict(zip(_FIELDS, values, strict=True))
     document = {"gradlaw": FORMAT_VERSION, **content, "digest": digest(content)}
-    write_text(path, json.dumps(document) + "\n")
+    write_text(path.absolute(), json.dumps(document) + "\n")
 
 
 def load_state(path: Path) -> State | None:

@@ -55,7 +55,9 @@ def junit_text(report: Report) -> str:
     if not report.passed and not any(x.tag in ("failure", "error") for x in suite.iter()):
         # A run that was cut short must not look green.
         case = _add(suite, "testcase", classname="gradlaw", name="the run", time=time)
-        _add(case, "error", joined([report.closing]), message=" ".join(report.closing))
+        _add(
+            case, "error", joined([report.closing]), message=" ".join(report.closing), type="error"
+        )
     counts = Counter(element.tag for element in suite.iter())
     for element in (root, suite):
         element.attrib |= {total: str(counts[tag]) for total, tag in _TOTALS.items()}
