@@ -23,6 +23,7 @@ pytestmark = pytest.mark.slow
 
 adapter = cache(gl.adapter)
 LIBRARIES = ("torch", "jax", "numpy", "array-api:array_api_strict", "tinygrad")
+LIBRARIES += ("mlx", "onnxruntime")
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from gradlaw.backends.adapter import Adapter
 from gradlaw.backends.base import Backend
 from gradlaw.backends.builtin import Implementation
-from gradlaw.backends.libraries import array_api, jax, tinygrad, torch
+from gradlaw.backends.libraries import array_api, jax, mlx, onnxruntime, tinygrad, torch
 from gradlaw.backends.libraries.table import Table
 from gradlaw.backends.process import ProcessBackend
 from gradlaw.backends.spool import Spooled, new_spool
@@ -27,8 +27,14 @@ _IMPORT_SECONDS = 120.0
 
 _NAMES = (
     *("reference", "fast", "numpy", "torch", "torch:compile", "torch:cuda", "jax", "jax:jit"),
-    *("tinygrad", "array-api:MODULE", "py:MODULE:NAME", "cmd:COMMAND"),
+    *("tinygrad", "mlx", "onnxruntime", "array-api:MODULE", "py:MODULE:NAME", "cmd:COMMAND"),
 )
+# The modules that each extra brings, and what pip installs for them.
+_EXTRAS = {
+    **{name: {name: name} for name in ("torch", "jax", "tinygrad")},
+    "mlx": {"mlx": '"mlx[cpu]"'},
+    "onnxruntime": {"onnxruntime": "onnxruntime", "onnx": "onnx"},
+}
 
 
 def _parsed(name: str) -> tuple[str, str]:
@@ -36,10 +42,11 @@ def _parsed(name: str) -> tuple[str, str]:
     takes_more = kind in ("array-api", "py", "cmd", "torch") and rest.strip()
     if not takes_more and name not in _NAMES:
         raise BadRequest(unknown("backend", name, _NAMES))
-    if kind in ("torch", "jax", "tinygrad") and find_spec(kind) is None:
+    packages = _EXTRAS.get(kind, {})
+    if missing := [module for module in packages if find_spec(module) is None]:
         raise BadRequest(
-            f"{kind} is not installed; `pip install {kind}` adds it, as does the extra"
-            f" gradlaw[{kind}]"
+            f"{missing[0]} is not installed; `pip install {' '.join(packages[x] for x in missing)}`"
+            f" adds it, as does the extra gradlaw[{kind}]"
         )
     return kind, rest
 
@@ -104,6 +111,10 @@ def adapter(name: str) -> Adapter:
         return jax.JaxAdapter(jit=rest == "jit")
     if kind == "tinygrad":
         return tinygrad.TinygradAdapter()
+    if kind == "mlx":
+        return mlx.mlx_adapter()
+    if kind == "onnxruntime":
+        return onnxruntime.OnnxRuntimeAdapter()
     if kind in ("numpy", "array-api"):
         return array_api.array_api_adapter(rest) if rest else array_api.numpy_adapter()
     raise BadRequest(f"{name} is not a library with an adapter")
@@ -115,6 +126,7 @@ def table_of(name: str) -> Table | None:
     if " " in name:
         return None
     tables = {"torch": torch, "jax": jax, "tinygrad": tinygrad, "numpy": array_api}
+    tables |= {"mlx": mlx, "onnxruntime": onnxruntime}
     if kind == "array-api":
         return array_api.table_of(rest)
     return tables[kind].TABLE if kind in tables else None

@@ -15,8 +15,8 @@ from gradlaw.spec.limits import Limits, limited
 from gradlaw.workers.tasks import core_count
 
 BACKENDS = (
-    "reference, fast, numpy, torch, torch:compile, torch:DEVICE, jax, jax:jit, tinygrad,"
-    " array-api:MODULE, py:MODULE:NAME or cmd:COMMAND."
+    "reference, fast, numpy, torch, torch:compile, torch:DEVICE, jax, jax:jit, tinygrad, mlx,"
+    " onnxruntime, array-api:MODULE, py:MODULE:NAME or cmd:COMMAND."
 )
 
 

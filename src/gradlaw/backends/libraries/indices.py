@@ -2,11 +2,17 @@
 
 from typing import Any, NoReturn
 
+from gradlaw.spec.formats import float32
+from gradlaw.spec.rounding import float_of, word_of
 from gradlaw.spec.shapes import Shape, insert_axis, window_count
 
 
 def not_offered(reason: str) -> NoReturn:
     raise NotImplementedError(reason)
+
+
+def is_float32(number: float) -> bool:
+    return float_of(float32, word_of(float32, number)) == number
 
 
 def with_ones(shape: Shape, axes: Shape) -> Shape:
@@ -24,6 +30,14 @@ def stretched_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     if new < 0 or any(extent not in (1, shape[new + axis]) for axis, extent in enumerate(target)):
         raise ValueError(f"{list(target)} does not broadcast to {list(shape)}")
     return tuple(a for a in range(len(shape)) if a < new or target[a - new] != shape[a])
+
+
+def one_way(shape: Shape, target: Shape) -> Shape:
+    """The target, for an op that would also stretch it to fit the shape."""
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    if len(shape) > len(target) or any(new == 1 != old for old, new in pairs):
+        not_offered("the library's op broadcasts both ways")
+    return target
 
 
 def window_indices(extent: int, size: int, stride: int, dilation: int) -> list[int]:
