@@ -145,6 +145,7 @@ def _edited(kind, edit):
         (_edited("npy", lambda data: data[:30]), "header"),
         (_edited("npy", lambda data: data * 2), "something follows"),
         (_edited("npy", lambda data: data.replace(b"(100,), }   ", b"(9**99,), } ")), "header"),
+        (_edited("npy", lambda data: data.replace(b"(100,), }     ", b"(True, 100), }")), "header"),
         (_edited("npz", lambda data: data[:-30]), "not a zip file"),
         (_edited("npz", lambda data: data.replace(b"\xf0\x3f", b"\xf0\x40", 1)), "CRC"),
         (_edited("safetensors", lambda data: data[:-1]), "cut off"),

@@ -37,7 +37,7 @@ def _header(opener: Opener) -> tuple[Shape, bool, np.dtype[Any], int]:
             shape, column_major, element = _READERS[npy.read_magic(header)[0]](header)
     except (ValueError, TypeError, SyntaxError, LookupError, RecursionError, TokenError) as error:
         raise BadCase(f"its header is damaged or cut off: {brief(str(error), 99)}") from None
-    if len(shape) > _MOST_AXES or min(shape, default=0) < 0:
+    if len(shape) > _MOST_AXES or any(isinstance(x, bool) or x < 0 for x in shape):
         raise BadCase(f"its header is damaged, with the shape {brief(shape)}")
     return shape, column_major, NUMPY_TYPES[float8_e5m2] if is_e5m2 else element, header.tell()
 
