@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -199,3 +200,23 @@ def test_without_resume_no_old_result_is_mixed_in_and_no_progress_is_lost(state_
 def test_resuming_nothing_says_so():
     done, _ = sweep_command("neg", "--dtype", "f8e5m2", "--resume")
     assert done.returncode == 0 and "nothing to resume" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("hook", "needs_a_sweep"),
+    [
+        ("x = np.where(x == 1.000001, np.float32('nan'), x)", False),
+        ("x = np.where((x == 1.000001) & (x.size > 1), np.float32('nan'), x)", True),
+    ],
+)
+def test_the_worst_violation_is_shown_and_its_snippet_fails_while_it_is_there(hook, needs_a_sweep):
+    write_neg(hook)
+    done, _ = sweep_command(*NEG_SWEEP, "--to", 1.00001)
+    first, worst = done.stdout.split("The worst of them:")
+    assert "(0x3f800005)" in first and "got       NaN" in worst
+    assert done.stdout.endswith("--from 0x3f800008 --to 0x3f800008 --exact\n")
+    code = worst[worst.index("\n\n") : worst.index("\ndifference ")]
+    assert ("subprocess" in code) == needs_a_sweep
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 1
+    write_neg()
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -19,6 +19,7 @@ from gradlaw.sweep.inputs import chosen_inputs
 from gradlaw.sweep.job import Sweep, prepare, run_sweep
 from gradlaw.sweep.methods import method_for
 from gradlaw.sweep.report import report_of
+from gradlaw.sweep.witness import heard_alone
 from gradlaw.workers.choice import start_workers
 from gradlaw.workers.tasks import Progress, Workers
 
@@ -78,8 +79,10 @@ def sweep(
         ):
             sweep = prepare(workers, inputs, method, strictness, progress)
             ending = None if sweep.stop else _Watch(sweep, bookmark, progress).run(workers)
+            # A sweep that stopped has left its workers in the middle of their tasks.
+            alone = None if sweep.left.count else heard_alone(workers, sweep)
         again, seconds = options.to_replay(exact, profile, timeout), time.monotonic() - started
-        reports.write(report_of(sweep, backend, again, seconds))
+        reports.write(report_of(sweep, backend, again, seconds, alone))
     if not sweep.left.count:
         bookmark.discard()
     elif sweep.tally.swept and bookmark.path.exists():

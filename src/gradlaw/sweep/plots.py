@@ -35,7 +35,8 @@ def _ticks(inputs: Inputs) -> list[Tick]:
         ticks.append(Tick((number - inputs.start + each / 2) / length, label))
     for share in _MARKED:
         value = float_of(dtype, inputs.words(inputs.start + int(share * inputs.count))[0])
-        near = (x for x in map(tick, _round_numbers(value)) if abs(x.at - share) < _NEAR)
+        finite = (x for x in _round_numbers(value) if dtype.is_finite(word_of(dtype, float(x))))
+        near = (x for x in map(tick, finite) if abs(x.at - share) < _NEAR)
         ticks += filter(None, [next(near, None)])
     return [x for x in ticks if 0 < x.at < inputs.count / length]
 

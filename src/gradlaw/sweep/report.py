@@ -7,9 +7,11 @@ from typing import Any
 
 from gradlaw.files.profiles import profile_document
 from gradlaw.files.tally import Example
+from gradlaw.laws.search.examiner import Hearing
 from gradlaw.reports.faults import fault_lines, word_lines
 from gradlaw.reports.lines import backend_title, counted, row, several
 from gradlaw.reports.report import Finding, Report
+from gradlaw.reports.snippets import failure_snippet
 from gradlaw.reports.tensors import with_hex
 from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.verdicts import Verdict
@@ -18,32 +20,43 @@ from gradlaw.sweep.differences import BARS, KINDS, SPECIAL, Kind
 from gradlaw.sweep.inputs import Inputs
 from gradlaw.sweep.job import Sweep
 from gradlaw.sweep.plots import plot_of
+from gradlaw.sweep.witness import worst_violation
 
 _BAR_WIDTH = 20
 
-_Replay = Callable[[Inputs], str]
+_Replay = Callable[[Inputs], list[str]]
 
 
 def report_of(
-    sweep: Sweep, backend: str, options: Sequence[str] = (), seconds: float = 0
+    sweep: Sweep,
+    backend: str,
+    options: Sequence[str] = (),
+    seconds: float = 0,
+    alone: Hearing | None = None,
 ) -> Report:
-    def replay(inputs: Inputs) -> str:
+    def replay(inputs: Inputs) -> list[str]:
         fields = inputs.request(backend)
         words = ["gradlaw", "sweep", fields.pop("op")]
         words += [word for name, value in fields.items() for word in (f"--{name}", value)]
-        return row("replay", shlex.join([*words, *options]))
+        return [*words, *options]
 
+    violations = _violation(sweep, replay)
+    if alone and (fault := alone.judgement.fault):
+        again = {"ops": sweep.inputs.op, "dtypes": sweep.inputs.dtype.name}
+        code = failure_snippet(backend, alone.program, fault, saved=None, rerun=again)
+        violations = [finding._replace(snippet=code) for finding in violations]
     swept, count = sweep.tally.swept, sweep.inputs.count
     share = f"{swept:,} of " * (swept < count) + several(count, "input")
     result = "PASSED" if sweep.passed else "FAILED" if sweep.verdict.fails else "NOT PASSED"
     return Report(
         _heading(sweep, backend),
         sweep.passed,
-        [*_violation(sweep, replay), *_stop(sweep, replay)],
+        [*_stop(sweep, replay), *violations],
         [_table(sweep), _worst(sweep)],
         [
             share + f": {counted(sweep.tally.verdicts)}" * bool(swept),
             f"{result} in {seconds:.0f} s",
+            *(f"Next: {shlex.join(replay(inputs))}" for inputs in _most_harmful(sweep)),
         ],
         document=_document(sweep, backend),
         seconds=seconds,
@@ -103,28 +116,48 @@ def _plotted_examples(sweep: Sweep) -> list[list[str]]:
     return [[label, *_example_lines(sweep.inputs, x)] for label, x in shown.items() if x]
 
 
+def _most_harmful(sweep: Sweep) -> list[Inputs]:
+    """The inputs to try again once the kernel is mended, if there are any."""
+    if sweep.stop and sweep.stop.judgement.fault and sweep.stop.inputs.count:
+        return [sweep.stop.inputs]
+    worst = worst_violation(sweep.tally)
+    return [sweep.inputs.between(worst.number, worst.number + 1)] if worst else []
+
+
+def _sweeping(command: Sequence[str]) -> str:
+    """The snippet for a fault that may need its place in a long tensor."""
+    arguments = ", ".join(map(ascii, ["-m", *command]))
+    call = f"subprocess.run([sys.executable, {arguments}], check=True)"
+    return f"import subprocess\nimport sys\n{call}"
+
+
 def _violation(sweep: Sweep, replay: _Replay) -> list[Finding]:
-    if not (first := sweep.tally.first(verdict=Verdict.VIOLATION)):
+    first, worst = sweep.tally.first(verdict=Verdict.VIOLATION), worst_violation(sweep.tally)
+    if not (first and worst):
         return []
     count = sweep.tally.count(verdict=Verdict.VIOLATION)
     title, lines = f"the first of {count:,}" if count > 1 else "", []
     if sweep.tally.first(BARS[0].name) == first:
         lines.append("  It gave the spec's word, where the profile's convention gives another.")
-    alone = sweep.inputs.between(first.number, first.number + 1)
-    return [Finding("violation", title, [*lines, *_example_lines(alone, first), replay(alone)])]
+    lines += _example_lines(sweep.inputs, first)
+    if worst != first:
+        lines += ["  The worst of them:", *_example_lines(sweep.inputs, worst)]
+    command = replay(sweep.inputs.between(worst.number, worst.number + 1))
+    lines.append(row("replay", shlex.join(command)))
+    return [Finding("violation", title, lines, _sweeping(command))]
 
 
 def _stop(sweep: Sweep, replay: _Replay) -> list[Finding]:
     if not sweep.stop or not (fault := sweep.stop.judgement.fault):
         return []
     inputs, judgement = sweep.stop
-    lines = fault_lines(fault)
+    lines, command = fault_lines(fault), replay(inputs if inputs.count else sweep.inputs)
     if inputs.count:
         ends = dict.fromkeys([inputs.start, inputs.stop - 1])
         span = " to ".join(", ".join(inputs.spelled(number)) for number in ends)
         place = f"{span}, in a tensor of {sweep.method.batch:,} elements"
-        lines += [row(", ".join(inputs.names), place), replay(inputs)]
-    return [Finding(judgement.verdict, "the sweep stopped", lines)]
+        lines += [row(", ".join(inputs.names), place), row("replay", shlex.join(command))]
+    return [Finding(judgement.verdict, "the sweep stopped", lines, _sweeping(command))]
 
 
 def _document(sweep: Sweep, backend: str) -> dict[str, Any]:
