@@ -8,17 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from gradlaw.backends import mistakes
 from gradlaw.backends.base import Backend, BackendFailure, Greeting
 from gradlaw.engine.conversions import array_words
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.declaration import Op
-from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.errors import BadRequest, TooLarge, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops import Grad
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program, Rules, Step, interpret
+from gradlaw.spec.words import Words
 
 Kernel = Callable[..., Any]
 Values = dict[str, Any]
@@ -58,6 +60,10 @@ class Adapter(Backend):
         compiles: bool = False,
         negative_axes: bool = True,
     ) -> None:
+        converters = {"from_numpy": from_numpy, "to_numpy": to_numpy, "track": track}
+        _require_functions(converters | ({} if vjp is None else {"vjp": vjp}))
+        if isinstance(dtypes, str) or not isinstance(dtypes, Iterable):
+            raise BadRequest(f'dtypes must be a list, such as ["float32"], not {brief(dtypes)}')
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
         self._ops = _checked(ops)
         self.original: Adapter | None = None
@@ -87,10 +93,7 @@ class Adapter(Backend):
         track = self._track if "grad" in program.ops else _unchanged
         try:
             with np.errstate(all="ignore"):
-                inputs = {
-                    name: track(self._from_numpy(_aligned_copy(to_array(words))))
-                    for name, words in program.inputs.items()
-                }
+                inputs = {name: self._input(x, track) for name, x in program.inputs.items()}
                 values = self._evaluate(program, inputs)
                 arrays = {name: self._to_numpy(values[name]) for name in program.outputs}
         except BackendFailure:
@@ -98,11 +101,13 @@ class Adapter(Backend):
         except Exception as error:
             if self._is_not_offered(error):
                 return NotOffered(_first_line(error) or "not implemented")
-            return Refused(type(error).__name__, _first_line(error))
-        try:
-            return Outputs({name: array_words(np.asarray(x)) for name, x in arrays.items()})
-        except Exception as error:
-            raise BackendFailure(f"a result is not an array of floats: {error}") from None
+            said = str(error) if isinstance(error, TooLarge) else mistakes.whole_message(error)
+            return Refused(type(error).__name__, said)
+        return Outputs({name: _words(name, x) for name, x in arrays.items()})
+
+    def _input(self, words: Words, track: Kernel) -> Any:
+        tensor = mistakes.some(self._from_numpy(_aligned_copy(to_array(words))), "from_numpy")
+        return mistakes.some(track(tensor), "track")
 
     def _is_not_offered(self, error: Exception) -> bool:
         return isinstance(error, NotImplementedError)
@@ -120,7 +125,12 @@ class Adapter(Backend):
             name: NUMPY_TYPES[value] if isinstance(value, Format) else value
             for name, value in step.params.items()
         }
-        return self._ops[step.op](*operands, **parameters)
+        kernel = self._ops[step.op]
+        try:
+            return mistakes.some(kernel(*operands, **parameters), f'ops["{step.op}"]')
+        except TypeError:
+            mistakes.require_signature(kernel, step, operands, parameters)
+            raise
 
     def _gradient(self, program: Program, values: Values, step: Step, *operands: Any) -> Any:
         if "grad" in self._ops or self._vjp is None:
@@ -132,8 +142,8 @@ class Adapter(Backend):
                 passed.out == x for passed in program.between(inner.names[2], inner.names[0])
             ):
                 raise NotImplementedError("a second derivative with respect to an intermediate")
-        _, pullback = self._vjp(lambda at: self._run(program, path, values | {x: at})[y], values[x])
-        return pullback(values[cotangent])[0]
+        pair = self._vjp(lambda at: self._run(program, path, values | {x: at})[y], values[x])
+        return mistakes.gradient_of(mistakes.pullback_of(pair)(values[cotangent]))
 
 
 def structure(program: Program) -> str:
@@ -150,11 +160,28 @@ def _aligned_copy(x: Array) -> Array:
     return aligned
 
 
+def _words(name: str, converted: Any) -> Words:
+    array = mistakes.some(converted, "to_numpy")
+    try:
+        return array_words(np.asarray(array))
+    except Exception as error:
+        raise BackendFailure(f"the result {name} is not an array of floats: {error}") from None
+
+
 def _checked(ops: Mapping[str, Kernel]) -> dict[str, Kernel]:
+    if not isinstance(ops, Mapping):
+        raise BadRequest(f"ops must map the name of each op to a function, not be {brief(ops)}")
     for name in ops:
         if name not in PUBLIC_OPS:
             raise BadRequest(unknown("op", name, PUBLIC_OPS))
+    _require_functions({f'ops["{name}"]': kernel for name, kernel in ops.items()})
     return dict(ops)
+
+
+def _require_functions(given: Mapping[str, object]) -> None:
+    for name, function in given.items():
+        if not callable(function):
+            raise BadRequest(f"{name} must be a function, not {brief(function)}")
 
 
 def _first_line(error: Exception) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from gradlaw.backends.base import BackendFailure
 
 _STDERR_KEPT = 4096
 _STDERR_LINES = 12
+_MARK = b"\0%d\1"
+_MARK_OR_ITS_END = re.compile(rb"(?:\x00|^)\d*\x01")
 _PARTING_SECONDS = 1.0
 _WAKING_SECONDS = 0.1
 
@@ -27,28 +30,35 @@ class Child:
         self,
         command: Sequence[str],
         environment: Mapping[str, str] | None,
-        descriptors: Sequence[int] = (),
+        descriptors: Sequence[int],
+        advice_on_a_hang: str,
     ) -> None:
-        pipe = subprocess.PIPE
-        # In a session of its own, so that whatever it starts can be ended with it.
-        self._process = subprocess.Popen(
-            command,
-            0,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env=environment,
-            pass_fds=descriptors,
-            start_new_session=True,
-        )
+        # This process can write to the child's standard error too, to mark where a case starts.
+        read_end, write_end = os.pipe()
+        with contextlib.ExitStack() as on_failure:
+            stderr = on_failure.enter_context(open(read_end, "rb", 0))
+            self._marks = on_failure.enter_context(open(write_end, "wb", 0))
+            # In a session of its own, so that whatever it starts can be ended with it.
+            self._process = subprocess.Popen(
+                command,
+                0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=write_end,
+                env=environment,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+            on_failure.pop_all()
+        self._advice_on_a_hang = advice_on_a_hang
         self.longest_line = 2**20
-        self._stderr = b""
+        self._stderr, self._drained, self._marked = b"", threading.Condition(), 0
         self._ended = False
         self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._incoming: queue.SimpleQueue[bytes | str] = queue.SimpleQueue()
         """Lines, and at last a string that says why no more will come."""
         pumps = (self._drain_stderr, self._read_lines, self._write_lines)
-        streams = (self._process.stderr, self._process.stdout, self._process.stdin)
+        streams = (stderr, self._process.stdout, self._process.stdin)
         self._threads = [
             threading.Thread(target=pump, args=(stream,), daemon=True)
             for pump, stream in zip(pumps, streams, strict=True)
@@ -57,12 +67,25 @@ class Child:
             thread.start()
 
     def send(self, line: bytes) -> None:
+        self._mark()
         self._outgoing.put(line + b"\n")
+
+    def _mark(self) -> bytes:
+        self._marked += 1
+        self._marks.write(mark := _MARK % self._marked)
+        return mark
+
+    def stderr_since_sent(self) -> str:
+        """The end of it. A pipe keeps its order, so all is here once a mark made now has come."""
+        start, end = _MARK % self._marked, self._mark()
+        with self._drained:
+            self._drained.wait_for(lambda: end in self._stderr, _PARTING_SECONDS)
+            return _last_lines(self._stderr.partition(end)[0].rpartition(start)[2])
 
     def receive(self, timeout: float | None) -> bytes:
         line = self._next_within(math.inf if timeout is None else timeout)
         if line is None:
-            cause = f"it hung: no line within {timeout:g} s (--timeout); does it flush its output?"
+            cause = f"it hung: no line within {timeout:g} s (--timeout); {self._advice_on_a_hang}"
             raise self.failure(cause, hung=True)
         if isinstance(line, str):
             raise self.failure(self._how_it_ended() or line)
@@ -85,8 +108,7 @@ class Child:
     def failure(self, cause: str, *, hung: bool = False) -> BackendFailure:
         """Ends the process, and describes what went wrong."""
         self.end(patience=0)
-        lines = self._stderr.decode(errors="replace").strip().splitlines()
-        return BackendFailure(cause, "\n".join(lines[-_STDERR_LINES:]), hung=hung)
+        return BackendFailure(cause, _last_lines(self._stderr), hung=hung)
 
     def end(self, patience: float = _PARTING_SECONDS) -> None:
         if self._ended:
@@ -102,6 +124,7 @@ class Child:
                 else:
                     os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+            self._marks.close()
             self._ended = True
         self._threads[0].join(_PARTING_SECONDS)
 
@@ -149,4 +172,11 @@ class Child:
     def _drain_stderr(self, stream: IO[bytes]) -> None:
         with stream:
             while chunk := stream.read(2**16):
-                self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+                with self._drained:
+                    self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+                    self._drained.notify()
+
+
+def _last_lines(stderr: bytes) -> str:
+    text = _MARK_OR_ITS_END.sub(b"", stderr).decode(errors="replace")
+    return "\n".join(text.strip().splitlines()[-_STDERR_LINES:])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 
 from gradlaw.backends.base import Backend, BackendFailure, Greeting
@@ -10,12 +11,15 @@ from gradlaw.backends.wire import PROTOCOL, Wire
 from gradlaw.files.cases import read_reply
 from gradlaw.files.json_text import parse_line
 from gradlaw.spec import limits
-from gradlaw.spec.cases import Reply
+from gradlaw.spec.cases import Refused, Reply
 from gradlaw.spec.errors import BadRequest, Refusal, brief
 from gradlaw.spec.program import Program
 
 # A float64 in decimal, with a comma and a blank, takes 26.
 _BYTES_PER_ELEMENT = 32
+
+_FOR_A_PROGRAM = "does it flush its output?"
+_FOR_AN_ADAPTER = "a call has not returned, so allow more if it is only slow"
 
 
 class ProcessBackend(Backend):
@@ -44,8 +48,10 @@ class ProcessBackend(Backend):
             raise
 
     def _start(self) -> Child:
+        advice = _FOR_A_PROGRAM if self._wire is PROTOCOL else _FOR_AN_ADAPTER
         try:
-            child = self._child = Child(self._command, self._environment, self._wire.descriptors)
+            child = Child(self._command, self._environment, self._wire.descriptors, advice)
+            self._child = child
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise BackendFailure(f"{brief(self._command[0])} cannot be run: {reason}") from None
@@ -62,14 +68,18 @@ class ProcessBackend(Backend):
 
     def answer(self, program: Program) -> Reply:
         try:
-            return self._exchange(self._child or self._start(), program)
+            reply = self._exchange(self._child or self._start(), program)
         except BaseException:
             if self._child:
                 self._child.end(patience=0)
             self._child = None
             raise
+        if isinstance(reply, BackendFailure):
+            raise reply
+        return reply
 
-    def _exchange(self, child: Child, program: Program) -> Reply:
+    def _exchange(self, child: Child, program: Program) -> Reply | BackendFailure:
+        """A failure that the process itself tells of is returned: it needs no restart."""
         if child.has_spoken():
             raise child.failure(f"it printed {_quoted(child.receive(0))} when no reply was due")
         shapes = [] if program.refusal() else [program.signatures[y].shape for y in program.outputs]
@@ -81,12 +91,15 @@ class ProcessBackend(Backend):
         try:
             document = parse_line(line)
             if isinstance(document, dict) and "failure" in document:
-                raise child.failure(str(document["failure"]))
-            return read_reply(document, self._wire.read)
+                return BackendFailure(str(document["failure"]), child.stderr_since_sent())
+            reply = read_reply(document, self._wire.read)
         except Refusal as refusal:
             raise child.failure(
                 f"it printed {_quoted(line)}, which is no reply: {refusal}"
             ) from None
+        if isinstance(reply, Refused):
+            return replace(reply, stderr=child.stderr_since_sent())
+        return reply
 
     def close(self) -> None:
         if self._child:

@@ -37,7 +37,9 @@ def write_line(stream: IO[bytes], document: dict[str, Any]) -> None:
 def serve(backend: Backend, cases: IO[bytes], replies: IO[bytes], wire: Wire = PROTOCOL) -> None:
     write_line(replies, backend.greeting.to_json())
     for line in _lines(cases):
-        write_line(replies, _reply(backend, line, wire))
+        reply = _reply(backend, line, wire)
+        sys.stderr.flush()  # so that an unfinished line is told with its own case
+        write_line(replies, reply)
 
 
 def _lines(stream: IO[bytes]) -> Iterator[bytes | None]:
@@ -66,4 +68,6 @@ def _reply(backend: Backend, line: bytes | None, wire: Wire) -> dict[str, Any]:
         # To any other client this is an error reply. gradlaw knows by `failure` that it is worse.
         print(failure.stderr, file=sys.stderr, flush=True)
         return Refused("BackendFailure", failure.cause).to_json() | {"failure": failure.cause}
+    if isinstance(reply, Refused) and reply.stderr:
+        print(reply.stderr, file=sys.stderr)
     return wire.outputs(reply.values) if isinstance(reply, Outputs) else reply.to_json()

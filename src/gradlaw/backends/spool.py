@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import weakref
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -31,6 +32,7 @@ class Spooled(Packed):
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool, self._end = spool, 0
         self.descriptors = (spool.fileno(),)
+        weakref.finalize(self, spool.close)
 
     def case(self, program: Program) -> dict[str, Any]:
         self._end = 0
@@ -63,6 +65,3 @@ class Spooled(Packed):
         if len(buffer := os.pread(self._spool.fileno(), size, start)) != size:
             raise BadCase(f"{several(len(buffer), 'byte')} cannot fill shape {list(shape)}")
         return Words(dtype, shape, buffer), frozenset()
-
-    def __del__(self) -> None:
-        self._spool.close()

@@ -99,5 +99,4 @@ def of_reply(calls: Calls, program: Program, aspect: Aspect, timeout: float) -> 
     if refusal:
         said = f"it gave a result, not an error such as {type(refusal).__name__}"
         return [*lines, f'assert refused, "{said}"']
-    failure = {Aspect.HANG: "hang", Aspect.REFUSED: "raise"}.get(aspect, "crash")
-    return [f"# The case is valid, so this must not {failure}.", *lines]
+    return ["# The case is valid, so this must give a result.", *lines]
