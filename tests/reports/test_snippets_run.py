@@ -1,8 +1,6 @@
 """A snippet fails while its fault is there, and passes once that is mended."""
 
 import code
-import contextlib
-import io
 import subprocess
 import sys
 from dataclasses import replace
@@ -38,17 +36,17 @@ def program_of(*arguments, outputs=("y",), **parameters):
 
 def failure(snippet, **names):
     """What it raises, in a file and at the prompt alike."""
-    console, said = code.InteractiveConsole(dict(names)), io.StringIO()
-    console.showtraceback = lambda: said.write(f"{sys.exception()!r}")
+    console, raised = code.InteractiveConsole(dict(names)), []
+    console.showtraceback = lambda: raised.append(repr(sys.exception()))
     console.showsyntaxerror = lambda *_, **__: pytest.fail(snippet)
-    with contextlib.redirect_stdout(said), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         assert not [console.push(line) for line in snippet.split("\n")][-1]
         try:
             exec(snippet, dict(names))
         except Exception as error:
-            assert said.getvalue().startswith(repr(error))
+            assert raised[0] == repr(error)
             return f"{type(error).__name__}: {error}"
-    assert not said.getvalue()
+    assert not raised
     return None
 
 
@@ -275,7 +273,16 @@ def test_a_range_holds_the_very_words_that_the_judge_allows(dtype, ends, expecte
         assert eval(condition, {"word": np.uint8(word)}) == is_allowed
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [gl.bfloat16, gl.float16, gl.float8_e5m2, gl.float8_e4m3fn])
+def test_a_printed_input_keeps_its_word_in_a_library_that_rounds_it_twice(dtype):
+    words = Words.pack(dtype, (dtype.overflow,), range(dtype.overflow))
+    numbers = np.array(eval(library._elements(words)), np.float32).tolist()
+    assert Words.of_numbers(dtype, words.shape, numbers) == words
+
+
 LIBRARIES = ["numpy", "array-api:array_api_strict", "torch", "jax", "jax:jit", "tinygrad"]
+LIBRARIES += ["mlx", "onnxruntime"]
 
 
 @pytest.mark.slow

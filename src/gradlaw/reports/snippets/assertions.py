@@ -7,10 +7,10 @@ import numpy as np
 
 from gradlaw.laws.judge.distances import flat_words
 from gradlaw.reports.faults import element_name
-from gradlaw.reports.snippets.code import Calls, as_numbers, block
-from gradlaw.spec.formats import Format
+from gradlaw.reports.snippets.code import NUMPYS_OWN, Calls, as_numbers, block
+from gradlaw.spec.formats import Format, float32
 from gradlaw.spec.program import Program
-from gradlaw.spec.rounding import decimal, float_of, word_of
+from gradlaw.spec.rounding import convert, decimal, float_of, word_of
 from gradlaw.spec.verdicts import Aspect, Fault
 
 
@@ -20,8 +20,15 @@ class Wanted(NamedTuple):
     said: str
 
 
+def _number(dtype: Format, word: int) -> str:
+    """With as many digits as the snippet will print of the word that it gets."""
+    if dtype.name in NUMPYS_OWN:
+        return decimal(dtype, word)
+    return decimal(float32, convert(dtype, float32, word))
+
+
 def one_word(dtype: Format, word: int) -> Wanted:
-    return Wanted(f"word == {dtype.hex(word)}", f"{decimal(dtype, word)} ({dtype.hex(word)})")
+    return Wanted(f"word == {dtype.hex(word)}", f"{_number(dtype, word)} ({dtype.hex(word)})")
 
 
 def any_nan(dtype: Format) -> Wanted:
@@ -53,7 +60,7 @@ def _between(dtype: Format, low: float, high: float) -> Wanted | None:
     if dtype.is_negative(first) != dtype.is_negative(last):
         spans = [[dtype.sign_bit, first], [0, last]]
     tests = (f"{dtype.hex(a)} <= word <= {dtype.hex(b)}" for a, b in spans)
-    return Wanted(" or ".join(tests), f"{decimal(dtype, first)} to {decimal(dtype, last)}")
+    return Wanted(" or ".join(tests), f"{_number(dtype, first)} to {_number(dtype, last)}")
 
 
 def _first_from(dtype: Format, end: float) -> int:

@@ -10,6 +10,8 @@ from gradlaw.reports.tensors import runs_of
 from gradlaw.spec.formats import Format
 from gradlaw.spec.words import Words
 
+NUMPYS_OWN = ("float64", "float32", "float16")
+
 _IMPORTS = {
     **{name: f"import {name}" for name in ("faulthandler", "json", "sys", "ml_dtypes")},
     **{name: f"from math import {name}" for name in ("inf", "nan")},
@@ -72,10 +74,12 @@ def listed(words: Words, spell: Callable[[int], str]) -> str:
 
 
 def as_numbers(words: str, dtype: Format) -> str:
-    """From numpy's unsigned integers to the numbers that they stand for."""
+    """From numpy's unsigned integers to their numbers: in float32, if numpy lacks the format."""
+    if dtype.name in NUMPYS_OWN:
+        return f"{words}.view(np.{dtype})"
     if dtype.name == "bfloat16":
         return f"({words}.astype(np.uint32) << np.uint32(16)).view(np.float32)"
-    return f"{words}.view({'ml_dtypes' if dtype.bits == 8 else 'np'}.{dtype})"
+    return f"{words}.view(ml_dtypes.{dtype}).astype(np.float32)"
 
 
 def script(lines: Iterable[str], imports: Mapping[str, str]) -> str:

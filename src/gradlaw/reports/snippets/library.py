@@ -7,15 +7,21 @@ from pathlib import Path
 from gradlaw.backends.libraries.table import Table
 from gradlaw.backends.loader import table_of
 from gradlaw.laws.judge.distances import flat_words, is_nan
-from gradlaw.reports.snippets.code import Calls, as_numbers, block, listed, quoted, script
+from gradlaw.reports.snippets.code import (
+    NUMPYS_OWN,
+    Calls,
+    as_numbers,
+    block,
+    listed,
+    quoted,
+    script,
+)
 from gradlaw.reports.tensors import runs_of
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import decimal
 from gradlaw.spec.words import Words
-
-_NUMPYS_OWN = ("float64", "float32", "float16")
 
 
 class LibraryCalls(Calls):
@@ -96,7 +102,7 @@ def library_calls(backend: str, program: Program, saved: Path | None) -> Library
     if table is None or program.ops - {*table.rows, *(["grad"] if table.vjp else [])}:
         return None
     # Any other format arrives by a conversion, which may rewrite a NaN.
-    if any(x.dtype.name not in _NUMPYS_OWN and _has_payload(x) for x in program.inputs.values()):
+    if any(x.dtype.name not in NUMPYS_OWN and _has_payload(x) for x in program.inputs.values()):
         return None
     with suppress(Refusal, ArithmeticError, LookupError, ValueError, NotImplementedError):
         return LibraryCalls(table, backend, program, saved)
@@ -116,8 +122,7 @@ def _elements(x: Words) -> str:
 
 def _loaded(name: str, dtype: Format) -> str:
     words = f'[int(word, 16) for word in inputs[{quoted(name)}]["data"]]'
-    numbers = as_numbers(f"np.array({words}, np.uint{dtype.bits})", dtype)
-    return numbers + ".astype(np.float32)" * (dtype.bits == 8)
+    return as_numbers(f"np.array({words}, np.uint{dtype.bits})", dtype)
 
 
 def snippet(backend: str, program: Program, shown: str, expected: str) -> str | None:
