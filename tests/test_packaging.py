@@ -1,5 +1,6 @@
 """What a wheel holds, and what the spec and the reference need in order to run."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -76,6 +77,17 @@ def test_the_types_and_the_command_ship(installed):
 
 def test_the_spec_and_the_reference_need_only_the_standard_library(installed):
     printed = python("-I", "-S", "-B", "-c", STANDARD_LIBRARY_ONLY, installed)
+    assert printed.startswith("0x402df854 Every sum is one left fold")
+
+
+def test_a_clone_without_symbolic_links_runs_in_place(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "src", tmp_path / "src", symlinks=True, ignore=ignored)
+    for folder in ("spec", "reference", "fast", "laws"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=ignored)
+        (link := tmp_path / "src" / "gradlaw" / folder).unlink()
+        link.write_text(f"../../{folder}")  # as git writes it there
+    printed = python("-I", "-S", "-B", "-c", STANDARD_LIBRARY_ONLY, tmp_path / "src")
     assert printed.startswith("0x402df854 Every sum is one left fold")
 
 

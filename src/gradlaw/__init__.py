@@ -4,6 +4,7 @@ The names in `__all__` are the public API. Each is imported on first use, so tha
 and pytest start quickly, and `gradlaw.spec` and `gradlaw.reference` load without numpy.
 """
 
+import os
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
     from gradlaw.spec.ops import *
     from gradlaw.spec.program import Program as Program
     from gradlaw.version import __version__ as __version__
+
+# In a clone without symbolic links, the links to the top-level folders are plain files.
+if os.path.isfile(os.path.join(__path__[0], "spec")):
+    __path__.append(os.path.dirname(os.path.dirname(__path__[0])))
 
 _EXPORTS = {
     "backends.adapter": ["Adapter"],

@@ -52,8 +52,14 @@ def _parsed(name: str) -> tuple[str, str]:
 
 
 def _words(command: str) -> list[str]:
+    if os.path.isfile(command):  # a shell has taken the quotes from a path with spaces
+        return [command]
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if os.name == "nt":  # where a backslash or an apostrophe is part of a path
+        words.escape, words.quotes = "", '"'
     try:
-        return shlex.split(command, posix=os.name == "posix")
+        return list(words)
     except ValueError as error:
         raise BadRequest(f"the command {brief(command)} cannot be split: {error}") from None
 

@@ -1,23 +1,24 @@
 """The `jax` and `jax:jit` adapters: JAX's own ops and `jax.vjp`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from gradlaw.backends.adapter import Adapter, Values, structure
 from gradlaw.backends.libraries.array_api import adding_rows, standard_rows
 from gradlaw.backends.libraries.table import Table
+from gradlaw.spec.cases import Reply
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.program import Program
 
 _WINDOW = "(1, 1, {size}, {size}), (1, 1, {stride}, {stride})"
 
+_IMPORTS = {"jax": "import jax", "jnp": "import jax.numpy as jnp", "np": "import numpy as np"}
+# For snippets alone: the adapter leaves its caller's setting as it is.
+_X64 = dict.fromkeys(("int64", "float64"), 'jax.config.update("jax_enable_x64", True)')
+
 TABLE = Table(
-    imports={
-        "jax": "import jax",
-        "jnp": "import jax.numpy as jnp",
-        "np": "import numpy as np",
-        **dict.fromkeys(("int64", "float64"), 'jax.config.update("jax_enable_x64", True)'),
-    },
+    imports=_IMPORTS | _X64,
     tensor="jax.device_put(np.array({elements}).astype(jnp.{dtype}).reshape({shape}))",
     vjp="jax.vjp",
     compilers={"jit": "@jax.jit"},
@@ -51,7 +52,7 @@ class JaxAdapter(Adapter):
             "jax:jit" if jit else "jax",
             # JAX documents its float8 types as experimental, for casts and matrix products only.
             dtypes=[dtype for dtype in FORMATS.values() if dtype.bits > 8],
-            ops=TABLE.kernels(),
+            ops=replace(TABLE, imports=_IMPORTS).kernels(),
             from_numpy=jax.device_put,
             vjp=jax.vjp,
             version=jax.__version__,
@@ -60,6 +61,12 @@ class JaxAdapter(Adapter):
         )
         self._jit = jax.jit if jit else None
         self._compiled: dict[tuple[object, ...], Callable[[Values], Values]] = {}
+
+    def answer(self, program: Program) -> Reply:
+        import jax
+
+        with jax.enable_x64(True):
+            return super().answer(program)
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
         if not self._jit:
