@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    # ruff: noqa: F403
+    # ruff: noqa: F403, F405
     from gradlaw.backends.adapter import Adapter as Adapter
     from gradlaw.backends.api import BackendRefused as BackendRefused
     from gradlaw.backends.api import run as run
