@@ -8,10 +8,13 @@ import os
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
 
+# Not from `typing`, whose import would delay the command line's handling of Ctrl-C.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     # ruff: noqa: F403, F405
+    from typing import Any
+
     from gradlaw.backends.adapter import Adapter as Adapter
     from gradlaw.backends.api import BackendRefused as BackendRefused
     from gradlaw.backends.api import run as run
@@ -60,7 +63,7 @@ def _homes() -> dict[str, str]:
     return {name: home for home, names in exports.items() for name in names}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name == "__all__":
         return __dir__()
     if name == "__version__":
