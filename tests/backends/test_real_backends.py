@@ -1,6 +1,7 @@
 """The adapters, on the real libraries at their pinned versions."""
 
 import shutil
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,12 @@ import pytest
 import torch
 
 import gradlaw as gl
+from gradlaw.backends.base import ask
+from gradlaw.laws.generators import palettes
+from gradlaw.laws.generators.calls import call
+from gradlaw.laws.generators.fixed_calls import standard_calls
+from gradlaw.laws.generators.sketch import one_call
+from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.families import FORWARD_OPS
 
 pytestmark = pytest.mark.slow
@@ -75,6 +82,15 @@ def test_tinygrad_folds_times_zero(monkeypatch):
 def test_compiled_torch_gives_values_and_gradients():
     found = results(gl.adapter("torch:compile"), ops=["neg"], laws=["op.gradient"], profile="spec")
     assert [result["verdict"] for result in found] == ["exact"]
+
+
+def test_dynamo_traces_every_row(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    compiled, eager = gl.adapter("torch:compile"), gl.adapter("torch")
+    declined = call("avg_pool", (1, 0, 2, 2), size=1, stride=1)
+    for each in (declined, *(standard_calls(op, [gl.float64])[0] for op in FORWARD_OPS)):
+        program = one_call(each, gl.float32, FixedSource(), [palettes.positive], None)
+        assert ask(compiled, program) == ask(eager, program), each
 
 
 def test_a_device_that_is_not_there_is_a_bad_request():

@@ -139,6 +139,8 @@ class CompiledTorchAdapter(TorchAdapter):
             raise BadRequest("torch.compile is switched off, as by TORCHDYNAMO_DISABLE")
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
+        from torch._dynamo.exc import Unsupported
+
         gradients = [step for step in program.steps if step.op == "grad"]
         forward = [step for step in program.steps if step.op != "grad"]
         used = {name for step in forward for name in step.names}
@@ -149,7 +151,12 @@ class CompiledTorchAdapter(TorchAdapter):
         if key not in self._compiled:
             wanted = {*program.outputs, *(name for step in gradients for name in step.names)}
             self._compiled[key] = self._compile(forward, wanted)
-        return self._run(program, gradients, inputs | self._compiled[key](inputs))
+        try:
+            computed = self._compiled[key](inputs)
+        except Unsupported:
+            self._run(program, forward, inputs)  # if a row raised, Dynamo hid what
+            raise
+        return self._run(program, gradients, inputs | computed)
 
     def _compile(self, steps: list[Step], wanted: set[str]) -> Callable[[Values], Values]:
         import torch
