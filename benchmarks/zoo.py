@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of
 from zoo import faults
 from zoo.checks import clear, grade, hunt, unshrunk
@@ -44,7 +45,9 @@ def alarms_and_counts(name: str, seed: int) -> tuple[str, int, int]:
     op = ops[seed * len(ops) // len(CORRECT_SEEDS)]
     outcome = clear(engine, [op], "standard", seed, [FORMATS[seed % len(FORMATS)]])
     counts = sum(x.judged for x in outcome.results), sum(x.cases for x in outcome.results)
-    return "" if outcome.passed else str(report_of(outcome, name)), *counts
+    return "" if outcome.passed else str(
+        report_of(outcome, Subject(name, outcome.request))
+    ), *counts
 
 
 def print_by_kind(columns: dict[str, list[bool]]) -> None:

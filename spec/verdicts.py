@@ -75,6 +75,8 @@ class Fault:
     count: int = 0
     allowed: tuple[float, float] | None = None
     stderr: str = ""
+    figure: float = 0
+    """What was measured: a gain, or the error over that of rounding every step."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,16 @@ class Judgement:
     evidence: Evidence = Evidence.WORDS
     may_need_conventions: bool = False
     """False if the spec's own freedoms are known to allow the words."""
+    further: tuple[Fault, ...] = ()
+    """Whatever else is wrong with the reply, so that one failure cannot hide another."""
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return (self.fault, *self.further) if self.fault else ()
 
 
-def violation(fault: Fault) -> Judgement:
+def violation(fault: Fault, *further: Fault) -> Judgement:
     has_room = fault.allowed and fault.allowed[0] < fault.allowed[1]
     evidence = Evidence.ENCLOSURE if has_room else Evidence.WORDS
     evidence = Evidence.MEASUREMENT if fault.aspect.is_measured else evidence
-    return Judgement(Verdict.VIOLATION, fault=fault, evidence=evidence)
+    return Judgement(Verdict.VIOLATION, fault=fault, evidence=evidence, further=further)

@@ -72,8 +72,7 @@ def _across_the_range(setting: Setting) -> list[Pin]:
     "op.value",
     ops=FORWARD_OPS,
     clauses=["shape.rule", "tensor.immutable", *(f"op.{op}" for op in having(Composite))],
-    pins=_what_gradients_leave,
-    surveys=_across_the_range,
+    pins=lambda setting: [*_what_gradients_leave(setting), *_across_the_range(setting)],
 )
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""

@@ -118,7 +118,7 @@ def _can_tell(program: Program) -> bool:
 
 
 class Measurement:
-    """Of one reply, whose every word lies within its enclosure or in doubt."""
+    """Of the values of one reply whose every word lies within its enclosure or in doubt."""
 
     def __init__(
         self,
@@ -177,7 +177,8 @@ class Measurement:
             worst = int(np.where(excess.region, np.abs(sizes), -1).argmax())
             order = rows([np.arange(prod(rows.shape)).reshape(rows.shape)]).ravel()
             name, at = names[worst // order.size], int(order[worst % order.size])
-            return Fault(aspect, said.format(name), name, self.expected[name], self.shown[name], at)
+            words = self.expected[name], self.shown[name]
+            return Fault(aspect, said.format(name), name, *words, at, figure=excess.figure)
 
         if Measure.GAIN in wanted:
             weights = np.where(counted, scale(dtype).roundoff * exact / typical, 0) ** 2

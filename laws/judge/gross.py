@@ -1,7 +1,6 @@
 """The results that probing never excuses (clause `verdict.gross`)."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from gradlaw.laws.bounds.roundoff import OfTerms
 from gradlaw.laws.judge.estimation import estimates
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.spec.program import Program
-from gradlaw.spec.verdicts import Fault
 from gradlaw.spec.words import Words
 
 _SHARE_OF_SCALE = 1 / 8
@@ -32,18 +30,18 @@ def _is_gross(words: Words, exact: Estimate) -> Array:
 
 
 def is_far(ruling: Ruling) -> bool:
-    """A quick test, which every gross result meets."""
+    """A quick test, which every gross result that a convention excused meets."""
     want, have = (as_float64(to_array(x)) for x in (ruling.expected, ruling.actual))
     is_near = np.abs(have - want) <= np.abs(want) * (_SHARE_OF_SCALE / 2)
-    return bool((np.isfinite(want) & ~is_near).any())
+    return bool((np.ravel(np.isfinite(want) & ~is_near) & ~ruling.wrong).any())
 
 
-def gross_fault(program: Program, unexcused: Iterable[Ruling], conventions: str) -> Fault | None:
-    """`unexcused` are the rulings without the conventions that can hide a gross result."""
+def gross_results(
+    program: Program, excused: Iterable[Ruling], conventions: str
+) -> Iterator[tuple[Ruling, str]]:
+    """Each with what to say of it. `excused` holds as wrong what only these conventions allow."""
     exact: Mapping[str, Estimate] = {}
-    for ruling in (x for x in unexcused if x.wrong.any()):
+    for ruling in (x for x in excused if x.wrong.any()):
         exact = exact or estimates(program, InClosedForm(OfTerms()))
         theirs, ours = (_is_gross(x, exact[ruling.name]) for x in (ruling.actual, ruling.expected))
-        if (wrong := ruling.wrong & theirs & ~ours).any():
-            return replace(ruling._replace(wrong=wrong).fault(), message=_SAID.format(conventions))
-    return None
+        yield ruling._replace(wrong=ruling.wrong & theirs & ~ours), _SAID.format(conventions)

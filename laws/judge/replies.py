@@ -7,8 +7,9 @@ import numpy as np
 
 from gradlaw.laws.judge.accuracy import Measure, Measurement
 from gradlaw.laws.judge.distances import is_same
-from gradlaw.laws.judge.gross import gross_fault, is_far
+from gradlaw.laws.judge.gross import gross_results, is_far
 from gradlaw.laws.judge.rule import Ruling, judgement_of, rule_on
+from gradlaw.laws.judge.signs import faults_of
 from gradlaw.laws.judge.steps import Walk
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS, MAY_BE_GROSS
@@ -39,7 +40,8 @@ def judge(
         if reply.error == "TooLarge":
             return Judgement(Verdict.UNSUPPORTED, reply.message or "too large for the backend")
         said = f"{reply.error}: {reply.message}".removesuffix(": ")
-        return violation(Fault(Aspect.REFUSED, f"It refused a valid case, with {said}"))
+        message = f"It refused a valid case, with {said}"
+        return violation(Fault(Aspect.REFUSED, message, stderr=reply.stderr))
     if wrong := misshapen(program, reply.values):
         return wrong
     values = {name: reply.values[name] for name in program.outputs}
@@ -84,15 +86,20 @@ def _judge_values(
     # A NaN may lose its payload on the way into a library.
     inputs = (name for name in different if name in program.inputs)
     kept = (rule_on(x, expected[x], values[x], owes_payload=profile.exact) for x in inputs)
-    if (judgement := judgement_of(kept, Aspect.MUTATION)).fault:
-        return judgement
-    judgement, found = _within_enclosures(program, values, expected, profile)
-    if not different or judgement.fault:
-        return judgement
+    faults = [ruling.fault(Aspect.MUTATION) for ruling in kept if ruling.wrong.any()]
+    judgement, found, gross = _within_enclosures(program, values, expected, profile)
+    operands = {**values, **program.inputs}
+    for ruling, message in [*((x, "") for x in found), *gross]:
+        if ruling.wrong.any():
+            faults += [
+                replace(x, message=message) for x in faults_of(ruling, program, operands, expected)
+            ]
     measurement = Measurement(program, values, expected, profile)
-    if measure and (suspicion := next(measurement.suspicions(found, measure), None)):
-        return violation(suspicion)
-    if not judgement.verdict.passes:
+    if measure and different:
+        faults += measurement.suspicions([x for x in found if not x.wrong.any()], measure)
+    if faults:
+        return violation(*faults)
+    if not different or not judgement.verdict.passes:
         return judgement
     evidence = Evidence.MEASUREMENT if measurement.is_made else Evidence.ENCLOSURE
     freedom = _freedom(program, different[0])
@@ -101,22 +108,23 @@ def _judge_values(
 
 def _within_enclosures(
     program: Program, values: Values, expected: Values, profile: Profile
-) -> tuple[Judgement, list[Ruling]]:
+) -> tuple[Judgement, list[Ruling], list[tuple[Ruling, str]]]:
     """Most replies need no convention that only widens, so those are tried last."""
     labels = profile.labels(program)
     widening = set(labels.values()) - profile.binding - set(ACCEPTANCES.values())
     found = list(rulings(program, values, expected, profile.without(widening)))
     judgement = replace(judgement_of(found), may_need_conventions=profile.binds)
     if judgement.verdict.passes or not widening:
-        return judgement, found
+        return judgement, found, []
     found = list(rulings(program, values, expected, profile))
     judgement = replace(judgement_of(found), may_need_conventions=True)
     risky = [label for label, name in labels.items() if name in MAY_BE_GROSS]
-    if profile.probed and risky and not judgement.fault and any(map(is_far, found)):
-        unexcused = rulings(program, values, expected, profile.without(MAY_BE_GROSS))
-        if fault := gross_fault(program, unexcused, " and ".join(risky)):
-            return violation(fault), found
-    return judgement, found
+    if not (profile.probed and risky and any(map(is_far, found))):
+        return judgement, found, []
+    wrong = {ruling.name: ruling.wrong for ruling in found}
+    unexcused = rulings(program, values, expected, profile.without(MAY_BE_GROSS))
+    excused = (x._replace(wrong=x.wrong & ~wrong.get(x.name, np.False_)) for x in unexcused)
+    return judgement, found, list(gross_results(program, excused, " and ".join(risky)))
 
 
 def rulings(

@@ -1,4 +1,4 @@
-"""Likely causes: known models, one of which may give exactly what a backend gave."""
+"""Causes: known models of a fault. One is named only if it gives what the backend gave."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,6 +25,7 @@ from gradlaw.spec.rounding import convert
 from gradlaw.spec.words import Words
 
 _MOST_ELEMENTS = 20_000
+_FEWEST_SCALED = 3
 # These allow so much that a match with them says nothing.
 _UNTELLING = ("accumulator", "gradient_accumulator", "convolution", "mean")
 
@@ -100,13 +101,14 @@ def _passes(hearing: Hearing, profile: Profile) -> bool:
 
 
 @np.errstate(all="ignore")
-def likely_cause(hearings: Sequence[Hearing], profile: Profile) -> str:
+def tested_cause(hearings: Sequence[Hearing], profile: Profile) -> str:
     """`hearings` show one fault, the shrunk one first. A tiny case matches too much on its own."""
     shrunk = hearings[0]
     fault = shrunk.judgement.fault
     if not (fault and fault.actual and fault.expected and isinstance(shrunk.expected, Outputs)):
         return ""
-    hearings = [shrunk, *(h for h in hearings[1:] if size_of(h.program)[1] <= _MOST_ELEMENTS)]
+    others = (h for h in hearings[1:] if h.judgement.fault and h.judgement.fault.actual)
+    hearings = [shrunk, *(h for h in others if size_of(h.program)[1] <= _MOST_ELEMENTS)]
     loosened = replace(profile, exact=False)
     if profile.exact and _passes(shrunk, loosened):
         return "is within the freedoms of --profile spec"
@@ -120,18 +122,28 @@ def likely_cause(hearings: Sequence[Hearing], profile: Profile) -> str:
     ):
         if all(_matches(model, hearing) for hearing in hearings):
             return f"matches {label}"
-    return _constant_factor(hearings[-1]) or ""
+    return _constant_factor(hearings)
 
 
-def _constant_factor(hearing: Hearing) -> str | None:
-    fault = hearing.judgement.fault
-    if not (fault and fault.actual and fault.expected) or fault.count < 3:
-        return None
-    ratios = (as_float64(to_array(fault.actual)) / as_float64(to_array(fault.expected))).reshape(-1)
-    ratios = ratios[np.isfinite(ratios)]
-    if len(ratios) < 3:
-        return None
-    factor, spread = float(np.median(ratios)), float(np.ptp(ratios))
-    if factor in (0, 1) or spread > abs(factor - 1) / 16:
-        return None
-    return f"matches the right result times {factor:.6g}"
+def _constant_factor(hearings: Sequence[Hearing]) -> str:
+    """The shortest number that turns every expected word into the backend's."""
+    faults = (hearing.judgement.fault for hearing in hearings)
+    pairs = [(x.expected, x.actual) for x in faults if x and x.expected and x.actual]
+    owed, given = (
+        np.concatenate([as_float64(to_array(x)).ravel() for x in side])
+        for side in zip(*pairs, strict=True)
+    )
+    telling = np.isfinite(given / owed) & np.isfinite(owed)
+    if len(np.unique(np.abs(owed[telling]))) < _FEWEST_SCALED:
+        return ""
+    ratio = float(np.median((given / owed)[telling]))
+    for factor in dict.fromkeys(float(f"{ratio:.{digits}g}") for digits in range(1, 8)):
+        rounded = float(as_float64(finish(np.array(factor), pairs[0][0].dtype)))
+        for by in (factor, rounded) if factor not in (0, 1) else ():
+            if all(is_same(_scaled(want, by), have) for want, have in pairs):
+                return f"matches the right result times {factor:.7g}"
+    return ""
+
+
+def _scaled(words: Words, factor: float) -> Words:
+    return to_words(finish(as_float64(to_array(words)) * factor, words.dtype))

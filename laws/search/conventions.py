@@ -1,8 +1,7 @@
 """Finds an op's conventions: for each, the first value whose model accepts the witnesses."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from gradlaw.backends.base import BackendFailure
 from gradlaw.laws.judge.replies import judge
 from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.witnesses import PROBING_ORDER, Witnesses
@@ -26,11 +25,17 @@ _INHERITED = {
 
 
 def probe_conventions(
-    examiner: Examiner, op: str, dtype: Format, *, refusals: bool, breadth: int
+    examiner: Examiner,
+    op: str,
+    dtype: Format,
+    hung: Callable[[], None],
+    *,
+    refusals: bool,
+    breadth: int,
 ) -> Iterator[dict[Scope, str]]:
     """The op's departures in this format, as they are found. With `refusals`, also what it accepts.
 
-    A witness on which the backend crashes is passed over, and a hang raises BackendFailure.
+    A witness on which the backend crashes or hangs is passed over. `hung` is told of each hang.
     """
     formats = examiner.backend.greeting.dtypes
     witnesses = Witnesses(op, dtype, formats, breadth)
@@ -46,7 +51,7 @@ def probe_conventions(
         owed_alike = formats if name in ACCEPTANCES.values() else [dtype]
         scopes = [Scope(name, op, each) for each in owed_alike]
         options = [profile.changed(dict.fromkeys(scopes, v)) for v in CONVENTIONS[name].values]
-        hearings = [_heard(examiner.under(options[0]), case) for case in witnesses.of(name)]
+        hearings = [_heard(examiner.under(options[0]), case, hung) for case in witnesses.of(name)]
         profile = _best_fit(options, [hearing for hearing in hearings if hearing.reply])
         yield {scope: profile.departures[scope] for scope in scopes if scope in profile.departures}
 
@@ -66,10 +71,10 @@ def implied(profile: Profile, ops: Collection[str], formats: Sequence[Format]) -
     }
 
 
-def _heard(examiner: Examiner, case: Program) -> Hearing:
+def _heard(examiner: Examiner, case: Program, hung: Callable[[], None]) -> Hearing:
     hearing = examiner.hear(case)
     if hearing.judgement.fault and hearing.judgement.fault.aspect is Aspect.HANG:
-        raise BackendFailure(hearing.judgement.fault.message, hung=True)
+        hung()
     return hearing
 
 

@@ -10,11 +10,13 @@ from gradlaw.backends.builtin import Implementation
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.judge.replies import judge
+from gradlaw.laws.judge.signs import sign_of
 from gradlaw.reference.loops import REFERENCE
-from gradlaw.spec.cases import NotOffered, Reply
+from gradlaw.spec.cases import NotOffered, Outputs, Reply
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
-from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
+from gradlaw.spec.symptoms import Sign
+from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Judgement, Verdict, violation
 
 Oracle = Callable[[Program], Reply]
 
@@ -27,6 +29,21 @@ class Hearing(NamedTuple):
     judgement: Judgement
     seconds: float = 0
     """The backend's own."""
+
+    def signs(self) -> list[tuple[Sign, Fault]]:
+        shown = self.reply.values if isinstance(self.reply, Outputs) else {}
+        values = {**shown, **self.program.inputs}
+        return [(sign_of(self.program, values, x), x) for x in self.judgement.faults]
+
+    def about(self, fault: Fault) -> "Hearing":
+        """As if nothing else were wrong."""
+        if self.judgement.verdict is Verdict.ERROR:
+            return self
+        is_built = self.judgement.evidence is Evidence.CONSTRUCTION
+        judgement = violation(fault)
+        if is_built and judgement.evidence is Evidence.WORDS:
+            judgement = replace(judgement, evidence=Evidence.CONSTRUCTION)
+        return self._replace(judgement=judgement)
 
 
 def heard(

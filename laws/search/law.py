@@ -43,8 +43,6 @@ class Law:
     one_format: bool = False
     """Whether the format makes no difference, so that the first one will do."""
     pins: Pins = each_palette
-    surveys: Pins = lambda setting: ()
-    """Pins that come before all else, and whose failure is shown at its worst input."""
     effort: float = 1
     """Its share of the budget's drawn examples. With none, the seed chooses its pins' values."""
     of_the_spec: bool = False

@@ -64,25 +64,38 @@ def _probe_op(
     if trouble.rules_out(op):
         yield Findings(unanswered={op}), trouble
         return
+
+    def hung() -> None:
+        nonlocal trouble
+        trouble = trouble.after_hangs(op, 1)
+        if trouble.rules_out(op):
+            raise _GivenUp
+
     try:
-        if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
-            found.measured_ulps[op, dtype] = worst
-            known = found.profile
+        try:
+            if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
+                found.measured_ulps[op, dtype] = worst
+                known = found.profile
+        except BackendFailure:
+            hung()
         examiner = Examiner(bench.backend, replace(known, probed=False), draws_its_cases=True)
         for departures in probe_conventions(
-            examiner, op, dtype, refusals=refusals, breadth=breadth
+            examiner, op, dtype, hung, refusals=refusals, breadth=breadth
         ):
             found.departures |= departures
-    except BackendFailure:
+    except _GivenUp:
         found.unanswered.add(op)
-        trouble = replace(trouble, hung=trouble.hung | {op})
     yield found, trouble
+
+
+class _GivenUp(Exception):
+    pass
 
 
 def _probe_order(
     dtype: Format, trouble: Trouble, bench: Bench
 ) -> Iterator[tuple[Findings, Trouble]]:
-    order = None if trouble.hung else summation_order(bench.backend, dtype)
+    order = None if trouble.given_up else summation_order(bench.backend, dtype)
     yield Findings(summation={dtype: order} if order else {}), trouble
 
 

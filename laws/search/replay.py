@@ -61,6 +61,8 @@ def compared(expect: Reply, reply: Reply, *, by_name: bool) -> Judgement:
     """Word for word. `by_name` asks a refusal to have the expected name too."""
     if isinstance(reply, NotOffered):
         return Judgement(Verdict.UNSUPPORTED, reply.reason)
+    if expect is reply:
+        return Judgement(Verdict.EXACT)
     if isinstance(reply, Refused):
         if isinstance(expect, Refused) and (expect.error == reply.error or not by_name):
             return Judgement(Verdict.EXACT)
@@ -68,7 +70,7 @@ def compared(expect: Reply, reply: Reply, *, by_name: bool) -> Judgement:
             return Judgement(Verdict.UNSUPPORTED, reply.message or "too large for the backend")
         wanted = expect.error if isinstance(expect, Refused) else "a result"
         message = f"The case expects {wanted}, but got {reply.error}: {reply.message}"
-        return violation(Fault(Aspect.REFUSED, message))
+        return violation(Fault(Aspect.REFUSED, message, stderr=reply.stderr))
     if not isinstance(expect, Outputs):
         wanted = expect.error if isinstance(expect, Refused) else "unsupported"
         return violation(Fault(Aspect.ACCEPTED, f"The case expects {wanted}, but got a result."))

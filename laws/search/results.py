@@ -1,49 +1,48 @@
 """What checking one law, op and format comes to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gradlaw.laws.judge.signs import blame_for
 from gradlaw.laws.search.trial import Tally
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import Format
-from gradlaw.spec.program import Program
+from gradlaw.spec.symptoms import Sign, Symptom
 from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict
-
-DIRECTIONS = ("forward", "backward", "second derivative")
+from gradlaw.workers.turns import GAVE_UP
 
 
 @dataclass(frozen=True)
 class Failure:
+    """One family of failures that are not accepted, on its smallest case."""
+
     case: Case
     fault: Fault
+    symptom: Symptom
     cause: str = ""
+    remark: str = ""
     threshold: int | None = None
     """The case passes with its longest axis cut to this."""
     evidence: Evidence = Evidence.WORDS
+    worst: "Failure | None" = None
+    """Where some case is much worse than the smallest."""
+    signs: frozenset[Sign] = frozenset()
+    """Of every case."""
 
     @property
-    def blamed(self) -> tuple[tuple[str, ...], str]:
-        """The ops of the first step that went wrong, and the direction."""
-        return _blame(self.case.program, self.fault)
+    def ops(self) -> tuple[str, ...]:
+        """Those of the step that went wrong."""
+        blamed = blame_for(self.case.program, self.fault)
+        return blamed.ops if self.case.program.steps else ()
 
     @property
-    def symptom(self) -> object:
-        return self.blamed, self.fault.aspect
+    def at_worst(self) -> "Failure":
+        return self.worst or self
 
-
-def _blame(program: Program, fault: Fault) -> tuple[tuple[str, ...], str]:
-    steps = {step.out: step for step in program.steps}
-    if program.refusal() or not steps:
-        refused = program.refused_step
-        return ((refused.op,) if refused else ()), "refusal"
-    step = steps.get(fault.name, program.steps[-1])
-    order = min(program.orders[step.out], 2) if step.op == "grad" else 0
-    if order == 0 and all(name in program.outputs or name in program.inputs for name in step.names):
-        return (step.op,), DIRECTIONS[0]
-    involved = program.ancestors(step.names[:1] if order else [step.out])
-    if order == 1:
-        involved = {passed.out for passed in program.between(step.names[2], step.names[0])}
-    ops = dict.fromkeys(s.op for s in program.steps if s.out in involved and s.op != "grad")
-    return tuple(ops) or ("grad",), DIRECTIONS[order]
+    @property
+    def verdict(self) -> Verdict:
+        no_reply = self.fault.aspect in (Aspect.CRASH, Aspect.HANG)
+        return Verdict.ERROR if no_reply else Verdict.VIOLATION
 
 
 @dataclass(frozen=True)
@@ -52,18 +51,32 @@ class Result:
     op: str
     dtype: Format
     tally: Tally
-    failure: Failure | None = None
+    failures: Sequence[Failure] = ()
+    """The most harmful first."""
     refutation: Case | None = None
     """For a myth: the counterexample that was found."""
     skipped: Verdict = Verdict.UNSUPPORTED
     """The verdict if no case was sent."""
+    seconds: float = 0
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.failures[0] if self.failures else None
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it fails, and only as is accepted."""
+        return self.verdict.fails and not self.failures
+
+    @property
+    def was_given_up(self) -> bool:
+        return GAVE_UP in self.tally.reasons.get(Verdict.INCONCLUSIVE, ())
 
     @property
     def verdict(self) -> Verdict:
         if self.failure:
-            no_reply = self.failure.fault.aspect in (Aspect.CRASH, Aspect.HANG)
-            return Verdict.ERROR if no_reply else Verdict.VIOLATION
-        if self.is_barely_judged:
+            return self.failure.verdict
+        if self.is_barely_judged or self.was_given_up:
             return Verdict.INCONCLUSIVE
         return next((v for v in Verdict if self.tally.verdicts[v]), self.skipped)
 

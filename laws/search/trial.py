@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import NamedTuple, cast
+from typing import NamedTuple, NoReturn, cast
 
 from gradlaw.backends.base import reply_of
 from gradlaw.laws.generators import palettes, rows
@@ -22,6 +22,8 @@ from gradlaw.laws.judge.replies import conventions_needed
 from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.examiner import Examiner, Hearing, heard
+from gradlaw.laws.search.reach import Reach
+from gradlaw.laws.search.shrinker import kind
 from gradlaw.spec.cases import Outputs, Reply
 from gradlaw.spec.conventions import COSTLY, PROGRAM
 from gradlaw.spec.families import PRODUCTS, SUMS
@@ -29,8 +31,10 @@ from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.symptoms import Acceptance, Known, Sign
 from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict, violation
 from gradlaw.spec.words import Words
+from gradlaw.workers.turns import MOST_HANGS
 
 # Finding out which notes a reply needs means judging it again, which large cases repay badly.
 _LARGEST_EXPLAINED = 2048
@@ -56,6 +60,10 @@ class Tally:
     conventions: dict[str, Cost | None] = field(default_factory=dict)
     reasons: dict[Verdict, set[str]] = field(default_factory=dict)
     evidence: set[Evidence] = field(default_factory=set)
+    known: dict[Acceptance, set[Sign]] = field(default_factory=dict)
+    """The accepted failures that were met."""
+    hangs: int = 0
+    reach: Reach = field(default_factory=Reach)
 
     def count(self, verdict: Verdict, reason: str = "") -> None:
         self.verdicts[verdict] += 1
@@ -74,7 +82,10 @@ class Setting(NamedTuple):
     ops: frozenset[str]
     """The ops that the backend lists, less those that the user has left out."""
     shrunk: frozenset[object] = frozenset()
-    """The `symptom`s that another law has already shown on a small case."""
+    """The families of failures that another law has already shown on a small case."""
+    known: Known = Known()
+    hangs_left: int = MOST_HANGS
+    fail_fast: bool = False
 
     @property
     def formats(self) -> list[Format]:
@@ -110,6 +121,8 @@ class Pin(NamedTuple):
 
 
 class Failed(Exception):
+    """In a way that is not accepted."""
+
     def __init__(self, hearing: Hearing) -> None:
         self.hearing = hearing
 
@@ -140,6 +153,7 @@ class Trial(Sketch):
         self.measure = Measure.SIZE | Measure.GAIN
         """What the values drawn so far are fit for."""
         self.heard: Hearing | None = None
+        self.layouts: set[str] = set()
 
     def lists(self, *needed: str) -> bool:
         return self.setting.examiner.backend.greeting.ops.issuperset(needed)
@@ -186,6 +200,7 @@ class Trial(Sketch):
         layout = LAYOUTS[name] if name else None
         if not (layout and len(shape) >= layout.least_rank and self.lists(*layout.needs)):
             return self.given(words, letter)
+        self.layouts.add(cast("str", name))
         if repeats_values(name):  # equal terms round alike
             self.measure = Measure.NOTHING
         return laid_out(self, words, layout, letter)
@@ -235,18 +250,36 @@ class Trial(Sketch):
         is_built = self.palette in rows.EXACT_BY_CONSTRUCTION and self.op in (*SUMS, *PRODUCTS)
         if judgement.evidence is Evidence.WORDS and is_built and self.pin.call:
             judgement = replace(judgement, evidence=Evidence.CONSTRUCTION)
-        if judgement.fault and judgement.fault.aspect.is_measured:
-            raise Suspected(hearing)
+        if judgement.fault:
+            self._fail(hearing._replace(judgement=judgement))
         verdict, reason = judgement.verdict, judgement.reason
         if verdict is Verdict.ALLOWED and judgement.may_need_conventions:
             self._note_conventions(hearing)
             reason = "" if tally.conventions else reason
         tally.count(verdict, reason)
-        if verdict.fails:
-            raise Failed(hearing._replace(judgement=judgement))
         if verdict.passes:
             tally.evidence.add(judgement.evidence)
+            tally.reach.add(hearing.program, self.layouts)
         return hearing
+
+    def _fail(self, hearing: Hearing) -> NoReturn:
+        tally, known, signs = self.tally, self.setting.known, hearing.signs()
+        tally.hangs += kind(hearing) is Aspect.HANG
+        tally.reach.add(hearing.program, self.layouts)
+        accepted = [(x, sign) for sign, _ in signs if (x := known.covering(sign))]
+        for acceptance, sign in accepted:
+            tally.known.setdefault(acceptance, set()).add(sign)
+        new = [fault for sign, fault in signs if known.is_new(sign)]
+        if not new:
+            clouded = (Verdict.INCONCLUSIVE, "the words came through a known failure")
+            tally.count(*((hearing.judgement.verdict,) if accepted else clouded))
+            raise Excused
+        # Measured faults come last, so a certain one leads if there is any.
+        judgement = replace(hearing.about(new[0]).judgement, further=tuple(new[1:]))
+        if new[0].aspect.is_measured:
+            raise Suspected(hearing._replace(judgement=judgement))
+        tally.count(judgement.verdict)
+        raise Failed(hearing._replace(judgement=judgement))
 
     def _note_conventions(self, hearing: Hearing) -> None:
         program, profile, known = (

@@ -17,7 +17,7 @@ from gradlaw.spec.formats import FORMATS
 
 pytestmark = pytest.mark.slow
 
-NAMES = ("case", "reply", "greeting", "profile", "report")
+NAMES = ("case", "reply", "greeting", "profile", "report", "gate", "lock", "accepted")
 SCHEMAS = {
     name: json.loads((files("gradlaw") / "schemas" / f"{name}.schema.json").read_text())
     for name in NAMES
@@ -64,6 +64,28 @@ def test_reports(backend, options, field):
     assert any(result.get(field) for result in report["results"])
 
 
+def test_locks_acceptances_and_the_reports_of_a_gate():
+    def valid(name, path, load=json.loads):
+        VALIDATORS[name].validate(document := load(Path(path).read_text()))
+        return document
+
+    source = "import gradlaw, numpy as np\nbackend = gradlaw.Adapter('b', dtypes=['f32'], ops=OPS)"
+    backend, known = ["py:mine:backend", "--jobs", 1], ["--accept", "neg=why"]
+    Path("mine.py").write_text(source.replace("OPS", "{'neg': lambda x: 0 - x, 'sum': np.sum}"))
+    gradlaw("lock", *backend, "-o", "a.lock", "--corpus", 1, *known)
+    assert valid("lock", "a.lock", tomllib.loads)["results"]["neg.float32.forward"]["failures"]
+    options = ["--op", "neg", "--budget", "quick", "--accepted", "a.toml", "--json", "a.json"]
+    gradlaw("check", *backend, *options, *known)
+    assert valid("accepted", "a.toml", tomllib.loads)["accepted"]
+    assert valid("report", "a.json")["accepted"]
+    ops = "{'neg': np.copy, 'sum': lambda x: np.flip(x).sum()}"
+    Path("mine.py").write_text(source.replace("OPS", ops))
+    gradlaw("gate", *backend, "--lock", "a.lock", "--json", "a.json")
+    fields = {name for result in valid("gate", "a.json")["results"] for name in result}
+    assert {"counterexample", "known_as", "example"} <= fields
+    valid("lock", Path(__file__).parents[1] / "stored" / "0.2.0" / "numpy.lock", tomllib.loads)
+
+
 def test_a_probed_profile():
     Path("mine.py").write_text(
         "import gradlaw, numpy\n"
@@ -88,6 +110,13 @@ def test_a_probed_profile():
         ("greeting", {"gradlaw": 1, "name": "b"}),
         ("profile", {"gradlaw": 1, "ulps": {"exp": 99}}),
         ("report", {"gradlaw": 1, "results": []}),
+        ("gate", {"gradlaw": 1, "passed": True, "results": []}),
+        (
+            "lock",
+            {"gradlaw": 1, "corpus": {"version": 1, "shapes": "all"}, "results": {}, "words": {}},
+        ),
+        ("accepted", {"gradlaw": 1, "accepted": {"exp": "a pattern"}}),
+        ("accepted", {"gradlaw": 1, "accepted": {"exp.float32.forward:value": "no size"}}),
     ],
 )
 def test_what_is_wrong_is_refused(name, document):

@@ -23,6 +23,7 @@ from gradlaw.check.vectors import vectors
 from gradlaw.diff.comparison import Allowance
 from gradlaw.diff.job import run_diff
 from gradlaw.engine.costs import require_affordable
+from gradlaw.files.acceptances import add_acceptances, load_acceptances, read_symptom
 from gradlaw.files.cases import load_cases, read_case, read_reply
 from gradlaw.files.json_text import parse_line
 from gradlaw.files.locks import load_lock, lock_text
@@ -128,9 +129,32 @@ def _small_locks():
     )
 
 
-@target(_small_locks)
+ACCEPTED = """[accepted]
+"exp.float32.forward:value:61ulp:extreme" = "a"
+"sum.bf16.backward:gain:0.53%:large:strided" = "b"
+"""
+
+
+def _locks():
+    yield from _small_locks()
+    failures = b'{ failures = ["neg.float32.forward:noise:4.2x:single"], verdict'
+    for text in _small_locks():
+        text = text.replace(b"{ verdict", failures).replace(b"[accepted]\n", ACCEPTED.encode())
+        yield text.replace(b"corpus = {", b'corpus = { newer = ["silu"],')
+
+
+@target(lambda: [f"gradlaw = 1\n{ACCEPTED}"])
+def acceptances(data):
+    """What is read can be written, and then reads the same."""
+    reasons = load_acceptances(path := saved(data))
+    add_acceptances(path, added := {read_symptom("neg.f64.second:hang"): "new"})
+    assert load_acceptances(path) == reasons | added
+
+
+@target(_locks)
 def lock(data):
-    lock_text(load_lock(saved(data)))
+    lock_text(opened := load_lock(saved(data)))
+    assert set(opened.idle_patterns) <= set(opened.accepted)
 
 
 def _tensor_files():

@@ -27,7 +27,8 @@ def test_an_update_takes_in_an_allowed_change(project):
 def test_no_new_violation_gets_into_a_lock_without_a_reason(broken, replaces):
     before = broken.lock.read_bytes()
     finished = replaces(broken)
-    assert finished.returncode == 1 and "--accept 'neg.float32.forward=REASON'" in finished.stderr
+    assert finished.returncode == 1
+    assert "--accept neg.float32.forward=REASON" in finished.stdout + finished.stderr
     assert broken.lock.read_bytes() == before
 
 

@@ -39,7 +39,12 @@ def test_an_unchanged_backend_passes_and_locks_to_the_same_file(project):
     ("op", "edit", "said", "by_verdict"),
     [
         ("sum_along", PAIRWISE, ["order of summation", "was left to right, and is 8 lanes"], 0),
-        ("exp", ONE_ULP.format(where=True), ["last places", "1 ULP away from the exact value"], 0),
+        (
+            "exp",
+            ONE_ULP.format(where=True),
+            ["largest error was 0 ULP, and is 1", "1 ULP away from the exact value"],
+            0,
+        ),
         ("neg", LOST_ZERO, ["-0.0 became 0.0", "expected -0.0 (0x80000000)"], 1),
         ("neg", "ops['neg'] = lambda x: (-x).astype('f8')", ["format or shape"], 1),
         ("neg", "ops['neg'] = lambda x: np.negative(x, out=x)", ["input x was changed"], 1),
@@ -102,7 +107,7 @@ backend = backend.replace(maximum=lambda a, b: original(b, a))
 """
     finished = project.gates("--level", "verdicts")
     assert finished.returncode == 1
-    assert 'tie_gradient was "first", and is "last"' in flat(finished)
+    assert 'cause matches the convention tie_gradient = "last"' in flat(finished)
     assert "maximum, float32, backward" in flat(finished)
 
 
@@ -110,7 +115,7 @@ def test_another_processors_nan_passes_by_verdict(project):
     project.edit("ops['relu'] = lambda x: np.where(x <= 0, 0, x)")
     project.locks("--op", "relu")
     project.edit("ops['relu'] = lambda x: np.where(x <= 0, 0, np.where(x != x, np.nan, x))")
-    assert 'nan_payload was "kept", and is "rewritten"' in flat(project.gates())
+    assert 'the convention nan_payload = "rewritten"' in flat(project.gates())
     assert project.gates("--level", "verdicts").returncode == 0
 
 

@@ -48,10 +48,10 @@ def test_it_passes_its_workflow(copy):
 
 
 @pytest.mark.parametrize("index", range(3))
-def test_each_edit_in_its_readme_fails_the_gate_with_that_cause(copy, index):
-    old, new, cause = EDITS[index]
+def test_each_edit_in_its_readme_fails_the_gate_and_is_named(copy, index):
+    old, new, said = EDITS[index]
     source = (copy / "kernels.py").read_text()
     assert old in source
     (copy / "kernels.py").write_text(source.replace(old, new))
     finished = step("Compare with the lock", copy)
-    assert finished.returncode == 1 and f"cause     {cause}" in finished.stdout
+    assert finished.returncode == 1 and said in " ".join(finished.stdout.split())

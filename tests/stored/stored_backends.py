@@ -26,3 +26,16 @@ def halting():
         return np.where(x == 1.25, x, -x)
 
     return gl.Adapter("halting", dtypes=["float32"], ops={"neg": neg})
+
+
+def crashing(wrong_from=None):
+    def neg(x):
+        if x.size == 1:
+            os._exit(3)
+        return -x * np.float32(1 + bool(wrong_from and x.size > wrong_from))
+
+    return gl.Adapter("crashing", dtypes=["float32"], ops={"neg": neg})
+
+
+def crashing_and_wrong():
+    return crashing(wrong_from=1000)

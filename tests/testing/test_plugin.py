@@ -56,7 +56,7 @@ def test_an_accepted_violation_is_flagged_once_it_is_fixed(run):
         settings=SETTINGS + accepted,
     )
     assert "1 failed, 1 skipped, 1 xfailed" in said
-    assert "[XPASS(strict)] known" in said and "does not list exp" in said
+    assert "its acceptance can go: known" in said and "does not list exp" in said
 
 
 def test_a_backend_by_name_and_a_flag(run):

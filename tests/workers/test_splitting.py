@@ -9,6 +9,7 @@ from gradlaw.backends.base import BackendFailure
 from gradlaw.backends.builtin import Implementation
 from gradlaw.check.api import request_for
 from gradlaw.check.job import run_check
+from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of
 from gradlaw.fast.kernels import FAST
 from gradlaw.spec.profile import SPEC
@@ -33,15 +34,18 @@ def turn(number, op, fate, trouble, _):
     """Its item is all that it was entitled to know."""
     item = number, trouble.bearing_on(op)
     if not trouble.rules_out(op):
-        hung, crashed = ({op} if fate == name else set() for name in ("hangs", "crashes"))
-        trouble = Trouble(trouble.hung | hung, trouble.crashed | crashed, fate == "ends")
+        crashed = trouble.crashed | ({op} if fate == "crashes" else set())
+        trouble = Trouble(trouble.hangs, crashed, fate == "ends")
+        trouble = trouble.after_hangs(op, {"hangs": 1, "hangs twice": 2}.get(fate, 0))
     yield item, trouble
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_turns_give_what_one_worker_gives_in_order(seed):
     dice = random.Random(seed)
-    fates = dice.choices(["passes", "crashes", "hangs", "ends"], [30, 8, 3, 1], k=30)
+    fates = dice.choices(
+        ["passes", "crashes", "hangs", "hangs twice", "ends"], [30, 8, 6, 6, 1], k=30
+    )
     ops = dice.choices("abcdef", k=30)
     runs = [partial(turn, n, op, fate) for n, (op, fate) in enumerate(zip(ops, fates, strict=True))]
     in_order, trouble = [], Trouble()
@@ -69,7 +73,7 @@ def test_a_check_of_a_backend_that_hangs_and_crashes_has_one_report(fail_fast):
     request = request_for(ops, formats, "op.value", "quick", 0, profile, fail_fast=fail_fast)
     backend = Troubled(FAST)
     in_order, shuffled = (
-        report_of(run_check(workers, request, lambda *_: None), "troubled").to_json()
+        report_of(run_check(workers, request, lambda *_: None), Subject(backend, request)).to_json()
         for workers in (Workers(backend), Shuffled(backend, 1))
     )
     verdicts = ["error"] if fail_fast else ["error", "inconclusive", "error", "error"]

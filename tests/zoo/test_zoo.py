@@ -4,6 +4,7 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.backends.base import ask
+from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of
 from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.search.examiner import Examiner
@@ -53,7 +54,7 @@ def test_the_fault_is_caught_on_a_case_that_its_twin_passes(name):
 @pytest.mark.parametrize("name", CORRECT)
 def test_a_correct_backend_raises_no_alarm(name):
     outcome = clear(*CORRECT[name], "quick", seed=0, dtypes=[gl.float32, gl.bfloat16])
-    report = report_of(outcome, name)
+    report = report_of(outcome, Subject(name, outcome.request))
     assert report.passed, str(report)
 
 

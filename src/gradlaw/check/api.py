@@ -1,19 +1,24 @@
 """`gradlaw.check`: the command, for Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 
 from gradlaw.backends.base import Backend
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
 from gradlaw.check.job import Request, run_check
 from gradlaw.check.plan import Selection
+from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of
+from gradlaw.files.acceptances import load_acceptances, read_reasons
 from gradlaw.files.profiles import chosen_profile
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.reports.report import Report
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.profile import Profile
+from gradlaw.spec.symptoms import Known
 from gradlaw.workers.choice import start_workers
 
 
@@ -51,17 +56,25 @@ def check(
     profile: str | PathLike[str] | None = None,
     fail_fast: bool = False,
     strict: bool = False,
+    accepted: Mapping[str, str] | str | PathLike[str] | None = None,
 ) -> Report:
     """Checks the laws on an Adapter, or on a backend named as on the command line.
 
-    The options are those of `gradlaw check`. It runs one job, and writes no files.
+    The options are those of `gradlaw check`. It runs one job, and writes no files. `accepted` is
+    a file of acceptances, or the table that one holds.
     """
     strictness = chosen_profile(profile, exact=exact)
     request = request_for(
         ops, dtypes, laws, budget, seed, strictness, fail_fast=fail_fast, strict=strict
     )
+    reasons = (
+        load_acceptances(Path(accepted))
+        if isinstance(accepted, str | PathLike)
+        else read_reasons(accepted or {})
+    )
+    request = replace(request, known=Known(reasons))
     with start_workers(backend, DEFAULT_TIMEOUT, 1) as workers:
         outcome = run_check(workers, request, lambda *_: None)
     if outcome.interrupted:
         raise KeyboardInterrupt
-    return report_of(outcome, backend if isinstance(backend, str) else backend.greeting.name)
+    return report_of(outcome, Subject(backend, request, profile))

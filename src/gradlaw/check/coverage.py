@@ -1,12 +1,14 @@
 """What a check judged, and what it did not reach (clause `verdict.meaning`)."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from gradlaw.backends.base import Greeting
 from gradlaw.check.plan import Selection, matches
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.generators.layouts import LAYOUTS
 from gradlaw.laws.search.pace import TOO_SLOW
+from gradlaw.laws.search.reach import Reach
 from gradlaw.laws.search.results import Result
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
@@ -49,6 +51,33 @@ def asked_in_vain(selection: Selection, results: Sequence[Result], greeting: Gre
 
 def was_too_slow(results: Sequence[Result]) -> bool:
     return any(TOO_SLOW in x.tally.reasons.get(Verdict.INCONCLUSIVE, ()) for x in results)
+
+
+class Reached(NamedTuple):
+    """The most that some judged case had."""
+
+    ops: list[str]
+    dtypes: list[str]
+    derivatives: int
+    rank: int
+    extent: int
+    elements: int
+    layouts: list[str]
+
+
+def reached(results: Sequence[Result]) -> Reached:
+    judged, reach = list(filter(is_judged, results)), Reach()
+    for result in judged:
+        reach.include(result.tally.reach)
+    return Reached(
+        [op for op in FORWARD_OPS if judged_anything([x for x in judged if x.op == op])],
+        list(dict.fromkeys(x.dtype.name for x in judged)),
+        min(reach.order, 2),
+        reach.rank,
+        reach.extent,
+        reach.elements,
+        [name for name in LAYOUTS if name in reach.layouts],
+    )
 
 
 def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, list[str]]]:

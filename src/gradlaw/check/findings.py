@@ -1,34 +1,25 @@
-"""One finding of a check in words: the law, the shrunk case, and how to see it again."""
+"""One finding of a check in words: the law, its smallest and its worst case, and what to run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from gradlaw.check.groups import Group
+from gradlaw.check.groups import Group, Member
+from gradlaw.check.replays import Subject
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.judge.distances import flat_words
+from gradlaw.laws.search.failures import is_much_worse
 from gradlaw.laws.search.results import Failure, Result
-from gradlaw.reports.faults import case_lines, fault_lines
+from gradlaw.reports.faults import direction_name, failure_lines, symptom_lines
 from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.report import Finding
-from gradlaw.reports.snippets import snippet
-from gradlaw.reports.tensors import spelled
+from gradlaw.reports.saved_cases import files_of
 from gradlaw.spec.clauses import statement
 from gradlaw.spec.rounding import decimal
-from gradlaw.spec.verdicts import Aspect, Verdict
-
-
-def snippet_of(failure: Failure, backend: str) -> str | None:
-    fault, program = failure.fault, failure.case.program
-    if fault.aspect in (Aspect.PAYLOAD, Aspect.CLAIM):  # a printed number shows no payload
-        return None
-    if fault.aspect.is_measured:  # nor does one element show what all of them do
-        return None
-    expected = spelled(fault.expected) if fault.expected else ""
-    return snippet(backend, program, fault.name or program.steps[-1].out, expected)
+from gradlaw.spec.verdicts import Verdict
 
 
 def _title(result: Result, failure: Failure) -> str:
-    ops, direction = failure.blamed
-    return f"{result.law}  {', '.join(ops)}, {result.dtype}, {direction}"
+    direction = direction_name(failure.symptom.direction)
+    return f"{result.law}  {', '.join(failure.ops)}, {result.dtype}, {direction}"
 
 
 def headline(result: Result, failure: Failure) -> str:
@@ -36,30 +27,32 @@ def headline(result: Result, failure: Failure) -> str:
     if fault.expected and fault.actual and not fault.aspect.is_measured:
         words = (int(flat_words(x)[fault.position]) for x in (fault.actual, fault.expected))
         said = " for ".join(decimal(fault.actual.dtype, word) for word in words)
-    return f"{result.verdict}  {_title(result, failure)}: {said or fault.aspect}"
+    return f"{failure.verdict}  {_title(result, failure)}: {said or fault.aspect}"
 
 
-def finding_of(group: Group, backend: str, replay: str | None = None) -> Finding:
-    result, failure = group.lead, group.failure
-    ops = failure.blamed[0]
+def finding_of(group: Group, subject: Subject) -> Finding:
+    (result, failure), worst = group.lead, group.worst
     said = LAWS[result.law].statement
-    if result.law.startswith(("op.", "program.")) and len(ops) == 1:
-        said = f"{ops[0]}: {statement(f'op.{ops[0]}')}"
-    lines = wrapped("  ", said) if result.verdict is Verdict.VIOLATION else []
-    lines += case_lines(failure.case.program) + fault_lines(failure.fault)
-    if failure.threshold:
-        lines.append(f"  The same case passes at {failure.threshold:,} elements along that axis.")
-    if result.verdict is Verdict.VIOLATION and failure.fault.actual:
-        lines.append(row("evidence", failure.evidence))
-    if failure.cause:
-        lines.append(row("cause", failure.cause))
-    if group.others:
-        lines += wrapped(row("also in", ""), _listed(group.others))
-    if replay:
-        lines.append(row("replay", replay))
-    if code := snippet_of(failure, backend):
-        lines += ["  without gradlaw:", *(f"    {line}" for line in code.split("\n"))]
-    return Finding(result.verdict, _title(result, failure), lines)
+    if result.law.startswith(("op.", "program.")) and len(failure.ops) == 1:
+        said = f"{failure.ops[0]}: {statement(f'op.{failure.ops[0]}')}"
+    lines = wrapped("  ", said) if failure.verdict is Verdict.VIOLATION else []
+    lines += [row("harm", group.harm), *_case_lines(group.lead, subject)]
+    shown = [failure]
+    if is_much_worse(worst.failure.symptom, failure.symptom):
+        dtype = worst.failure.symptom.dtype
+        lines.append(f"  The worst case{f', in {dtype}' * (dtype is not failure.symptom.dtype)}:")
+        lines += _case_lines(worst, subject)
+        shown.append(worst.failure)
+    if others := [x.result for x in group.members if x.result is not result]:
+        lines += wrapped(row("also in", ""), _listed(others))
+    lines += symptom_lines(group.symptoms)
+    title, snippet = _title(result, failure), subject.snippet(*group.lead)
+    return Finding(failure.verdict, title, lines, snippet, files_of(shown))
+
+
+def _case_lines(member: Member, subject: Subject) -> Sequence[str]:
+    replay = subject.replay(*member)
+    return failure_lines(member.failure) + ([row("replay", replay)] if replay else [])
 
 
 def _listed(results: Iterable[Result]) -> str:

@@ -1,17 +1,27 @@
 """Gathers failures that have one cause, so that each is reported once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from gradlaw.laws.generators.fixed_calls import parts_of
-from gradlaw.laws.search.results import DIRECTIONS, Failure, Result
+from gradlaw.laws.search.results import Failure, Result
 from gradlaw.laws.search.shrinker import size_of
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import float32
-from gradlaw.spec.verdicts import Aspect
+from gradlaw.spec.symptoms import (
+    DIRECTIONS,
+    NUMERIC,
+    REFUSAL,
+    SLIGHT,
+    Harm,
+    Kind,
+    Symptom,
+    Trait,
+    are_alike,
+    pinned,
+)
 
-_DIRECTIONS = ("refusal", *DIRECTIONS)
-_NUMERIC = (Aspect.VALUE, Aspect.SPECIAL, Aspect.ZERO_SIGN, Aspect.PAYLOAD)
 # Ops that a library builds on one another, although the spec gives each a kernel.
 _ALSO_BUILT_ON = {
     "sum_along": ("reduce_to",),
@@ -20,11 +30,45 @@ _ALSO_BUILT_ON = {
 }
 
 
+class Member(NamedTuple):
+    result: Result
+    failure: Failure
+
+    @property
+    def kinds(self) -> set[Kind]:
+        return {self.failure.symptom.kind, *(sign.symptom.kind for sign in self.failure.signs)}
+
+
 @dataclass
 class Group:
-    lead: Result
-    failure: Failure
-    others: list[Result] = field(default_factory=list)
+    members: list[Member]
+    """The simplest first."""
+
+    @property
+    def lead(self) -> Member:
+        return self.members[0]
+
+    @property
+    def worst(self) -> Member:
+        """Of the lead's own step. Its format stays unless another's harm is of a graver sort."""
+        lead = self.lead.failure.symptom
+
+        def gravity(member: Member) -> tuple[object, ...]:
+            symptom = member.failure.at_worst.symptom
+            return symptom.gravity[:3], symptom.dtype is not lead.dtype, symptom.gravity
+
+        own = (x for x in self.members if x.failure.symptom[:3:2] == lead[:3:2])
+        result, failure = min(own, key=gravity)
+        return Member(result, failure.at_worst)
+
+    @property
+    def harm(self) -> Harm:
+        return self.worst.failure.symptom.harm
+
+    @property
+    def symptoms(self) -> list[Symptom]:
+        """The acceptances that cover it."""
+        return pinned(sign for member in self.members for sign in member.failure.signs)
 
 
 def _built_on(op: str) -> frozenset[str]:
@@ -37,46 +81,69 @@ def _built_on(op: str) -> frozenset[str]:
     )
 
 
-def _explains(group: Group, result: Result, other: Failure) -> bool:
-    lead = group.failure
-    (lead_ops, lead_direction), (ops, direction) = lead.blamed, other.blamed
-    aspects = {lead.fault.aspect, other.fault.aspect}
-    alike = len(aspects) == 1 or all(x is Aspect.VALUE or x.is_measured for x in aspects)
-    if lead_ops == ops and lead_direction == direction:
-        return alike
-    # A primitive explains a composite only in the formats, and at the sizes, where it fails itself.
-    if all(member.dtype is not result.dtype for member in (group.lead, *group.others)):
+def _explains(group: Group, member: Member) -> bool:
+    lead, other = group.lead.failure, member.failure
+    if not are_alike(lead.symptom.kind, other.symptom.kind):
+        return False
+    directions = lead.symptom.direction, other.symptom.direction
+    if lead.ops == other.ops and directions[0] == directions[1]:
+        return True
+    # A step explains others only in the formats, and at the sizes, where it fails itself.
+    own = [x for x in group.members if x.failure.ops == lead.ops]
+    if not (own := [x for x in own if x.failure.symptom.dtype is other.symptom.dtype]):
         return False
     if lead.threshold and size_of(other.case.program)[1] <= lead.threshold:
         return False
-    if len(lead_ops) != 1 or "refusal" in (lead_direction, direction):
+    if len(lead.ops) != 1 or REFUSAL in directions:
         return False
-    if _DIRECTIONS.index(lead_direction) > _DIRECTIONS.index(direction):
+    if DIRECTIONS.index(directions[0]) > DIRECTIONS.index(directions[1]):
         return False
-    if len(ops) > 1 or lead_direction != direction:
-        return lead_ops[0] in ops and (alike or aspects <= {*_NUMERIC})
-    return alike and lead_ops[0] in _built_on(ops[0])
+    if lead.symptom.kind in NUMERIC and not _is_as_grave(own, member):
+        return False
+    if len(other.ops) > 1 or directions[0] != directions[1]:
+        return lead.ops[0] in other.ops
+    return lead.ops[0] in _built_on(other.ops[0])
 
 
-def _simplest_first(result: Result, failure: Failure) -> tuple[object, ...]:
-    ops, direction = failure.blamed
+def _is_as_grave(causes: Sequence[Member], effect: Member) -> bool:
+    """A zero's sign spoils no number, and a step that errs only rarely spoils no ordinary case."""
+    if all(x.kinds <= {*SLIGHT} for x in causes):
+        return effect.kinds <= {*SLIGHT}
+    if len(effect.failure.ops) > 1:
+        return True
+
+    def harms(members: Sequence[Member]) -> set[Harm]:
+        symptoms = (sign.symptom for x in members for sign in x.failure.signs)
+        return {x.harm for x in symptoms if Trait.EXTREME not in x.traits and x.kind not in SLIGHT}
+
+    is_same_op = effect.failure.ops == causes[0].failure.ops
+    negligible = {Harm.SLIGHT} if is_same_op else set()
+    return bool(harms(causes) - negligible) or harms([effect]) <= harms(causes)
+
+
+def _simplest_first(member: Member) -> tuple[object, ...]:
+    result, failure = member
     return (
-        len(ops),
-        sum(len(_built_on(op) - {op, *_ALSO_BUILT_ON.get(op, ())}) for op in ops),
-        _DIRECTIONS.index(direction),
+        len(failure.ops),
+        sum(len(_built_on(op) - {op, *_ALSO_BUILT_ON.get(op, ())}) for op in failure.ops),
+        DIRECTIONS.index(failure.symptom.direction),
+        failure.symptom.kind in SLIGHT,
+        failure.fault.aspect.is_measured,
         result.dtype is not float32,
-        result.op not in ops,
+        result.op not in failure.ops,
         size_of(failure.case.program),
     )
 
 
 def grouped(results: Sequence[Result]) -> list[Group]:
-    failures = [(result, result.failure) for result in results if result.failure]
+    """The most harmful first."""
+    members = (Member(result, failure) for result in results for failure in result.failures)
     groups: list[Group] = []
-    for result, failure in sorted(failures, key=lambda pair: _simplest_first(*pair)):
-        group = next((g for g in groups if _explains(g, result, failure)), None)
-        if group:
-            group.others.append(result)
+    for member in sorted(members, key=_simplest_first):
+        # Its own op comes first, so that one step is never told of in two findings.
+        likeliest = sorted(groups, key=lambda x: x.lead.failure.ops != member.failure.ops)
+        if group := next((x for x in likeliest if _explains(x, member)), None):
+            group.members.append(member)
         else:
-            groups.append(Group(result, failure))
-    return groups
+            groups.append(Group([member]))
+    return sorted(groups, key=lambda x: (x.harm.rank, x.worst.failure.symptom.gravity))

@@ -1,10 +1,10 @@
 """`check`: plans the laws, finds the profile, and gathers the results."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import partial
-from itertools import chain
 
 from gradlaw.backends.base import Greeting
 from gradlaw.check import coverage
@@ -18,18 +18,23 @@ from gradlaw.check.plan import (
     unlisted,
 )
 from gradlaw.laws.catalogue import LAWS
+from gradlaw.laws.judge.blame import VIEWS
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.probe import Findings, home_of, probe
 from gradlaw.laws.search.results import Result
+from gradlaw.laws.search.sightings import family_of
 from gradlaw.laws.search.trial import Setting, Tally
+from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import EXACT, SPEC, Profile
+from gradlaw.spec.symptoms import Acceptance, Known, Pattern, Sign, pinned
 from gradlaw.spec.verdicts import Aspect, Verdict
 from gradlaw.workers.tasks import Bench, Progress, Workers
-from gradlaw.workers.turns import Trouble, Turn, Turns
+from gradlaw.workers.turns import GAVE_UP, Trouble, Turn, Turns
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ class Request:
     fail_fast: bool = False
     strict: bool = False
     """Whether a warning fails the check."""
+    known: Known = field(default_factory=Known)
+    to_accept: Mapping[Pattern, str] = field(default_factory=dict)
+    """The failures under these are measured first, and are then known as they were found."""
 
 
 @dataclass
@@ -57,7 +65,16 @@ class Outcome:
 
     @property
     def failed(self) -> list[Result]:
-        return [result for result in self.results if result.verdict.fails]
+        return [result for result in self.results if result.failures]
+
+    @property
+    def known(self) -> dict[Acceptance, list[Result]]:
+        """Each acceptance, with the results in which its failure was met."""
+        met: dict[Acceptance, list[Result]] = {x: [] for x in self.request.known.reasons}
+        for result in self.results:
+            for acceptance in result.tally.known:
+                met[acceptance].append(result)
+        return met
 
     @property
     def judged_anything(self) -> bool:
@@ -70,6 +87,8 @@ class Outcome:
     @property
     def shortfall(self) -> str:
         """Why what was judged is too little for a pass, if it is."""
+        if given_up := dict.fromkeys(x.op for x in self.results if x.was_given_up):
+            return f"in {', '.join(given_up)}, {GAVE_UP}"
         if not self.judged_anything:
             reasons = sorted({reason for result in self.results for reason in result.reasons})
             return f"no law could be checked: {'; '.join(reasons[:3])}"
@@ -110,15 +129,17 @@ def check_jobs(
     for job in jobs:
         law, budget = LAWS[job.law], request.budget.fitted(backend, job.dtype)
         if trouble.rules_out(job.op, *law.uses):
-            reason = f"not run, because {', '.join(sorted(trouble.hung))} hung"
-            yield _not_run(job, Verdict.INCONCLUSIVE, reason), trouble
+            yield _not_run(job, Verdict.INCONCLUSIVE, GAVE_UP), trouble
             continue
-        ops = request.selection.program_ops(backend.greeting) - trouble.hung
+        ops = request.selection.program_ops(backend.greeting) - trouble.given_up
         # Each crash costs a restart, and an op's first crash has been shrunk already.
         effort = replace(budget, shrinks=8) if job.op in trouble.crashed else budget
         setting = Setting(examiner, effort, request.seed, job.op, job.dtype, ops, frozenset(shrunk))
+        setting = setting._replace(
+            known=request.known, hangs_left=trouble.hangs_left(job.op), fail_fast=request.fail_fast
+        )
         result = _if_probed(check_law(law, setting), unprobed)
-        shrunk |= {result.failure.symptom} if result.failure else set()
+        shrunk |= {family_of(failure.symptom) for failure in result.failures}
         trouble = _after(result, trouble, request)
         yield result, trouble
         if trouble.ends_the_run:
@@ -126,23 +147,63 @@ def check_jobs(
 
 
 def _after(result: Result, trouble: Trouble, request: Request) -> Trouble:
-    if request.fail_fast and result.verdict.fails:
+    if request.fail_fast and result.failures:
         return replace(trouble, ends_the_run=True)
-    if not result.failure or result.verdict is not Verdict.ERROR:
-        return trouble
-    if result.failure.fault.aspect is Aspect.HANG:
-        return replace(trouble, hung=trouble.hung | {result.op})
-    return replace(trouble, crashed=trouble.crashed | {result.op})
+    if any(failure.fault.aspect is Aspect.CRASH for failure in result.failures):
+        trouble = replace(trouble, crashed=trouble.crashed | {result.op})
+    return trouble.after_hangs(result.op, result.tally.hangs)
 
 
 def _if_probed(result: Result, unprobed: frozenset[str]) -> Result:
     """In an op whose conventions are not known, a departure from the spec may be one of them."""
-    if not (unprobed and result.failure and result.verdict is Verdict.VIOLATION):
-        return result
-    if unprobed.isdisjoint(result.failure.blamed[0]):
-        return result
+    sure = [x for x in result.failures if x.verdict is Verdict.ERROR or unprobed.isdisjoint(x.ops)]
+    if sure or not result.failures:
+        return replace(result, failures=sure)
     reason = "it departs from the spec, but the backend hung before its conventions were found"
-    return _not_run(Job(result.law, result.op, result.dtype), Verdict.INCONCLUSIVE, reason)
+    unjudged = _not_run(Job(result.law, result.op, result.dtype), Verdict.INCONCLUSIVE, reason)
+    unjudged.tally.hangs = result.tally.hangs
+    return unjudged
+
+
+def _turns(jobs: Sequence[Job], request: Request, outcome: Outcome) -> list[Turn[Result]]:
+    groups: dict[tuple[str, Format], list[Job]] = {}
+    for job in jobs:
+        groups.setdefault((job.op, job.dtype), []).append(job)
+    terms = request, outcome.profile, outcome.unprobed
+    return [Turn(partial(check_jobs, x, *terms), op, home_of(op)) for (op, _), x in groups.items()]
+
+
+def _may_show(pattern: Pattern, job: Job) -> bool:
+    ops = (job.op, *LAWS[job.law].uses)
+    return any(pattern._replace(direction="*").includes(op, job.dtype, "") for op in ops)
+
+
+def _with_acceptances(
+    workers: Workers, jobs: Sequence[Job], outcome: Outcome, progress: Progress
+) -> Request:
+    """The same seed gives the same cases again, so the check then meets just these failures."""
+    request = outcome.request
+    patterns, known = request.to_accept, request.known
+    # Any op's laws may show a fault of a view, and random programs a fault of any op.
+    is_of_views = any(fnmatchcase(op, pattern.op) for pattern in patterns for op in VIEWS)
+    jobs = [
+        job
+        for job in jobs
+        if is_of_views or job.op == PROGRAM or any(_may_show(x, job) for x in patterns)
+    ]
+    lenient = replace(
+        request,
+        known=known.including(patterns),
+        budget=replace(request.budget, shrinks=0),
+        fail_fast=False,
+    )
+    turns = Turns(_turns(jobs, lenient, outcome))
+    turns.take(workers, lambda n: progress("measuring what to accept", n, len(jobs)))
+    met = (sign for x in turns.items for signs in x.tally.known.values() for sign in signs)
+    chosen = Known().including(patterns)
+    found = pinned(x for x in met if known.is_new(x) and chosen.covering(Sign(x.symptom)))
+    reasons = {x: next(why for p, why in patterns.items() if p.covers(x)) for x in found}
+    return replace(request, known=known.including(reasons))
 
 
 def run_check(
@@ -155,26 +216,26 @@ def run_check(
     started, greeting = time.monotonic(), workers.greeting
     jobs = plan(request.selection, formats_to_check(greeting, request.budget), ours=workers.is_ours)
     outcome = Outcome(request, greeting, planned=len(jobs))
-    groups: dict[tuple[str, Format], list[Job]] = {}
+    listed = []
     for job in jobs:
         if missing := unlisted(job, request.selection, greeting):
             reason = f"the backend does not list {', '.join(missing)}"
             outcome.results.append(_not_run(job, Verdict.UNSUPPORTED, reason))
         else:
-            groups.setdefault((job.op, job.dtype), []).append(job)
+            listed.append(job)
+    for pattern in request.to_accept:
+        if not any(_may_show(pattern, job) for job in listed):
+            raise BadRequest(f"--accept {pattern} matches no op and format that is to be checked")
     turns = Turns[Result]([])
     try:
         if request.profile or workers.is_ours:
             outcome.profile = request.profile or EXACT
         else:
-            outcome.findings = probed(workers, request, [*chain(*groups.values())], progress)
+            outcome.findings = probed(workers, request, listed, progress)
             outcome.profile = outcome.findings.profile
-        unprobed = outcome.unprobed
-        planned = [
-            Turn(partial(check_jobs, group, request, outcome.profile, unprobed), op, home_of(op))
-            for (op, _), group in groups.items()
-        ]
-        turns = Turns(planned, told=found)
+        if request.to_accept:
+            outcome.request = _with_acceptances(workers, listed, outcome, progress)
+        turns = Turns(_turns(listed, outcome.request, outcome), told=found)
         turns.take(workers, lambda n: progress("checking", len(outcome.results) + n, len(jobs)))
     except KeyboardInterrupt:
         outcome.interrupted = True

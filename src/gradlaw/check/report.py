@@ -1,27 +1,32 @@
 """The report of a check."""
 
-import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gradlaw.check.coverage import not_reached
+from gradlaw.check.advice import next_steps
+from gradlaw.check.coverage import not_reached, reached
 from gradlaw.check.excuses import Excuse, excuses
-from gradlaw.check.findings import finding_of, snippet_of
-from gradlaw.check.groups import grouped
+from gradlaw.check.findings import finding_of
+from gradlaw.check.groups import Group, grouped
 from gradlaw.check.job import Outcome
-from gradlaw.check.summary import excuse_lines, freedom_lines, gap_lines, profile_lines
-from gradlaw.files.cases import save_case
+from gradlaw.check.replays import Subject
+from gradlaw.check.summary import (
+    coverage_lines,
+    excuse_lines,
+    freedom_lines,
+    known_lines,
+    profile_lines,
+)
 from gradlaw.files.profiles import profile_document
-from gradlaw.laws.search.results import Result
-from gradlaw.reports.faults import ulp_distance
+from gradlaw.laws.search.results import Failure, Result
+from gradlaw.reports.faults import direction_name, ulp_distance
 from gradlaw.reports.lines import backend_title, counted, several, wrapped
-from gradlaw.reports.report import Cell, Grade, Report
+from gradlaw.reports.report import Cell, Finding, Grade, Report
 from gradlaw.spec.program import FORMAT_VERSION, tensor_json
+from gradlaw.spec.symptoms import Known
 from gradlaw.spec.verdicts import Evidence, Verdict
 
-SAVED_CASES = Path(".gradlaw")
 _GRADES = {
     Verdict.VIOLATION: Grade.FAILED,
     Verdict.ERROR: Grade.ERROR,
@@ -32,33 +37,18 @@ _GRADES = {
 }
 
 
-def save_failures(outcome: Outcome, name: str, options: Sequence[str]) -> dict[int, str]:
-    """Writes each failure's case under .gradlaw, and gives the command that replays each result."""
-    replays, request = {}, outcome.request
-    for result in outcome.failed:
-        if result.failure and result.failure.fault.aspect.is_measured:
-            # Only values that the check itself has drawn are measured.
-            chosen = ["--op", result.op, "--dtype", result.dtype.name, "--law", result.law]
-            chosen += ["--budget", request.budget.name, "--seed", str(request.seed)]
-            replays[id(result)] = shlex.join(["gradlaw", "check", name, *chosen, *options])
-        elif result.failure and result.failure.case.expect:
-            op = "" if result.law.startswith(f"{result.op}.") else f".{result.op}"
-            path = SAVED_CASES / f"{result.law}{op}.{result.dtype}.json"
-            save_case(path, result.failure.case)
-            command = ["gradlaw", "run", path.as_posix(), "--backend", name, *options]
-            replays[id(result)] = shlex.join(command)
-    return replays
-
-
-def report_of(outcome: Outcome, name: str, replays: Mapping[int, str] | None = None) -> Report:
+def report_of(outcome: Outcome, subject: Subject, name: str = "") -> Report:
+    """`name` is what the title calls the backend, if not what the user did."""
     request, greeting, probed = outcome.request, outcome.greeting, outcome.findings
-    groups, replay = grouped(outcome.results), (replays or {}).get
-    group_of = {id(x): at for at, group in enumerate(groups) for x in (group.lead, *group.others)}
+    groups, name = grouped(outcome.results), name or subject.name
+    group_of = {id(x.failure): at for at, group in enumerate(groups) for x in group.members}
     strictness = "probed" if probed else outcome.profile.strictness
     terms = f"{strictness} {'words' if strictness == 'exact' else 'profile'}"
     terms += f", {request.budget.name} budget, seed {request.seed}"
     profile = {"gradlaw": FORMAT_VERSION} | profile_document(outcome.profile, greeting.dtypes)
     excused, gaps = excuses(outcome.results), not_reached(outcome.results, greeting)
+    covered = reached(outcome.results)
+    findings = [finding_of(group, subject) for group in groups]
     document = {
         "backend": name,
         "version": greeting.version,
@@ -68,27 +58,33 @@ def report_of(outcome: Outcome, name: str, replays: Mapping[int, str] | None = N
         "strictness": strictness,
         "complete": outcome.is_complete,
         "passed": outcome.passed,
+        "findings": [_finding_json(*each, subject) for each in zip(groups, findings, strict=True)],
+        "accepted": [
+            {"failure": str(x), "reason": request.known.reasons[x], "seen": bool(met)}
+            for x, met in outcome.known.items()
+        ],
         "profile": profile | ({"measured": probed.measured} if probed else {}),
         "warnings": [_excuse_json(x) for x in excused if x.is_warning],
         "notes": [_excuse_json(x) for x in excused if not x.is_warning],
+        "reached": covered._asdict(),
         "not_reached": gaps,
-        "results": [
-            _result_json(x, group_of.get(id(x)), name, replay(id(x))) for x in outcome.results
-        ],
+        "results": [_result_json(x, group_of, subject) for x in outcome.results],
     }
     return Report(
         f"{backend_title(name, greeting)}: {terms}",
         outcome.passed,
-        [finding_of(group, name, replay(id(group.lead))) for group in groups],
+        findings,
         [
+            *known_lines(outcome),
             *excuse_lines(excused),
             *freedom_lines(outcome.results),
             *profile_lines(outcome.profile, probed, greeting.dtypes),
-            gap_lines(gaps),
+            *coverage_lines(covered, gaps),
         ],
-        _closing_lines(outcome, len(groups), excused),
-        [_cell(result, group_of.get(id(result))) for result in outcome.results],
+        [*_closing_lines(outcome, len(groups), excused), *next_steps(groups, subject)],
+        list(_cells(outcome, groups, group_of)),
         document=document,
+        seconds=outcome.seconds,
     )
 
 
@@ -96,10 +92,42 @@ def _excuse_json(excuse: Excuse) -> dict[str, Any]:
     return {"convention": excuse.label, "ops": excuse.ops, "example": excuse.example}
 
 
-def _cell(result: Result, finding: int | None) -> Cell:
+def _cells(
+    outcome: Outcome, groups: Sequence[Group], group_of: Mapping[int, int]
+) -> Iterator[Cell]:
+    """The op that a finding blames is marked, and one that only shows its fault says so."""
+    marked = set()
+    for result in sorted(outcome.results, key=lambda x: bool(_blamed_instead(x))):
+        finding = group_of[id(result.failure)] if result.failure else None
+        cell = _cell(result, finding, outcome.request.known)
+        marked |= (
+            {(result.op, result.dtype)} if result.failure and not _blamed_instead(result) else set()
+        )
+        yield cell
+    for at, group in enumerate(groups):
+        for result, failure in group.members:
+            if len(failure.ops) == 1 and (square := failure.symptom[:2]) not in marked:
+                marked.add(square)
+                law = f"{result.law} of {result.op}"
+                yield Cell(*square, law, failure.verdict, _GRADES[failure.verdict], finding=at)
+
+
+def _blamed_instead(result: Result) -> str | None:
+    ops = {op for failure in result.failures for op in failure.ops}
+    is_other = result.failure and len(result.failure.ops) == 1 and result.op not in ops
+    return result.failures[0].ops[0] if is_other else None
+
+
+def _cell(result: Result, finding: int | None, known: Known) -> Cell:
     evidence = [f"by {', '.join(result.evidence)}"] if result.evidence else []
-    verdict, note = result.verdict, "; ".join([*result.reasons, *evidence])
-    return Cell(result.op, result.dtype, result.law, verdict, _GRADES[verdict], note, finding)
+    status, grade = str(result.verdict), _GRADES[result.verdict]
+    note = "; ".join([*result.reasons, *evidence])
+    if result.is_known:
+        status, grade = "known", Grade.KNOWN
+        note = "; ".join(dict.fromkeys(known.reasons[x] for x in result.tally.known))
+    elif other := _blamed_instead(result):
+        status = f"from {other}"
+    return Cell(result.op, result.dtype, result.law, status, grade, note, finding, result.seconds)
 
 
 def _closing_lines(outcome: Outcome, findings: int, excused: Sequence[Excuse]) -> list[str]:
@@ -115,11 +143,13 @@ def _closing_lines(outcome: Outcome, findings: int, excused: Sequence[Excuse]) -
         lines.append(f"{share}% of the cases were judged{', by: ' * bool(used)}{', '.join(used)}")
     if left := outcome.planned - len(outcome.results):
         why = "Interrupted" if outcome.interrupted else "Stopped at the first failure"
-        lines.append(f"{why}: {left:,} checks were not run.")
+        lines.append(f"{why}, with {several(left, 'check')} not run.")
     unprobed = ", ".join(sorted(outcome.unprobed))
     lines += wrapped("The backend hung during the probe, which left out: ", unprobed)
     warnings = sum(excuse.is_warning for excuse in excused)
     counts = {"finding": findings, "warning": warnings, "note": len(excused) - warnings}
+    reasons = outcome.request.known.reasons
+    counts["known failure"] = len({reasons[x] for x, met in outcome.known.items() if met})
     counts["inconclusive check"] = verdicts[Verdict.INCONCLUSIVE]
     told = ", ".join(several(count, noun) for noun, count in counts.items() if count)
     seconds = f"in {outcome.seconds:.0f} s"
@@ -132,9 +162,39 @@ def _closing_lines(outcome: Outcome, findings: int, excused: Sequence[Excuse]) -
     return [*lines, f"PASSED {seconds}" + f", with {told}" * bool(told)]
 
 
-def _result_json(
-    result: Result, group: int | None, name: str, replay: str | None
-) -> dict[str, Any]:
+def _finding_json(group: Group, finding: Finding, subject: Subject) -> dict[str, Any]:
+    return {
+        "title": finding.title,
+        "harm": str(group.harm),
+        "known_as": list(map(str, group.symptoms)),
+        "snippet": finding.snippet,
+        "smallest": _case_json(*group.lead, subject),
+        "worst": _case_json(*group.worst, subject),
+    }
+
+
+def _case_json(result: Result, failure: Failure, subject: Subject) -> dict[str, Any]:
+    fault = failure.fault
+    details = {
+        "ops": list(failure.ops),
+        "direction": direction_name(failure.symptom.direction),
+        "aspect": str(fault.aspect),
+        "message": fault.message,
+        "output": fault.name,
+        "position": fault.position if fault.actual else None,
+        "actual": tensor_json(fault.actual) if fault.actual else None,
+        "ulps": ulp_distance(fault),
+        "passes_at": failure.threshold,
+        "cause": failure.cause,
+        "remark": failure.remark,
+        "stderr": fault.stderr,
+        "replay": subject.replay(result, failure),
+    }
+    known = {key: x for key, x in details.items() if x not in (None, "")}
+    return {"counterexample": failure.case.to_json(), "failure": known}
+
+
+def _result_json(result: Result, group_of: Mapping[int, int], subject: Subject) -> dict[str, Any]:
     entry: dict[str, Any] = {
         "law": result.law,
         "op": result.op,
@@ -146,26 +206,14 @@ def _result_json(
         "evidence": list(map(str, result.evidence)),
         "reasons": result.reasons,
     }
+    if result.tally.known:
+        entry["accepted"] = sorted(map(str, result.tally.known))
     if result.refutation:
         entry["refutation"] = result.refutation.to_json()
     if failure := result.failure:
-        fault, (ops, direction) = failure.fault, failure.blamed
-        details = {
-            "group": group,
-            "ops": list(ops),
-            "direction": direction,
-            "aspect": str(fault.aspect),
-            "message": fault.message,
-            "output": fault.name,
-            "position": fault.position if fault.actual else None,
-            "actual": tensor_json(fault.actual) if fault.actual else None,
-            "ulps": ulp_distance(fault),
-            "passes_at": failure.threshold,
-            "cause": failure.cause,
-            "stderr": fault.stderr,
-            "replay": replay,
-            "snippet": snippet_of(failure, name),
+        entry |= _case_json(result, failure, subject)
+        entry["failure"] |= {
+            "group": group_of[id(failure)],
+            "snippet": subject.snippet(result, failure),
         }
-        entry["counterexample"] = failure.case.to_json()
-        entry["failure"] = {key: x for key, x in details.items() if x not in (None, "")}
     return entry

@@ -2,14 +2,26 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from gradlaw.check.coverage import Reached
 from gradlaw.check.excuses import Excuse
+from gradlaw.check.job import Outcome
+from gradlaw.laws.generators.layouts import LAYOUTS
 from gradlaw.laws.search.probe import Findings
 from gradlaw.laws.search.results import Result
-from gradlaw.reports.lines import wrapped
+from gradlaw.reports.faults import reason_lines
+from gradlaw.reports.lines import several, wrapped
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile
+from gradlaw.spec.symptoms import Symptom
 from gradlaw.spec.verdicts import Verdict
+
+_OPS_NAMED = 6
+_DERIVATIVES = (
+    "values, and no gradient",
+    "values and gradients",
+    "values, gradients and second derivatives",
+)
 
 
 def departures_in_words(profile: Profile, formats: Iterable[Format]) -> dict[str, str]:
@@ -77,8 +89,39 @@ def excuse_lines(excused: Sequence[Excuse]) -> list[list[str]]:
     ]
 
 
-def gap_lines(gaps: Mapping[str, Sequence[str]]) -> list[str]:
+def known_lines(outcome: Outcome) -> list[list[str]]:
+    reasons, known = outcome.request.known.reasons, outcome.known
+    judged = {(x.op, x.dtype) for x in outcome.results if x.judged}
+    is_whole = outcome.is_complete and not outcome.request.selection.laws
+    unseen = [str(x) for x, met in known.items() if not met and x[:2] in judged and is_whole]
+    idle = [
+        str(x)
+        for x in outcome.request.to_accept
+        if not any(isinstance(each, Symptom) and x.covers(each) for each in reasons)
+    ]
+    return [
+        reason_lines(
+            "Known failures:",
+            {x: reasons[x] for x, met in known.items() if met and isinstance(x, Symptom)},
+        ),
+        ["Not seen, so that these acceptances may go:", *(f"  {x}" for x in unseen)] * bool(unseen),
+        wrapped("Nothing was found to accept under: ", ", ".join(idle)),
+    ]
+
+
+def coverage_lines(covered: Reached, gaps: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    ops = ", ".join(covered.ops) if len(covered.ops) <= _OPS_NAMED else f"{len(covered.ops)} ops"
+    parts = [
+        f"{ops or 'random programs'} in {', '.join(covered.dtypes)}",
+        _DERIVATIVES[covered.derivatives],
+        f"operands up to rank {covered.rank}, {several(covered.elements, 'element')},"
+        f" and {covered.extent:,} along an axis",
+        f"{len(covered.layouts)} of {len(LAYOUTS)} strided layouts",
+    ]
     lines = [
         x for what, places in gaps.items() for x in wrapped("  ", f"{what}: {', '.join(places)}")
     ]
-    return ["Not reached:", *lines] if lines else []
+    return [
+        wrapped("Judged: ", "; ".join(parts)) if covered.dtypes else [],
+        ["Not reached:", *lines] if lines else [],
+    ]

@@ -9,15 +9,26 @@ import typer
 from gradlaw.check.plan import Selection
 from gradlaw.cli import options
 from gradlaw.cli.options import split
-from gradlaw.files.corpus import Corpus
-from gradlaw.files.locks import Lock, checked_reason, load_lock
-from gradlaw.files.text import require_writable
-from gradlaw.gate.locker import Starter, make_lock
-from gradlaw.gate.relock import write_lock
+from gradlaw.files.acceptances import read_options
+from gradlaw.files.corpus import VERSIONS, Corpus
+from gradlaw.files.locks import Lock, load_lock
+from gradlaw.files.text import require_writable, standard_output_kept_for
+from gradlaw.gate.relock import relock, require_a_match
 from gradlaw.reports.terminal import progress_bar, show, warn
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import format_named
 from gradlaw.workers.choice import start_workers
+
+Version = Annotated[
+    int | None,
+    typer.Option(
+        "--corpus",
+        metavar="N",
+        min=VERSIONS[0],
+        max=VERSIONS[-1],
+        help="Which cases. A new lock gets the latest, and one that is replaced keeps its own.",
+    ),
+]
 
 
 def lock(
@@ -28,17 +39,26 @@ def lock(
     op: options.Ops = None,
     dtype: options.Dtypes = None,
     accept: options.Accept = None,
+    corpus: Version = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = 30,
 ) -> int:
-    corpus, given, old = corpus_of(op, dtype), acceptances(accept), None
+    chosen, given, old = corpus_of(op, dtype), read_options(accept or ()), None
     if output.is_file() and output.stat().st_size:
         try:
             old = load_lock(output)
         except BadRequest as error:
             raise BadRequest(f"{error}; it was left alone, so delete it to lock afresh") from None
+        warn_of_idle_patterns(old, output)
+    chosen = chosen._replace(version=corpus or (old.corpus if old else chosen).version)
+    require_a_match(given, chosen)
+    require_writable(output)
     start = partial(start_workers, backend, timeout, options.job_count(jobs))
-    return relock(start, output, corpus, old, given)
+    with standard_output_kept_for(output):
+        with progress_bar() as progress:
+            report = relock(start, output, chosen, old, given, progress)
+        (show if report.passed else warn)(str(report))
+    return 0 if report.passed else 1
 
 
 def corpus_of(ops: list[str] | None, dtypes: list[str] | None) -> Corpus:
@@ -47,16 +67,6 @@ def corpus_of(ops: list[str] | None, dtypes: list[str] | None) -> Corpus:
     return Corpus(Selection(tuple(split(ops))).ops, tuple(map(format_named, split(dtypes))))
 
 
-def acceptances(given: list[str] | None) -> dict[str, str]:
-    pairs = (each.partition("=") for each in given or ())
-    return {pattern.strip(): checked_reason(pattern, reason) for pattern, _, reason in pairs}
-
-
-def relock(
-    start: Starter, path: Path, corpus: Corpus, old: Lock | None, given: dict[str, str]
-) -> int:
-    require_writable(path)
-    with progress_bar() as progress:
-        report = write_lock(make_lock(start, corpus, progress), path, old, given)
-    (show if report.passed else warn)(str(report))
-    return 0 if report.passed else 1
+def warn_of_idle_patterns(lock: Lock, path: Path) -> None:
+    for name in lock.idle_patterns:
+        warn(f"{path}: {name!r}, under [accepted], matches no result")

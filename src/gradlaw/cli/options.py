@@ -57,7 +57,8 @@ Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-co
 Accept = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="OP[.FORMAT[.DIRECTION]]=REASON", help="Accept a known violation. Repeatable."
+        metavar="FAILURE=REASON",
+        help="Accept a failure, or those now in OP[.FORMAT[.DIRECTION]][:KIND]. Repeatable.",
     ),
 ]
 Clauses = Annotated[

@@ -96,7 +96,8 @@ def _finding(name: str, comparison: Comparison, sides: tuple[str, str]) -> Findi
     lines += [row("of these", "; ".join(changes))] if changes else []
     if a.element.kind == "V" and a.element.fields is None:
         lines.append("  The file does not say which format these bytes are in: --dtype does.")
-    return Finding("", f"{named}{a}: {comparison.differing:,} of {a.size:,} elements differ", lines)
+    share = f"{comparison.differing:,} of {several(a.size, 'element')}"
+    return Finding("", f"{named}{a}: {share} differ{'s' * (a.size == 1)}", lines)
 
 
 def _difference_json(found: Difference | None, x: Stored) -> dict[str, Any] | None:

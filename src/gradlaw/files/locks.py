@@ -3,11 +3,13 @@
 import base64
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gradlaw.files.acceptances import checked_reason, read_acceptance, read_symptom
 from gradlaw.files.corpus import VERSIONS, Corpus, Place, programs_of
 from gradlaw.files.fields import member, only_known, require_version, typed, within
 from gradlaw.files.profiles import profile_document, read_profile
@@ -19,12 +21,14 @@ from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, format_named
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import FORMAT_VERSION
+from gradlaw.spec.symptoms import Acceptance, Known, Symptom
 from gradlaw.spec.verdicts import Verdict
 
 _FIELDS = (
     *("gradlaw", "corpus", "accepted", "environment"),
     *("conventions", "ulps", "measured", "results", "words", "cases"),
 )
+_RESULT_FIELDS = ("verdict", "digest", "differing", "repeats", "inputs", "failures")
 _LETTERS = dict(zip(Verdict, "vxaeiu", strict=True))
 _LONGEST_CASES = 2**24
 _VERDICT_OF = {letter: verdict for verdict, letter in _LETTERS.items()}
@@ -45,16 +49,11 @@ class Record:
     """A digest of the cases. A lock of 0.2.0 has none."""
     cases: str = ""
     """Those of an op that the corpus lacks."""
+    failures: tuple[Symptom, ...] = ()
+    """What its failing cases are known by. A lock of 0.2.0 does not say."""
 
     def verdict_of(self, case: int) -> Verdict:
         return self.verdicts[case] if case < len(self.verdicts) else self.verdict
-
-    def fails_beyond(self, earlier: "Record | None") -> bool:
-        """Whether a case fails here that did not there."""
-        if earlier is None:
-            return self.verdict.fails
-        cases = range(max(len(self.verdicts), len(earlier.verdicts), 1))
-        return any(self.verdict_of(n).fails and not earlier.verdict_of(n).fails for n in cases)
 
 
 @dataclass(frozen=True)
@@ -66,27 +65,52 @@ class Lock:
     """`ulps` by function and format, and `summation` by format."""
     records: Mapping[Place, Record]
     accepted: Mapping[str, str]
-    """Why each violation is accepted, by a pattern of places."""
+    """Reasons, as the user wrote them. A pattern gives one for the failures that are locked."""
+    newer_ops: tuple[str, ...] = ()
+    """Those that gradlaw had, and the corpus has not."""
 
     @property
     def failing(self) -> list[Place]:
         return [place for place, record in self.records.items() if record.verdict.fails]
 
-    def acceptance(self, place: Place) -> str | None:
-        """The pattern that covers a place."""
-        return next((pattern for pattern in self.accepted if covers(pattern, place)), None)
+    @cached_property
+    def acceptances(self) -> dict[str, Acceptance]:
+        """Less the patterns that can match nothing, which a lock has always been free to hold."""
+        found = {}
+        for name in self.accepted:
+            with suppress(BadCase):
+                found[name] = read_acceptance(name)
+        return found
+
+    @property
+    def known(self) -> Known:
+        """The failures that are accepted outright, at a stated size."""
+        stated = ((x, name) for name, x in self.acceptances.items() if isinstance(x, Symptom))
+        return Known({x: self.accepted[name] for x, name in stated})
+
+    def acceptance(self, place: Place, failure: Symptom | None) -> str | None:
+        """The entry that gives the reason, and of several the most particular."""
+        names = (name for name, x in self.acceptances.items() if explains(x, place, failure))
+        return max(names, key=lambda name: (name.count(":"), len(name)), default=None)
+
+    @property
+    def idle_patterns(self) -> list[str]:
+        """Those that match no result, failing or not."""
+        return [
+            name
+            for name in self.accepted
+            if not (x := self.acceptances.get(name))
+            or not any(explains(x, place, None) for place in self.records)
+        ]
 
 
-def covers(pattern: str, place: Place) -> bool:
-    """`abs`, `abs.float32` and `abs.*.forward` all cover abs.float32.forward."""
-    parts, names = pattern.split("."), str(place).split(".")
-    return len(parts) <= len(names) and all(map(fnmatchcase, names, parts))
-
-
-def checked_reason(pattern: str, reason: object) -> str:
-    if not isinstance(reason, str) or not reason.strip():
-        raise BadCase(f"the violation in {brief(pattern)} needs a written reason")
-    return reason.strip()
+def explains(acceptance: Acceptance, place: Place, failure: Symptom | None) -> bool:
+    """A pattern may name the result, or the step in it that fails."""
+    if failure and acceptance.covers(failure):
+        return True
+    if isinstance(acceptance, Symptom):
+        return failure is None and acceptance[:3] == place
+    return acceptance.includes(*place) and (not failure or acceptance.kind in (None, failure.kind))
 
 
 def lock_text(lock: Lock) -> str:
@@ -97,6 +121,7 @@ def lock_text(lock: Lock) -> str:
         "shapes": lock.corpus.shapes,
         "ops": sorted(set(lock.corpus.ops)),
         "dtypes": sorted({dtype.name for dtype in lock.corpus.dtypes}),
+        "newer": list(lock.newer_ops),
     }
     sections = [
         table(
@@ -141,7 +166,8 @@ def _summary(record: Record) -> dict[str, object]:
         summary["repeats"] = False
     else:
         summary |= {"digest": record.digest, "differing": record.differing}
-    return summary | ({"inputs": record.inputs} if record.inputs else {})
+    optional = {"inputs": record.inputs, "failures": list(map(str, record.failures))}
+    return summary | {name: value for name, value in optional.items() if value}
 
 
 def _detail(record: Record) -> str:
@@ -163,17 +189,21 @@ def _read_lock(document: dict[str, Any]) -> Lock:
     only_known(document, _FIELDS)
     corpus = member(document, "corpus", dict)
     with within("corpus"):
-        only_known(corpus, ("version", "shapes", "ops", "dtypes"))
+        only_known(corpus, ("version", "shapes", "ops", "dtypes", "newer"))
         if (version := member(corpus, "version", int)) not in VERSIONS:
             raise BadCase(f"this release has no corpus {brief(version)}; upgrade gradlaw")
         if (shapes := corpus.get("shapes")) not in ("all", "few"):
             raise BadCase(unknown("choice of shapes", shapes, ("all", "few")))
         ops = tuple(map(_known_op, member(corpus, "ops", list, [])))
         dtypes = tuple(map(format_named, member(corpus, "dtypes", list, [])))
+        newer = tuple(typed(op, str) for op in member(corpus, "newer", list, []))
         chosen = Corpus(ops, dtypes, shapes, int(version))
     with within("accepted"):
         reasons = flattened(typed(document.get("accepted", {}), dict))
         accepted = {pattern: checked_reason(pattern, why) for pattern, why in reasons.items()}
+        for name in (name for name in accepted if ":" in name):
+            with within(name):
+                read_acceptance(name)
     measured = member(document, "measured", dict, {})
     with within("measured"):
         member(measured, "summation", dict, {})
@@ -186,6 +216,7 @@ def _read_lock(document: dict[str, Any]) -> Lock:
         measured,
         _read_records(document, chosen),
         accepted,
+        newer,
     )
 
 
@@ -209,7 +240,7 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
             _known_op((place := Place.read(name)).op)
             if not (cases or place in corpus.places):
                 raise BadCase("neither the corpus nor [cases] has this OP.FORMAT.DIRECTION")
-            only_known(typed(fields, dict), ("verdict", "digest", "differing", "repeats", "inputs"))
+            only_known(typed(fields, dict), _RESULT_FIELDS)
             if (verdict := member(fields, "verdict", str)) not in list(Verdict):
                 raise BadCase(unknown("verdict", verdict, Verdict))
             repeats = member(fields, "repeats", bool, True)
@@ -218,8 +249,10 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
                 member(fields, "differing", int, 0),
                 member(fields, "inputs", str, ""),
             )
+            names = member(fields, "failures", list, [])
+            failures = tuple(read_symptom(typed(x, str)) for x in names)
         records[place] = Record(
-            Verdict(verdict), digest, differing, verdicts, packed, inputs, cases
+            Verdict(verdict), digest, differing, verdicts, packed, inputs, cases, failures
         )
     return records
 

@@ -26,9 +26,12 @@ def _entries(entries: Mapping[str, Any]) -> list[str]:
 def _spelled(value: Any) -> str:
     if isinstance(value, dict):
         return f"{{ {', '.join(_entries(value))} }}"
-    if isinstance(value, str):  # TOML 1.0 has no lone surrogate, and lacks tomlkit's `\e`
-        value = value.encode(errors="backslashreplace").decode().replace("\x1b", "\\x1b")
-    return str(tomlkit.item(value).as_string())
+    return str(tomlkit.item(spelled_safely(value) if isinstance(value, str) else value).as_string())
+
+
+def spelled_safely(text: str) -> str:
+    """TOML 1.0 has no lone surrogate, and lacks tomlkit's `\\e`."""
+    return text.encode(errors="backslashreplace").decode().replace("\x1b", "\\x1b")
 
 
 def parse_toml(

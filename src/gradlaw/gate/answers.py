@@ -12,13 +12,21 @@ from gradlaw.backends.base import Backend, BackendFailure, reply_of, result_of
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.kernels import FAST
+from gradlaw.files.corpus import measures_of, redrawn
+from gradlaw.files.locks import Record
+from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.judge.distances import flat_words, is_nan
-from gradlaw.laws.search.examiner import Hearing, heard
+from gradlaw.laws.search.examiner import Examiner, Hearing, heard
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
+from gradlaw.workers.turns import MOST_HANGS
+
+_MEASURES = {"": Measure.NOTHING, "size": Measure.SIZE, "gain": Measure.SIZE | Measure.GAIN}
+_MOST_NEW_CRASHES = 3
 
 
 @dataclass(frozen=True)
@@ -57,8 +65,9 @@ class Answer:
         kinds = {Outputs: b"misshapen", Refused: b"refused", NotOffered: b"unsupported"}
         return hashlib.sha256(kinds.get(type(self.reply), b"no reply")).digest()
 
-    def judged(self, profile: Profile) -> Hearing:
-        return heard(self.program, self.reply, lambda _: cast("Reply", self.specs.reply), profile)
+    def judged(self, profile: Profile, measure: Measure = Measure.NOTHING) -> Hearing:
+        specs = cast("Reply", self.specs.reply)
+        return heard(self.program, self.reply, lambda _: specs, profile, measure)
 
 
 def digest_of_words(words: Array) -> bytes:
@@ -69,16 +78,52 @@ def digest_of(answers: Iterable[Answer]) -> str:
     return hashlib.sha256(b"".join(each.digest for each in answers)).hexdigest()[:16]
 
 
-def answers_from(backend: Backend, programs: Sequence[Program]) -> list[Answer]:
-    """A restart is slow and a hang slower, so the first failure stands for the cases after it."""
-    answers: list[Answer] = []
-    for program in programs:
-        has_failed = answers and isinstance(answers[-1].reply, BackendFailure)
-        answers.append(
-            Answer(program, answers[-1].reply if has_failed else reply_of(backend, program))
-        )
-    return answers
+UNSENT = NotOffered("not sent")
 
 
-def hung(answers: Sequence[Answer]) -> bool:
-    return any(isinstance(each.reply, BackendFailure) and each.reply.hung for each in answers)
+@dataclass
+class Asker:
+    """Asks for the answers of one op. A crash or a hang costs its own case only."""
+
+    backend: Backend
+    hangs: int = 0
+
+    @property
+    def has_given_up(self) -> bool:
+        return self.hangs >= MOST_HANGS
+
+    def answers(self, programs: Sequence[Program], locked: Record | None = None) -> list[Answer]:
+        """A restart is slow, so a few crashes that `locked` does not have end the asking."""
+        answers, new_crashes = [], 0
+        for index, program in enumerate(programs):
+            is_over = self.has_given_up or new_crashes >= _MOST_NEW_CRASHES
+            reply = UNSENT if is_over else reply_of(self.backend, program)
+            if isinstance(reply, BackendFailure):
+                self.hangs += reply.hung
+                is_new = locked and locked.verdict_of(index) is not Verdict.ERROR
+                new_crashes += bool(is_new)
+            answers.append(Answer(program, reply))
+        return answers
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Of the cases of one place."""
+
+    backend: Backend
+    profile: Profile
+    cases: str
+
+    @cached_property
+    def _measures(self) -> list[Measure]:
+        return [_MEASURES[name] for name in measures_of(self.cases)]
+
+    def hearing(self, index: int, case: Answer) -> Hearing:
+        """A measured error stands only if other values show it too (clause `accuracy.rate`)."""
+        hearing = case.judged(self.profile, self._measures[index])
+        if not (fault := hearing.judgement.fault) or not fault.aspect.is_measured:
+            return hearing
+        examiner = Examiner(self.backend, self.profile)
+        again = examiner.hear(redrawn(self.cases, index), self._measures[index])
+        is_repeated = any(other.aspect is fault.aspect for other in again.judgement.faults)
+        return hearing if is_repeated else case.judged(self.profile)

@@ -1,22 +1,24 @@
 """`lock`: probes a backend, and records its answers to the corpus, twice."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import starmap
 
 from gradlaw.backends.base import Greeting
 from gradlaw.files.corpus import Corpus, Place, digest_of_inputs, programs_of
 from gradlaw.files.locks import Lock, Record
 from gradlaw.files.text import printable
-from gradlaw.gate.answers import answers_from, hung
+from gradlaw.gate.answers import Asker, Judge
 from gradlaw.gate.environment import environment
 from gradlaw.gate.examination import Examination, Terms, examine
 from gradlaw.gate.places import own_cases, places
 from gradlaw.gate.records import record_of
 from gradlaw.laws.search.probe import home_of, probe
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.profile import SPEC, Profile
+from gradlaw.spec.symptoms import Sign, pinned, widest
 from gradlaw.spec.verdicts import Verdict, gravest
 from gradlaw.workers.tasks import Bench, Progress, Task, Workers
 
@@ -31,47 +33,59 @@ def surroundings(greeting: Greeting) -> dict[str, str]:
 
 
 def judged_under(probed: Profile) -> Profile:
-    """A lock declares its conventions. No budget is below the spec's, for the sake of any libm."""
+    """No budget is below the spec's, for the sake of any libm."""
     ulps = {key: max(n, SPEC.budgets[key]) for key, n in probed.ulps.items()}
-    return replace(probed, ulps=ulps, probed=False)
+    return replace(probed, ulps=ulps)
 
 
-def in_groups(chosen: Iterable[Place]) -> list[list[Place]]:
-    """The places of each op and format, which make one task."""
-    return [list(group) for _, group in groupby(chosen, key=lambda place: place[:2])]
+def profile_of(lock: Lock) -> Profile:
+    """As in `check`, probing excuses no gross result. Corpus 1 was judged before that was so."""
+    return replace(lock.profile, probed=lock.corpus.version > 1)
+
+
+def by_op(chosen: Iterable[Place]) -> list[list[Place]]:
+    """The places of each op, which make one task."""
+    groups: dict[str, list[Place]] = {}
+    for place in chosen:
+        groups.setdefault(place.op, []).append(place)
+    return list(groups.values())
 
 
 def examinations(
-    workers: Workers, records: Mapping[Place, Record], terms: Terms
+    workers: Workers, records: Mapping[Place, Record], terms: Terms, suspects: Collection[str] = ()
 ) -> Iterator[Examination]:
-    suspects = {place.op for place, record in records.items() if record.digest is None}
+    """`suspects` are the ops of which some place did not repeat when it was locked."""
     tasks = [
         Task(
             partial(examine, [(x, records[x]) for x in group], terms, group[0].op in suspects),
             home_of(group[0].op),
         )
-        for group in in_groups(records)
+        for group in by_op(records)
     ]
     return workers.run(tasks)
 
 
 def _hang(where: object) -> BadRequest:
     return BadRequest(
-        f"no lock was made, because the backend hung in {where};"
+        f"no lock was made, because the backend hung three times in {where};"
         " raise --timeout, or name the other ops with --op"
     )
 
 
 def _record(group: Sequence[Place], terms: Terms, bench: Bench) -> Iterator[tuple[Place, Record]]:
+    asker = Asker(bench.backend)
     for place in group:
         own = own_cases(place, terms.corpus)
         programs = programs_of(cases := own or terms.corpus.cases(place))
-        answers = answers_from(bench.backend, programs)
-        if hung(answers):
-            raise _hang(place)
-        verdicts = [case.judged(terms.profile).judgement.verdict for case in answers]
-        inputs = digest_of_inputs(cases, programs)
-        yield place, replace(record_of(answers, verdicts), inputs=inputs, cases=own)
+        answers, judge = asker.answers(programs), Judge(bench.backend, terms.profile, cases)
+        if asker.has_given_up:
+            raise _hang(place.op)
+        verdicts, signs = [], list[Sign]()
+        for hearing in starmap(judge.hearing, enumerate(answers)):
+            verdicts.append(hearing.judgement.verdict)
+            signs += (sign for sign, _ in hearing.signs())
+        record = replace(record_of(answers, verdicts), failures=tuple(pinned(signs)))
+        yield place, replace(record, inputs=digest_of_inputs(cases, programs), cases=own)
 
 
 def _unrepeated(first: Record, again: Examination) -> Record:
@@ -81,7 +95,8 @@ def _unrepeated(first: Record, again: Examination) -> Record:
     ]
     verdicts = [Verdict.ALLOWED if verdict.passes else verdict for verdict in verdicts]
     each = tuple(verdicts) if len(set(verdicts)) > 1 else ()
-    return Record(gravest(verdicts), None, 0, each, inputs=first.inputs, cases=first.cases)
+    failures = tuple(widest([*first.failures, *again.seen]))
+    return Record(gravest(verdicts), None, 0, each, b"", first.inputs, first.cases, failures)
 
 
 def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
@@ -97,8 +112,18 @@ def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
         findings = probe(workers, {place.op for place in chosen}, formats, progress)
         if findings.unanswered:
             raise _hang(", ".join(sorted(findings.unanswered)))
-        terms = Terms(judged_under(findings.profile), corpus, explains=False)
-        tasks = [Task(partial(_record, x, terms), home_of(x[0].op)) for x in in_groups(chosen)]
+        newer = tuple(sorted(set(FORWARD_OPS) - {place.op for place in corpus.places}))
+        lock = Lock(
+            corpus,
+            surroundings(greeting),
+            judged_under(findings.profile),
+            findings.measured,
+            {},
+            {},
+            newer,
+        )
+        terms = Terms(profile_of(lock), corpus, explains=False)
+        tasks = [Task(partial(_record, x, terms), home_of(x[0].op)) for x in by_op(chosen)]
         found: dict[Place, Record] = {}
         for place, record in workers.run(tasks):
             found[place] = record
@@ -109,9 +134,9 @@ def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
     # In a new process, since what is tuned or laid out at start-up can differ from run to run.
     with start() as workers:
         for done, again in enumerate(examinations(workers, dict(records), terms), 1):
-            if again.hung:
-                raise _hang(again.place)
+            if again.was_given_up:
+                raise _hang(again.place.op)
             if again.verdicts:
                 records[again.place] = _unrepeated(again.locked, again)
             progress("repeating", done, len(chosen))
-    return Lock(corpus, surroundings(greeting), terms.profile, findings.measured, records, {})
+    return replace(lock, records=records)

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import prod
 
 import numpy as np
 
+from gradlaw.backends.base import Backend, reply_of, result_of
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, as_float64
 from gradlaw.gate.answers import Answer
 from gradlaw.gate.exact_values import at_positions, exact_values, is_elementwise
 from gradlaw.gate.records import Locked
-from gradlaw.laws.judge.distances import Change, changes, words_apart
+from gradlaw.laws.bounds.enclosure import scale
+from gradlaw.laws.judge.distances import Change, changes, is_same, words_apart
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
+from gradlaw.spec.words import Words
 
 
 class Kind(StrEnum):
@@ -84,7 +87,7 @@ def _outputs(program: Program) -> Iterator[tuple[str, range]]:
 
 
 @np.errstate(all="ignore")
-def movement_of(changed: Sequence[tuple[Locked, Answer]]) -> Movement:
+def movement_of(changed: Sequence[tuple[Locked, Answer]], backend: Backend) -> Movement:
     """`changed` has the smallest case first."""
     movement = Movement()
     for locked, case in changed:
@@ -95,7 +98,19 @@ def movement_of(changed: Sequence[tuple[Locked, Answer]]) -> Movement:
         for name, span in _outputs(case.program):
             if len(at := moved[(moved >= span.start) & (moved < span.stop)]):
                 _add(movement, case.program, name, at - span.start, before[at], after[at], owed[at])
+    movement.examples = {k: _cropped(x, backend) for k, x in movement.examples.items()}
     return movement
+
+
+def _cropped(example: Example, backend: Backend) -> Example:
+    """To its one element, if that alone still gets the new word."""
+    if not is_elementwise(example.program):
+        return example
+    alone = at_positions(example.program, np.array([example.position]))
+    words = result_of(reply_of(backend, alone), alone, example.output)
+    if words and is_same(Words.pack(words.dtype, (1,), [example.after]), words):
+        return replace(example, program=alone, position=0)
+    return example
 
 
 def _add(
@@ -110,13 +125,17 @@ def _add(
     dtype = program.signatures[name].dtype
     old, new = _values(dtype, before), _values(dtype, after)
     kinds, exact = _kinds(before, after, dtype), exact_values(program, name, positions)
-    is_number = kinds[Kind.NUMBER] & np.isfinite(exact.high)
-    # A zero's sign and a NaN have no distance, so there the spec's word is what is exact.
-    # That is, unless the spec's own order of summation overflows.
-    is_owed = ~np.isnan(_values(dtype, owed)) | np.isnan(exact.high)
+    is_zero = kinds[Kind.LOST_SIGN] | kinds[Kind.GAINED_SIGN]
+    is_number = (np.abs(exact.high) <= scale(dtype).largest) & ~is_zero
+    # These have no distance, so there the spec's word is what is exact.
+    is_owed = (
+        is_zero
+        | kinds[Kind.PAYLOAD]
+        | (np.isinf(exact.high) & (exact.high == _values(dtype, owed)))
+    )
     by_word = ((after == owed).astype(int) - (before == owed)) * is_owed
-    by_distance = np.sign(exact.distance(old) - exact.distance(new))
-    headings = np.where(kinds[Kind.NUMBER], np.where(is_number, by_distance, 0), by_word)
+    far = (np.nan_to_num(exact.distance(x), nan=np.inf, posinf=np.inf) for x in (old, new))
+    headings = np.where(is_number, np.nan_to_num(np.sign(np.subtract(*far))), by_word)
     movement.toward += int((headings > 0).sum())
     movement.away += int((headings < 0).sum())
     steps = words_apart(before, after, dtype)
@@ -127,10 +146,9 @@ def _add(
         movement.kinds[kind] += int(where.sum())
         told = where & (headings != 0)
         at = int((told if told.any() else where).argmax())
-        shown, position = program, int(positions[at])
-        if is_elementwise(program):
-            shown, position = at_positions(program, positions[at : at + 1]), 0
         value = (float(exact.high[at]), float(exact.low[at])) if is_number[at] else None
         was, now, specs = (int(side[at]) for side in (before, after, owed))
-        example = Example(shown, name, position, was, now, specs, value, int(headings[at]))
+        example = Example(
+            program, name, int(positions[at]), was, now, specs, value, int(headings[at])
+        )
         movement.examples.setdefault(kind, example)

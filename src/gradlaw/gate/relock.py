@@ -1,50 +1,115 @@
-"""Writes a lock. A violation that the one it replaces does not have gets in only with a reason."""
+"""Writes a lock. A failure that the one it replaces does not have gets in only with a reason."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gradlaw.files.locks import Lock, covers, lock_text
+from gradlaw.files.corpus import VERSIONS, Corpus, Place
+from gradlaw.files.locks import Lock, explains, lock_text
 from gradlaw.files.text import write_text
-from gradlaw.gate.report import listed, unrepeated_lines, violation_lines
-from gradlaw.reports.lines import counted, several
+from gradlaw.gate.examination import Terms
+from gradlaw.gate.listings import accepting, failures_of, listed, unrepeated_lines, violation_lines
+from gradlaw.gate.locker import Starter, examinations, make_lock, profile_of
+from gradlaw.reports.lines import counted, several, wrapped
 from gradlaw.reports.report import Report
+from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.symptoms import DIRECTIONS, Acceptance, Sign, Symptom
+from gradlaw.workers.tasks import Progress
+
+Failing = Sequence[tuple[Place, Symptom]]
 
 
-def _with_acceptances(lock: Lock, earlier: Mapping[str, str], given: Mapping[str, str]) -> Lock:
+def require_a_match(given: Mapping[Acceptance, str], corpus: Corpus) -> None:
+    """Before the work."""
+    every = (
+        Place(op, f, way)
+        for op in (*FORWARD_OPS, PROGRAM)
+        for f in FORMATS.values()
+        for way in DIRECTIONS
+    )
+    chosen = list(filter(corpus.includes, every))
+    for acceptance in given:
+        if not any(explains(acceptance, place, None) for place in chosen):
+            raise BadRequest(f"--accept {acceptance} matches no violation, nor any result to lock")
+
+
+def _with_acceptances(lock: Lock, old: Lock | None, given: Mapping[Acceptance, str]) -> Lock:
     """An earlier acceptance stays until every result that it covers is seen to be fixed."""
-    failing = lock.failing
-    for pattern in given:
-        if not any(covers(pattern, place) for place in failing):
-            known = f"they are {', '.join(map(str, failing[:6]))}" if failing else "there is none"
-            raise BadRequest(f"--accept {pattern} matches no violation: {known}")
+    failing = failures_of(lock, lock.failing)
+    for acceptance in given:
+        if not any(explains(acceptance, *each) for each in failing):
+            known = f"they are in {listed(lock.failing)}" if failing else "there is none"
+            raise BadRequest(f"--accept {acceptance} matches no violation: {known}")
+    earlier = replace(lock, accepted=old.accepted if old else {})
+    idle = earlier.idle_patterns
     kept = {
-        pattern: reason
-        for pattern, reason in earlier.items()
-        if any(covers(pattern, place) for place in failing)
-        or not any(covers(pattern, place) for place in lock.records)
+        name: reason
+        for name, reason in earlier.accepted.items()
+        if name in idle or any(explains(earlier.acceptances[name], *each) for each in failing)
     }
-    return replace(lock, accepted={**kept, **given})
+    return replace(lock, accepted=kept | {str(x): reason for x, reason in given.items()})
 
 
-def write_lock(lock: Lock, path: Path, old: Lock | None, given: Mapping[str, str]) -> Report:
-    earlier = old.accepted if old else {}
-    lock = _with_acceptances(lock, earlier, given)
-    # Cases are matched by position, which means nothing between two choices of shapes.
-    known = old.records if old and old.corpus.shapes == lock.corpus.shapes else {}
-    new = [place for place in lock.failing if lock.records[place].fails_beyond(known.get(place))]
-    if old and (unexplained := [place for place in new if lock.acceptance(place) is None]):
+def _new_failures(start: Starter, lock: Lock, old: Lock) -> Failing:
+    """On the same cases these are what a gate would find, but under the new conventions."""
+    is_comparable = (old.corpus.shapes, old.corpus.version) == (
+        lock.corpus.shapes,
+        lock.corpus.version,
+    )
+    both = {x: old.records[x] for x in lock.failing if is_comparable and x in old.records}
+    stale = {
+        x: record
+        for x, record in both.items()
+        if not record.digest or record.digest != lock.records[x].digest
+    }
+    new = []
+    if stale:
+        with start() as workers:
+            terms = Terms(profile_of(lock), lock.corpus, old.known, explains=False)
+            for each in examinations(workers, stale, terms):
+                new += [(each.place, sign.symptom) for x in each.failures for sign in x.signs]
+    locked = (x for record in old.records.values() for x in record.failures)
+    known = old.known.including(dict.fromkeys(locked, ""))
+    rest = (
+        (x, failure) for x in lock.failing if x not in both for failure in lock.records[x].failures
+    )
+    return new + [each for each in rest if known.covering(Sign(each[1])) is None]
+
+
+def relock(
+    start: Starter,
+    path: Path,
+    corpus: Corpus,
+    old: Lock | None,
+    given: Mapping[Acceptance, str],
+    progress: Progress,
+) -> Report:
+    lock = _with_acceptances(make_lock(start, corpus, progress), old, given)
+    new = _new_failures(start, lock, old) if old else []
+    if unexplained := [x for x in new if not any(explains(each, *x) for each in given)]:
+        places = list(dict.fromkeys(place for place, _ in unexplained))
         refusal = (
-            f"{path} was not updated, because these are new violations: {listed(unexplained)}."
-            f" Fix them, or give each a reason, as in --accept '{unexplained[0]}=REASON'."
+            f"{path} was not updated, because these have new or worse violations: {listed(places)}."
+            f" Fix them, or give each a reason, with {accepting(places)}"
         )
         return Report(passed=False, closing=[refusal])
     write_text(path, lock_text(lock))
     verdicts = Counter(record.verdict for record in lock.records.values())
-    fixed = [f"Fixed, and no longer accepted: {x}" for x in earlier if x not in lock.accepted]
+    fixed = [x for x in (old.accepted if old else ()) if x not in lock.accepted]
+    offer = (
+        f"Corpus {VERSIONS[-1]} has the sizes, layouts and values that `check` sends. To move"
+        f" this lock to it, run the same command with --corpus {VERSIONS[-1]}."
+    )
     return Report(
-        notes=[violation_lines(lock, lock.failing), fixed, unrepeated_lines(lock)],
+        notes=[
+            violation_lines(lock, lock.failing),
+            [f"Fixed, and no longer accepted: {x}" for x in fixed],
+            unrepeated_lines(lock),
+            wrapped("", offer) if corpus.version < VERSIONS[-1] else [],
+        ],
         closing=[f"Wrote {path}, with {several(verdicts.total(), 'result')}: {counted(verdicts)}"],
     )

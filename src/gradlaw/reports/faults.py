@@ -1,19 +1,46 @@
 """A fault in words: the case, what was expected and what came."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gradlaw.laws.judge.distances import flat_words
+from gradlaw.laws.search.results import Failure
 from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.tensors import spelled, with_hex
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import decimal, word_of
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.symptoms import SECOND, Symptom
 from gradlaw.spec.verdicts import Aspect, Fault
 
-_MOST_ROWS = 12
+_MOST_ROWS, _MOST_SYMPTOMS = 12, 4
+
+
+def direction_name(direction: str) -> str:
+    return "second derivative" if direction == SECOND else direction
+
+
+def symptom_lines(symptoms: Sequence[Symptom], label: str = "known as") -> list[str]:
+    """The gravest few."""
+    names = [str(x) for x in sorted(symptoms, key=lambda x: x.gravity)]
+    if len(names) > _MOST_SYMPTOMS + 1:
+        names[_MOST_SYMPTOMS:] = [f"and {len(names) - _MOST_SYMPTOMS:,} more"]
+    return [row("" if at else label, name) for at, name in enumerate(names)]
+
+
+def reason_lines(title: str, reasons: Mapping[Symptom, str]) -> list[str]:
+    by_reason: dict[str, list[Symptom]] = {}
+    for symptom, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(symptom)
+    lines = [title] if reasons else []
+    for reason, symptoms in by_reason.items():
+        lines += [
+            *wrapped("  ", reason),
+            *(f"    {x.strip()}" for x in symptom_lines(symptoms, "")),
+        ]
+    return lines
 
 
 def _some(rows: list[str]) -> list[str]:
@@ -68,10 +95,20 @@ def fault_lines(fault: Fault) -> list[str]:
             lines.append(row("allowed", allowed))
     if fault.stderr:
         lines += [
-            "  Its standard error ends:",
+            "  Its output ends:",
             *(f"    {line}" for line in fault.stderr.split("\n")),
         ]
     return lines
+
+
+def failure_lines(failure: Failure) -> list[str]:
+    lines = case_lines(failure.case.program) + fault_lines(failure.fault)
+    if failure.threshold:
+        lines.append(f"  The same case passes at {failure.threshold:,} elements along that axis.")
+    lines += wrapped("  ", failure.remark)
+    if failure.fault.actual:
+        lines.append(row("evidence", failure.evidence))
+    return lines + wrapped(row("cause", ""), failure.cause)
 
 
 def _range(dtype: Format, low: float, high: float) -> str:

@@ -13,6 +13,7 @@ from gradlaw.reports.faults import case_lines, fault_lines
 from gradlaw.reports.lines import row
 from gradlaw.reports.report import Finding, Report
 from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.errors import several
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Verdict
@@ -60,7 +61,7 @@ class Tally:
         widths = ", ".join(f"{name} ±{x:.2g} ({x / roundoff:.0f} u)" for name, x in medians.items())
         unjudged = self.verdicts[Verdict.INCONCLUSIVE]
         passed = self.verdicts[Verdict.ALLOWED] + self.verdicts[Verdict.EXACT]
-        judged = f"{passed} cases passed, {unjudged} inconclusive"
+        judged = f"{several(passed, 'case')} passed, {unjudged} inconclusive"
         return f"{self.dtype}: {judged}; median relative bounds: {widths}"
 
 

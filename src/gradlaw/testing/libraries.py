@@ -13,7 +13,7 @@ import numpy as np
 
 from gradlaw.engine.conversions import array_words, is_array, to_torch
 from gradlaw.fast.arrays import Array, to_array
-from gradlaw.spec.errors import BadRequest, brief, unknown
+from gradlaw.spec.errors import BadRequest, brief, several, unknown
 from gradlaw.spec.words import Words
 
 LIBRARIES = ("torch", "jax", "numpy")
@@ -75,7 +75,8 @@ class Kernel:
         gradients = self.backward(g, *xs)
         gradients = gradients if isinstance(gradients, list | tuple) else [gradients]
         if len(gradients) != len(xs):
-            raise NoTensor(f"backward gave {len(gradients)} gradients for {len(xs)} operands")
+            given, wanted_for = several(len(gradients), "gradient"), several(len(xs), "operand")
+            raise NoTensor(f"backward gave {given} for {wanted_for}")
         return [gradients[index] for index in wanted]
 
     def _by_autograd(self, xs: list[Any], g: Any, wanted: Sequence[int]) -> tuple[Any, list[Any]]:

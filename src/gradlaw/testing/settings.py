@@ -3,15 +3,17 @@
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
+from gradlaw.files.acceptances import checked_reason, load_acceptances, read_reasons
 from gradlaw.files.fields import only_known, typed, within
-from gradlaw.files.locks import checked_reason
 from gradlaw.files.text import read_text
 from gradlaw.files.toml_text import flattened
 from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief
+from gradlaw.spec.symptoms import Known
 
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("ops", "dtypes", "laws"), ((list, str), "a list of names")),
@@ -19,7 +21,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "seed": ((int,), "a whole number"),
     "exact": ((bool,), "true or false"),
     "timeout": ((int, float), "a number of seconds"),
-    "accepted": ((dict,), "a table of reasons"),
+    "accepted": ((dict, str), "a table of reasons, or the name of a file of them"),
 }
 
 
@@ -35,8 +37,19 @@ class Settings:
     exact: bool = False
     profile: Any = None
     timeout: float = DEFAULT_TIMEOUT
-    accepted: Mapping[str, str] = field(default_factory=dict)
-    """Why each violation is accepted, by a pattern of test ids."""
+    accepted: Mapping[str, str] | str | PathLike[str] = field(default_factory=dict)
+    """Reasons, each by its failure or by a pattern of test ids. Or a file of acceptances."""
+
+    @property
+    def known(self) -> Known:
+        if not isinstance(self.accepted, Mapping):
+            return Known(load_acceptances(Path(self.accepted)))
+        return Known(read_reasons({x: why for x, why in self.accepted.items() if ":" in x}))
+
+    @property
+    def failing_tests(self) -> dict[str, str]:
+        reasons = self.accepted if isinstance(self.accepted, Mapping) else {}
+        return {x.lower(): checked_reason(x, why) for x, why in reasons.items() if ":" not in x}
 
     def overridden(self, given: Mapping[str, Any]) -> "Settings":
         given = {name: value for name, value in given.items() if value is not None}
@@ -46,8 +59,8 @@ class Settings:
         settings = replace(self, **given)
         if not 0 < settings.timeout <= 10**6:
             raise BadCase(f"timeout must be a positive number of seconds, not {settings.timeout}")
-        for pattern, reason in settings.accepted.items():
-            checked_reason(pattern, reason)
+        with within("accepted"):
+            _ = settings.known, settings.failing_tests
         return settings
 
 
@@ -76,4 +89,7 @@ def _checked(given: dict[str, Any], folder: Path) -> dict[str, Any]:
             raise BadCase(f"{name} must be {wanted}, not {brief(value)}")
     if given.get("profile", "spec") != "spec":
         given["profile"] = folder / given["profile"]
-    return given | ({"accepted": flattened(given["accepted"])} if "accepted" in given else {})
+    accepted = given.get("accepted", {})
+    return given | {
+        "accepted": folder / accepted if isinstance(accepted, str) else flattened(accepted)
+    }

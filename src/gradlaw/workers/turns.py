@@ -13,23 +13,36 @@ from gradlaw.workers.tasks import Bench, Task, Workers
 
 T = TypeVar("T")
 
-_MOST_HANGS = 3
+MOST_HANGS = 3
+"""In one op. Once as many ops have been given up, all are."""
+GAVE_UP = "the remaining cases were not sent, because the backend hung three times"
 
 
 @dataclass(frozen=True)
 class Trouble:
     """What has gone wrong so far."""
 
-    hung: frozenset[str] = frozenset()
+    hangs: tuple[str, ...] = ()
+    """The op of each."""
     crashed: frozenset[str] = frozenset()
     ends_the_run: bool = False
 
+    @property
+    def given_up(self) -> frozenset[str]:
+        return frozenset(op for op in self.hangs if self.hangs.count(op) >= MOST_HANGS)
+
+    def hangs_left(self, op: str) -> int:
+        return MOST_HANGS - self.hangs.count(op)
+
+    def after_hangs(self, op: str, count: int) -> "Trouble":
+        return replace(self, hangs=(*self.hangs, *[op] * count))
+
     def rules_out(self, *ops: str) -> bool:
-        """An op that hung is not tried again, and after a few have, none is."""
-        return not self.hung.isdisjoint(ops) or len(self.hung) >= _MOST_HANGS
+        return not self.given_up.isdisjoint(ops) or len(self.given_up) >= MOST_HANGS
 
     def bearing_on(self, op: str) -> "Trouble":
-        return replace(self, crashed=self.crashed & {op})
+        hangs = tuple(x for x in self.hangs if x == op or x in self.given_up)
+        return replace(self, hangs=hangs, crashed=self.crashed & {op})
 
 
 NO_TROUBLE = Trouble()
@@ -39,7 +52,7 @@ class Turn(NamedTuple, Generic[T]):
     run: Callable[[Trouble, Bench], Iterator[tuple[T, Trouble]]]
     """Yields one item or more, each with the trouble as it then stands."""
     op: str
-    """The only op whose crashes it heeds."""
+    """The only op whose crashes and first hangs it heeds."""
     home: int
 
 

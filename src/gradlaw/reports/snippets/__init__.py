@@ -4,6 +4,5 @@ They can be pasted into a file or at the prompt, so a blank line ends each block
 """
 
 from gradlaw.reports.snippets.findings import change_snippet, failure_snippet, rerun_snippet
-from gradlaw.reports.snippets.library import snippet
 
-__all__ = ["change_snippet", "failure_snippet", "rerun_snippet", "snippet"]
+__all__ = ["change_snippet", "failure_snippet", "rerun_snippet"]

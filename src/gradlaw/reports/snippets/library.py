@@ -14,9 +14,7 @@ from gradlaw.reports.snippets.code import (
     block,
     listed,
     quoted,
-    script,
 )
-from gradlaw.reports.tensors import runs_of
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program, Step
@@ -123,14 +121,3 @@ def _elements(x: Words) -> str:
 def _loaded(name: str, dtype: Format) -> str:
     words = f'[int(word, 16) for word in inputs[{quoted(name)}]["data"]]'
     return as_numbers(f"np.array({words}, np.uint{dtype.bits})", dtype)
-
-
-def snippet(backend: str, program: Program, shown: str, expected: str) -> str | None:
-    """Code that prints the value `shown`. None without a table, or if it would be long."""
-    if program.refusal() or sum(len(runs_of(x)) for x in program.inputs.values()) > 200:
-        return None
-    if not (calls := library_calls(backend, program, None)):
-        return None
-    printed = f"print({shown}{'.tolist()' * (not backend.startswith('array-api'))})"
-    printed += f"  # expected {expected}" * bool(expected)
-    return script([*calls.setup, *calls.steps, printed], calls.imports)

@@ -1,71 +1,47 @@
-"""A change in words: its likely cause, which way it went, and an example."""
+"""A change in words: what was seen to change, which way, and an example. None of it is a guess."""
 
 from decimal import Context, Decimal
 
-from gradlaw.files.corpus import FORWARD, REFUSAL
+from gradlaw.gate.exact_values import terms_of
 from gradlaw.gate.examination import Examination
 from gradlaw.gate.job import Gating
 from gradlaw.gate.movements import Example, Kind, Movement
-from gradlaw.reports.faults import case_lines, element_name, fault_lines
-from gradlaw.reports.lines import row, several
-from gradlaw.reports.tensors import with_hex
-from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
-from gradlaw.spec.families import FUNCTIONS, FUSED, MEANS, PRODUCTS, REPEATS, SUMS
+from gradlaw.reports.faults import case_lines, element_name
+from gradlaw.reports.lines import row, several, wrapped
+from gradlaw.reports.tensors import spelled, with_hex
+from gradlaw.spec.families import FUNCTIONS, SUMS
+from gradlaw.spec.symptoms import FORWARD, REFUSAL
 from gradlaw.spec.verdicts import Verdict
+from gradlaw.workers.turns import GAVE_UP
 
 _HEADINGS = {1: "toward the exact value", -1: "away from the exact value"}
+_LONGEST_ORDER = 80
 
 
-def causes(examination: Examination, gating: Gating) -> list[str]:
-    """What can be said of the change in every format alike."""
-    found = _changed_conventions(examination, gating)
-    broken, kinds = examination.broken, examination.movement.kinds
-    if broken and broken.judgement.verdict is Verdict.UNSUPPORTED:
-        return ["it is no longer offered"]
-    if broken and broken.judgement.verdict is Verdict.ERROR:
-        return ["the backend crashed, hung or garbled its reply"]
+def what_changed(examination: Examination) -> list[str]:
+    """What can be said in every format alike."""
+    found, kinds = [GAVE_UP] * examination.was_given_up, examination.movement.kinds
+    if examination.unjudged:
+        is_offered = examination.unjudged[1].verdict is not Verdict.UNSUPPORTED
+        found.append(
+            "what was judged no longer can be" if is_offered else "it is no longer offered"
+        )
     if examination.is_mended:
-        return ["a known violation is gone"]
+        return [*found, "a known violation is gone"]
     if not examination.repeats:
         found.append("it no longer gives the same words twice")
+    if examination.failures and examination.locked.verdict is Verdict.UNSUPPORTED:
+        return [*found, "it is newly offered, and fails"]
+    if examination.failures:
+        is_known = examination.locked.verdict.fails
+        found.append("it fails beyond what is known" if is_known else "it fails, and did not")
     found += [f"the sign of a zero: {k}" for k in (Kind.LOST_SIGN, Kind.GAINED_SIGN) if k in kinds]
     found += [f"{kind} has changed" for kind in (Kind.SPECIAL, Kind.PAYLOAD) if kind in kinds]
     if examination.place.direction == REFUSAL:
         found.append("what it refuses has changed")
-    elif broken and not found:
-        return ["a result is outside what is allowed"]
-    elif not broken and (Kind.NUMBER in kinds or not found):
-        found.append(_freedom(examination))
+    elif not examination.is_broken and (Kind.NUMBER in kinds or not found):
+        found.append("other words, none of them a new violation")
     return found
-
-
-def _freedom(examination: Examination) -> str:
-    """The freedom that an allowed change of this place can have used."""
-    op, _, direction = examination.place
-    if op == PROGRAM:
-        return "the order of summation, or the rounding between ops"
-    if op in (*SUMS, *PRODUCTS, *MEANS, *REPEATS):
-        return "the order of summation, or its accumulator"
-    if op in FUSED:
-        return "the fused formula, or an order of summation or a function inside it"
-    if direction != FORWARD:
-        return "the gradient's formula, a result that it reads, or an order of summation"
-    return "the function's last places" if op in FUNCTIONS else "the rounding"
-
-
-def _changed_conventions(examination: Examination, gating: Gating) -> list[str]:
-    op, dtype, _ = examination.place
-    if (op, dtype) not in gating.probed:
-        return []
-    then, now = gating.lock.profile, gating.probed[op, dtype].profile
-    values = {
-        name: (then.value(name, op, dtype), now.value(name, op, dtype)) for name in CONVENTIONS
-    }
-    return [
-        f'the convention {name} was "{before}", and is "{after}"'
-        for name, (before, after) in values.items()
-        if before != after
-    ]
 
 
 def measured_again(examination: Examination, gating: Gating) -> str | None:
@@ -77,17 +53,20 @@ def measured_again(examination: Examination, gating: Gating) -> str | None:
     if op in FUNCTIONS:
         before = locked.get("ulps", {}).get(op, {}).get(dtype.name)
         worst = findings.measured_ulps.get((op, dtype))
-        told = None not in (before, worst) and before != worst
-        return f"the largest error was {before} ULP, and is {worst}" if told else None
+        told = isinstance(before, int) and worst is not None and before != worst
+        return f"the largest error was {before:,} ULP, and is {worst:,}" if told else None
     before, order = locked.get("summation", {}).get(dtype.name), findings.summation.get(dtype)
-    told = op in SUMS and None not in (before, order) and before != order
-    return f"the order of 64 terms was {before}, and is {order}" if told else None
+    if op not in SUMS or None in (before, order) or before == order:
+        return None
+    was, now = (x if len(str(x)) <= _LONGEST_ORDER else "one with no name" for x in (before, order))
+    said = f"was {was}, and is {now}" if was != now else "has changed"
+    return f"the order of summation of 64 terms {said}"
 
 
 def extent(examination: Examination) -> str:
     """How much has changed, and which way."""
     movement, count = examination.movement, len(examination.changed)
-    said = f"{count} of {len(examination.verdicts)} cases"
+    said = f"{count} of {several(len(examination.verdicts), 'case')}" if count else ""
     if moved := movement.kinds.total():
         said = f"{several(moved, 'word')} in {said}"
     if movement.ulps:
@@ -108,17 +87,14 @@ def _verdicts(examination: Examination) -> str:
 
 
 def example_lines(examination: Examination) -> list[str]:
-    if broken := examination.broken:
-        fault, reason = broken.judgement.fault, broken.judgement.reason
-        return case_lines(broken.program) + (fault_lines(fault) if fault else [f"  {reason}"])
+    if examination.unjudged and not examination.movement.example:
+        program, judgement = examination.unjudged
+        return [*case_lines(program), f"  {judgement.verdict}: {judgement.reason}"]
     if example := examination.movement.example:
         return _moved_lines(example)
     if examination.is_mended or not examination.changed:
         return []
-    return [
-        *case_lines(examination.changed[0]),
-        "  The answer to this case has changed, in a word that the lock does not keep.",
-    ]
+    return [*case_lines(examination.changed[0]), "  The answer to this case has changed."]
 
 
 def exact_decimal(example: Example) -> str | None:
@@ -135,9 +111,11 @@ def _moved_lines(example: Example) -> list[str]:
     steps = dtype.ulps_apart(example.before, example.after)
     how = filter(None, [f"{steps:,} ULP" if steps else "", _HEADINGS.get(example.heading)])
     exact = exact_decimal(example)
+    terms = terms_of(example.program, example.output, example.position)
     return [
         *case_lines(example.program),
         row("at", element_name(example.output, example.position, shape)),
+        *(wrapped(row("terms", ""), spelled(terms)) if terms else []),
         row("was", with_hex(dtype, example.before)),
         row("is", f"{with_hex(dtype, example.after)}  {' '.join(how)}".rstrip()),
         row("exact", exact) if exact else row("the spec", with_hex(dtype, example.specs)),

@@ -1,0 +1,100 @@
+"""Which steps a wrong value came from, and what is unusual about their operands."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.spec.formats import Format
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.symptoms import DIRECTIONS, Trait
+from gradlaw.spec.traits import Elementwise
+from gradlaw.spec.words import Words
+
+VIEWS = ("permute", "narrow", "squeeze", "flip", "broadcast_to")
+"""The ops by which a case lays its operands out."""
+UNUSUAL_VALUES = (
+    frozenset[Trait](),
+    frozenset([Trait.EXTREME]),
+    frozenset([Trait.EXTREME, Trait.NONFINITE]),
+)
+_LEAST_ORDINARY, _MOST_ORDINARY, _MOST_IN_A_SMALL_OPERAND = 2**-4, 2**3, 256
+
+
+class Blame(NamedTuple):
+    steps: tuple[Step, ...]
+    """The forward steps that the reply does not tell apart."""
+    direction: str
+    operands: tuple[str, ...]
+    """What those read from others, and then the cotangents."""
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(step.op for step in self.steps)) or ("grad",)
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether it is more than calls of one op, side by side."""
+        made = {step.out for step in self.steps}
+        return len(self.ops) > 1 or any(not made.isdisjoint(step.names) for step in self.steps)
+
+    def dtype(self, program: Program) -> Format:
+        return program.signatures[self.operands[0]].dtype
+
+
+def views_of(program: Program) -> set[str]:
+    """The values that only lay an input out."""
+    views: set[str] = set()
+    for step in program.steps:
+        if step.op in VIEWS and (step.names[0] in program.inputs or step.names[0] in views):
+            views.add(step.out)
+    return views
+
+
+def blame(program: Program, step: Step) -> Blame:
+    order = min(program.orders[step.out], 2) if step.op == "grad" else 0
+    if order == 1:
+        involved = {passed.out for passed in program.between(step.names[2], step.names[0])}
+    elif order or any(x not in program.outputs and x not in program.inputs for x in step.names):
+        involved = set(program.ancestors(step.names[:1] if order else [step.out]))
+    else:
+        involved = {step.out}
+    return blame_of(program, involved, order, step.names[1:2] if order else [])
+
+
+def blame_of(program: Program, involved: set[str], order: int, cotangents: list[str]) -> Blame:
+    steps = [x for x in program.steps if x.out in involved and x.op != "grad"]
+    passed_on = {*cotangents, *(name for x in steps for name in x.names)}
+    layouts = views_of(program) & passed_on
+    steps = [x for x in steps if x.out not in layouts] or steps
+    made = {x.out for x in steps}
+    read = [name for x in steps for name in x.names if name not in made]
+    return Blame(tuple(steps), DIRECTIONS[order], tuple(dict.fromkeys([*read, *cotangents])))
+
+
+def shape_traits(program: Program, blamed: Blame) -> frozenset[Trait]:
+    sizes = [prod(program.signatures[name].shape) for name in blamed.operands]
+    holds = {
+        Trait.EMPTY: min(sizes) == 0,
+        Trait.SINGLE: max(sizes) == 1,
+        Trait.LARGE: max(sizes) > _MOST_IN_A_SMALL_OPERAND,
+        Trait.STRIDED: not views_of(program).isdisjoint(blamed.operands),
+    }
+    return frozenset(trait for trait in holds if holds[trait])
+
+
+@np.errstate(all="ignore")
+def unusual_values(blamed: Blame, values: Mapping[str, Words], result: Words | None) -> Array:
+    """An index into `UNUSUAL_VALUES`: for each flat element of the result, or one for them all."""
+    operands = [values[name] for name in blamed.operands if name in values]
+    by_element = result is not None and all(x.shape == result.shape for x in operands)
+    by_element &= all(isinstance(step.declaration, Elementwise) for step in blamed.steps)
+    found = np.zeros((), np.int8)
+    for words in (x for x in operands if x.size):
+        sizes = np.abs(as_float64(to_array(words))).reshape(-1)
+        sizes = sizes if by_element else sizes.max()
+        is_ordinary = (sizes >= _LEAST_ORDINARY) & (sizes <= _MOST_ORDINARY)
+        found = np.maximum(found, np.where(is_ordinary, 0, 2 - np.isfinite(sizes)).astype(np.int8))
+    return found

@@ -1,0 +1,26 @@
+"""How far the judged cases went, for a report's statement of coverage."""
+
+from dataclasses import dataclass, field
+
+from gradlaw.spec.program import Program
+
+
+@dataclass
+class Reach:
+    rank: int = 0
+    extent: int = 0
+    elements: int = 0
+    order: int = 0
+    """Of the highest derivative."""
+    layouts: set[str] = field(default_factory=set)
+
+    def add(self, program: Program, layouts: set[str]) -> None:
+        if not program.refusal():
+            order = max(program.orders.values(), default=0)
+            for x in program.inputs.values():
+                self.include(Reach(len(x.shape), max(x.shape, default=1), x.size, order, layouts))
+
+    def include(self, other: "Reach") -> None:
+        self.rank, self.extent = max(self.rank, other.rank), max(self.extent, other.extent)
+        self.elements, self.order = max(self.elements, other.elements), max(self.order, other.order)
+        self.layouts |= other.layouts
