@@ -157,6 +157,8 @@ class Known:
     """The failures that are accepted, each with its reason."""
 
     reasons: Mapping[Acceptance, str] = field(default_factory=dict)
+    is_for_programs: bool = False
+    """Random programs change with the backend's other ops, so an op's own laws judge its size."""
 
     def including(self, more: Mapping[A, str]) -> "Known":
         return Known(dict([*self.reasons.items(), *more.items()]))
@@ -166,21 +168,23 @@ class Known:
         return next((x for each in seen for x in self.reasons if x.covers(each)), None)
 
     def clouds(self, sign: Sign) -> bool:
-        """Whether the wrong words have come through a step that is known to give some."""
-        if sign.symptom.op != PROGRAM or sign.symptom.kind not in NUMERIC:
-            return False
-        return any(
-            x[:2] == suspect[:2] and (x.kind not in SLIGHT or sign.symptom.kind in SLIGHT)
-            for x in self.reasons
-            if isinstance(x, Symptom) and x.kind in NUMERIC
-            for suspect in sign.suspects
+        """Whether a program has failed by way of a step that is known to fail like that."""
+        kind = sign.symptom.kind
+        return (self.is_for_programs or sign.symptom.op == PROGRAM) and any(
+            known[:2] == step[:2]
+            and DIRECTIONS.index(known.direction) <= DIRECTIONS.index(step.direction)
+            and are_alike(known.kind, kind)
+            and (known.kind not in SLIGHT or kind in SLIGHT)
+            for known in self.reasons
+            if isinstance(known, Symptom) and known.op != PROGRAM
+            for step in (sign.symptom, *sign.suspects)
         )
 
     def is_new(self, sign: Sign) -> bool:
         return self.covering(sign) is None and not self.clouds(sign)
 
 
-def pinned(signs: Iterable[Sign]) -> list[Symptom]:
+def pinned(signs: Iterable[Sign], of_programs: Iterable[Sign] = ()) -> list[Symptom]:
     """The acceptances that cover these, and no more than they must."""
 
     def plainest_first(sign: Sign) -> tuple[object, ...]:
@@ -190,6 +194,10 @@ def pinned(signs: Iterable[Sign]) -> list[Symptom]:
 
     kept: dict[Acceptance, str] = {}
     for sign in sorted(set(signs), key=plainest_first):
+        if Known(kept).is_new(sign):
+            kept[sign.symptom] = ""
+    by_own_laws = Known(dict(kept), is_for_programs=True)
+    for sign in sorted(set(filter(by_own_laws.is_new, of_programs)), key=plainest_first):
         if Known(kept).is_new(sign):
             kept[sign.symptom] = ""
     return widest(x for x in kept if isinstance(x, Symptom))

@@ -117,6 +117,12 @@ def test_a_pattern_left_in_a_script_takes_in_nothing_more(with_faults):
     assert Path("accepted.toml").read_text() == written
 
 
+def test_what_was_accepted_in_a_check_of_one_op_holds_among_the_others(with_faults):
+    faults = [DOUBLED, Fault("exp", "crashes", "from 20 to 80")]
+    assert with_faults(faults, "check", "--op", "exp", *FILE, "--accept", "exp=why").returncode == 0
+    assert with_faults(faults, "check", *FILE).returncode == 0
+
+
 def test_the_suggested_command_accepts_the_first_finding_and_no_other(with_faults):
     faults = [CRASH, Fault("neg", "is doubled", "on large tensors")]
     options = ["--op", "neg"]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.search.results import Failure, Result
 from gradlaw.laws.search.shrinker import size_of
+from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import float32
 from gradlaw.spec.symptoms import (
@@ -68,7 +69,16 @@ class Group:
     @property
     def symptoms(self) -> list[Symptom]:
         """The acceptances that cover it."""
-        return pinned(sign for member in self.members for sign in member.failure.signs)
+        own, of_programs = (
+            [
+                sign
+                for x in self.members
+                if (x.result.op == PROGRAM) is side
+                for sign in x.failure.signs
+            ]
+            for side in (False, True)
+        )
+        return pinned(own, of_programs)
 
 
 def _built_on(op: str) -> frozenset[str]:

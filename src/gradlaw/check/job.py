@@ -135,8 +135,9 @@ def check_jobs(
         # Each crash costs a restart, and an op's first crash has been shrunk already.
         effort = replace(budget, shrinks=8) if job.op in trouble.crashed else budget
         setting = Setting(examiner, effort, request.seed, job.op, job.dtype, ops, frozenset(shrunk))
+        known = replace(request.known, is_for_programs=job.op == PROGRAM)
         setting = setting._replace(
-            known=request.known, hangs_left=trouble.hangs_left(job.op), fail_fast=request.fail_fast
+            known=known, hangs_left=trouble.hangs_left(job.op), fail_fast=request.fail_fast
         )
         result = _if_probed(check_law(law, setting), unprobed)
         shrunk |= {family_of(failure.symptom) for failure in result.failures}
@@ -199,9 +200,13 @@ def _with_acceptances(
     )
     turns = Turns(_turns(jobs, lenient, outcome))
     turns.take(workers, lambda n: progress("measuring what to accept", n, len(jobs)))
-    met = (sign for x in turns.items for signs in x.tally.known.values() for sign in signs)
-    chosen = Known().including(patterns)
-    found = pinned(x for x in met if known.is_new(x) and chosen.covering(Sign(x.symptom)))
+    chosen, met = Known().including(patterns), {False: list[Sign](), True: list[Sign]()}
+    for result in turns.items:
+        signs = (sign for each in result.tally.known.values() for sign in each)
+        met[result.op == PROGRAM] += (
+            x for x in signs if known.is_new(x) and chosen.covering(Sign(x.symptom))
+        )
+    found = pinned(met[False], of_programs=met[True])
     reasons = {x: next(why for p, why in patterns.items() if p.covers(x)) for x in found}
     return replace(request, known=known.including(reasons))
 
