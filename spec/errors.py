@@ -71,7 +71,7 @@ def brief(value: object, width: int = 60) -> str:
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """The message for a name that is not known, with the nearest name that is."""
-    names = list(known)
+    names = list(map(str, known))
     nearest = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
     if nearest:
         return f"unknown {kind} {brief(name)}; did you mean {nearest[0]!r}?"

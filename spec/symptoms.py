@@ -52,8 +52,14 @@ class Trait(StrEnum):
     SINGLE = "single"
     LARGE = "large"
     STRIDED = "strided"
-    EXTREME = "extreme"
+    TINY = "tiny"
+    HIGH = "high"
+    LOW = "low"
     NONFINITE = "nonfinite"
+
+
+EXTREMES = frozenset([Trait.TINY, Trait.HIGH, Trait.LOW])
+"""An operand that is not finite counts as all of these too."""
 
 
 class Harm(StrEnum):
@@ -107,7 +113,7 @@ class Symptom(NamedTuple):
 
     def __str__(self) -> str:
         size = [f"{self.size}".removesuffix(".0") + UNITS[self.kind]] if self.kind in UNITS else []
-        shown = self.traits - {Trait.EXTREME} if Trait.NONFINITE in self.traits else self.traits
+        shown = self.traits - EXTREMES if Trait.NONFINITE in self.traits else self.traits
         traits = [trait for trait in Trait if trait in shown]
         return ":".join([f"{self.op}.{self.dtype}.{self.direction}", self.kind, *size, *traits])
 

@@ -15,11 +15,7 @@ from gradlaw.spec.words import Words
 
 VIEWS = ("permute", "narrow", "squeeze", "flip", "broadcast_to")
 """The ops by which a case lays its operands out."""
-UNUSUAL_VALUES = (
-    frozenset[Trait](),
-    frozenset([Trait.EXTREME]),
-    frozenset([Trait.EXTREME, Trait.NONFINITE]),
-)
+_OF_VALUES = (Trait.TINY, Trait.HIGH, Trait.LOW, Trait.NONFINITE)
 _LEAST_ORDINARY, _MOST_ORDINARY, _MOST_IN_A_SMALL_OPERAND = 2**-4, 2**3, 256
 
 
@@ -87,14 +83,20 @@ def shape_traits(program: Program, blamed: Blame) -> frozenset[Trait]:
 
 @np.errstate(all="ignore")
 def unusual_values(blamed: Blame, values: Mapping[str, Words], result: Words | None) -> Array:
-    """An index into `UNUSUAL_VALUES`: for each flat element of the result, or one for them all."""
+    """Bits for `value_traits`: for each flat element of the result, or once for them all."""
     operands = [values[name] for name in blamed.operands if name in values]
     by_element = result is not None and all(x.shape == result.shape for x in operands)
     by_element &= all(isinstance(step.declaration, Elementwise) for step in blamed.steps)
-    found = np.zeros((), np.int8)
+    found = np.zeros((), np.int16)
     for words in (x for x in operands if x.size):
-        sizes = np.abs(as_float64(to_array(words))).reshape(-1)
-        sizes = sizes if by_element else sizes.max()
-        is_ordinary = (sizes >= _LEAST_ORDINARY) & (sizes <= _MOST_ORDINARY)
-        found = np.maximum(found, np.where(is_ordinary, 0, 2 - np.isfinite(sizes)).astype(np.int8))
-    return found
+        x = as_float64(to_array(words)).reshape(-1)
+        least, most = (x, x) if by_element else (x.min(), x.max())
+        size = np.maximum(-least, most)
+        holds = (size < _LEAST_ORDINARY, most > _MOST_ORDINARY, least < -_MOST_ORDINARY)
+        bits = sum(each.astype(np.int16) << at for at, each in enumerate(holds))
+        found = found | np.where(np.isfinite(size), bits, 2 ** len(_OF_VALUES) - 1).astype(np.int16)
+    return np.asarray(found)
+
+
+def value_traits(bits: int) -> frozenset[Trait]:
+    return frozenset(trait for at, trait in enumerate(_OF_VALUES) if bits >> at & 1)

@@ -9,12 +9,12 @@ from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.blame import (
-    UNUSUAL_VALUES,
     Blame,
     blame,
     blame_of,
     shape_traits,
     unusual_values,
+    value_traits,
 )
 from gradlaw.laws.judge.distances import differing, flat_words, is_nan, is_same, words_apart
 from gradlaw.laws.judge.rule import Ruling
@@ -68,7 +68,7 @@ def faults_of(
         return
     yield (first := ruling.fault())
     unusual = unusual_values(blamed, values, ruling.actual)
-    sorts = _sorts(ruling) + 32 * unusual.astype(np.int16)
+    sorts = _sorts(ruling) + 32 * unusual
     for sort in np.unique(sorts[ruling.wrong & (sorts != sorts[first.position])]):
         yield ruling._replace(wrong=ruling.wrong & (sorts == sort)).fault()
 
@@ -124,7 +124,7 @@ def sign_of(program: Program, values: Mapping[str, Words], fault: Fault) -> Sign
     def symptom(blamed: Blame) -> Symptom:
         is_step = fault.name not in program.inputs
         unusual = unusual_values(blamed, values, fault.actual if is_step else None)
-        traits = UNUSUAL_VALUES[int(unusual[fault.position] if unusual.ndim else unusual)]
+        traits = value_traits(int(unusual[fault.position] if unusual.ndim else unusual))
         op = PROGRAM if blamed.is_chain or not blamed.steps else blamed.ops[0]
         traits |= shape_traits(program, blamed)
         return Symptom(op, blamed.dtype(program), blamed.direction, kind, size, traits)

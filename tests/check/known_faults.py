@@ -46,7 +46,8 @@ PLACES = {
     "on one element": lambda x: np.full(x.shape, x.size == 1),
     "on large tensors": lambda x: np.full(x.shape, x.size > 1000),
     "on small tensors": lambda x: np.full(x.shape, 1 < x.size < 100),
-    "from 20 to 80": lambda x: (abs(x) > 20) & (abs(x) < 80),
+    "from 20 to 80": lambda x: (x > 20) & (x < 80),
+    "from -80 to -20": lambda x: (x < -20) & (x > -80),
     "everywhere": lambda x: np.full(x.shape, True),
 }
 

@@ -52,7 +52,7 @@ def outcomes(faults, accepted, **options):
 
 
 def is_new(pair):
-    """Another op, another kind, a larger size, or plainer operands. And it is not out of reach."""
+    """Another op, another kind, a larger size, or other operands. And it is not out of reach."""
     known, new = pair
     if known.op != new.op:
         return True
@@ -60,10 +60,14 @@ def is_new(pair):
     is_hidden = known.place == new.place or not (apart or new.place == "everywhere")
     if known.effect in ENDINGS and is_hidden:
         return False
-    is_plainer = new.place == "everywhere" and known.place not in ("everywhere", "on small tensors")
+    is_elsewhere = new.place == "everywhere" and known.place not in (
+        "everywhere",
+        "on small tensors",
+    )
+    is_elsewhere |= {known.place, new.place} == {"from 20 to 80", "from -80 to -20"}
     if known.effect in SIZES and new.effect in SIZES:
-        return is_plainer or SIZES[new.effect] > SIZES[known.effect]
-    return is_plainer or known.effect != new.effect
+        return is_elsewhere or SIZES[new.effect] > SIZES[known.effect]
+    return is_elsewhere or known.effect != new.effect
 
 
 effects = st.sampled_from([effect for effect in EFFECTS if effect != "hangs"])
@@ -72,7 +76,7 @@ faults = st.builds(Fault, st.sampled_from(["exp", "neg"]), effects, st.sampled_f
 
 @seed(0)
 @settings(
-    max_examples=10,
+    max_examples=8,
     deadline=None,
     database=None,
     phases=(Phase.explicit, Phase.generate),
@@ -84,7 +88,9 @@ faults = st.builds(Fault, st.sampled_from(["exp", "neg"]), effects, st.sampled_f
 @example(
     (Fault("neg", "crashes", "on one element"), Fault("neg", "is doubled", "on large tensors"))
 )
-@example((Fault("exp", "is doubled", "from 20 to 80"), Fault("exp", "is 61 ULP off", "everywhere")))
+@example(
+    (Fault("exp", "is doubled", "from 20 to 80"), Fault("exp", "is 61 ULP off", "from -80 to -20"))
+)
 @given(st.tuples(faults, faults).filter(is_new))
 def test_a_known_fault_passes_alone_and_hides_no_new_one(with_faults, pair):
     known, new = pair

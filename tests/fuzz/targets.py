@@ -130,7 +130,7 @@ def _small_locks():
 
 
 ACCEPTED = """[accepted]
-"exp.float32.forward:value:61ulp:extreme" = "a"
+"exp.float32.forward:value:61ulp:high" = "a"
 "sum.bf16.backward:gain:0.53%:large:strided" = "b"
 """
 

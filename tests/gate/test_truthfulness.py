@@ -66,7 +66,7 @@ def test_a_crash_that_blinded_an_old_lock_costs_its_own_case():
 
 def test_a_gained_op_is_judged_under_its_own_conventions(project):
     project.locks("--dtype", "f32")
-    project.edit("ops['relu'] = lambda x: np.fmax(x, 0) + 0")
+    project.edit("ops['relu'] = lambda x: np.where(x < 0, 0, x)")
     assert "Not locked yet: relu" in project.gates().stdout and project.gates().returncode == 0
     project.edit("ops['abs'] = np.copy")
     finished = project.gates()

@@ -12,13 +12,13 @@ from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import float32
 from gradlaw.spec.symptoms import (
     DIRECTIONS,
+    EXTREMES,
     NUMERIC,
     REFUSAL,
     SLIGHT,
     Harm,
     Kind,
     Symptom,
-    Trait,
     are_alike,
     pinned,
 )
@@ -124,7 +124,7 @@ def _is_as_grave(causes: Sequence[Member], effect: Member) -> bool:
 
     def harms(members: Sequence[Member]) -> set[Harm]:
         symptoms = (sign.symptom for x in members for sign in x.failure.signs)
-        return {x.harm for x in symptoms if Trait.EXTREME not in x.traits and x.kind not in SLIGHT}
+        return {x.harm for x in symptoms if EXTREMES.isdisjoint(x.traits) and x.kind not in SLIGHT}
 
     is_same_op = effect.failure.ops == causes[0].failure.ops
     negligible = {Harm.SLIGHT} if is_same_op else set()

@@ -16,7 +16,16 @@ from gradlaw.spec.errors import BadCase, brief, unknown
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, format_named
 from gradlaw.spec.program import FORMAT_VERSION
-from gradlaw.spec.symptoms import DIRECTIONS, UNITS, Acceptance, Kind, Pattern, Symptom, Trait
+from gradlaw.spec.symptoms import (
+    DIRECTIONS,
+    EXTREMES,
+    UNITS,
+    Acceptance,
+    Kind,
+    Pattern,
+    Symptom,
+    Trait,
+)
 
 _NAMES = {"op": (*FORWARD_OPS, PROGRAM), "format": tuple(FORMATS), "direction": DIRECTIONS}
 _KINDS = [kind for kind in Kind if kind is not Kind.CLAIM]
@@ -61,7 +70,7 @@ def _traits(names: Iterable[str]) -> frozenset[Trait]:
     for name in names:
         if name not in list(Trait):
             raise BadCase(unknown("trait", name, Trait))
-        traits |= {Trait(name), Trait.EXTREME} if name == Trait.NONFINITE else {Trait(name)}
+        traits |= {Trait(name), *EXTREMES} if name == Trait.NONFINITE else {Trait(name)}
     return frozenset(traits)
 
 

@@ -46,10 +46,11 @@ class Invocation:
         return ["gradlaw", "gate", self.backend, "--lock", str(self.lock), *timeout, *options]
 
     def replay(self, examination: Examination) -> list[str]:
-        place, is_locked = examination.place, examination.locked.verdict is not Verdict.UNSUPPORTED
-        chosen = ["--op", place.op] * (place.op != PROGRAM) + ["--dtype", place.dtype.name]
-        level = ["--level", self.level] * (self.level is not Level.WORDS)
-        return self.words(*level, *chosen * is_locked)
+        op, dtype, _ = examination.place
+        chosen = ["--op", op] * (op != PROGRAM) + ["--dtype", dtype.name]
+        if examination.locked.verdict is Verdict.UNSUPPORTED:  # the lock has no such result
+            return ["gradlaw", "check", self.backend, *chosen]
+        return self.words(*["--level", self.level] * (self.level is not Level.WORDS), *chosen)
 
     def saved(self, name: str | None) -> Path | None:
         return FOLDER / name if name and self.has_saved else None
