@@ -9,21 +9,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from gradlaw.check.plan import Selection
+from gradlaw.files.corpus import Corpus
 from gradlaw.gate.job import Level, run_gate
 from gradlaw.gate.locker import make_lock
 from gradlaw.spec.formats import format_named
 from gradlaw.workers.tasks import Workers
 from zoo.checks import twin_of
 from zoo.correct import CORRECT
-from zoo.engine import Engine, EngineAdapter
-from zoo.faults import FAULTS
+from zoo.engine import EngineAdapter
+from zoo.faults import FAULTS, SLIGHT
 
 GRADLAW = [sys.executable, "-m", "gradlaw"]
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gate"
@@ -52,29 +53,37 @@ def torch(folder):
     print(f"the lock has {(folder / 'torch.lock').stat().st_size:,} bytes")
 
 
+@cache
+def _locked(twin, only):
+    return make_lock(lambda: Workers(EngineAdapter(twin())), only, lambda *_: None)
+
+
+def _levels_failed(engine, op, dtype):
+    """Against a lock of its twin. What fails by verdicts has other words, and so fails by both."""
+    only = Corpus((op,), (format_named(dtype),))
+    lock = _locked(twin_of(engine), only)
+    for level in (Level.VERDICTS, Level.WORDS):
+        if not run_gate(
+            Workers(EngineAdapter(engine())), lock, level, only, lambda *_: None
+        ).passed:
+            return {level, Level.WORDS}
+    return set()
+
+
 def zoo(folder):
-    """Locks the zoo's plain engine, and gates each fault and each correct variant of it."""
-    faults = {name: x for name, x in FAULTS.items() if twin_of(x.engine) is Engine}
-    correct = {name: x for name, x in CORRECT.items() if twin_of(x[0]) is Engine}
-    lock = make_lock(lambda: Workers(EngineAdapter(Engine())), Selection(), lambda *_: None)
-
-    def fails(engine, ops, level, dtypes=()):
-        workers = Workers(EngineAdapter(engine()))
-        return not run_gate(workers, lock, level, Selection(ops, dtypes), lambda *_: None).passed
-
+    """Gates each fault in its op and format, and each correct variant in its first op."""
+    faults = {name: (x.engine, x.op, x.dtype) for name, x in (FAULTS | SLIGHT).items()}
+    variants = {
+        name: (engine, ops[0], "float32")
+        for name, (engine, ops) in CORRECT.items()
+        if engine is not twin_of(engine)
+    }
+    failed = {name: _levels_failed(*each) for name, each in (faults | variants).items()}
     for level in Level:
-        missed = [
-            name
-            for name, x in faults.items()
-            if not any(
-                fails(x.engine, ops, level, (format_named(x.dtype),)) for ops in ((x.op,), ())
-            )
-        ]
-        flagged = [name for name, (x, ops) in correct.items() if ops and fails(x, ops, level)]
+        missed = [name for name in faults if level not in failed[name]]
+        flagged = [name for name in variants if level in failed[name]]
         print(f"by {level}: {len(faults) - len(missed)} of {len(faults)} faults; missed: {missed}")
-        print(
-            f"by {level}: {len(flagged)} of {len(correct) - 1} variants fail: {flagged}", flush=True
-        )
+        print(f"by {level}: {len(flagged)} of {len(variants)} variants fail: {flagged}", flush=True)
 
 
 def example(folder):

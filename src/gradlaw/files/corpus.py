@@ -15,16 +15,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradlaw.files import recipes, row_recipes
 from gradlaw.files.cases import read_case
 from gradlaw.files.fields import member, typed
-from gradlaw.files.recipes import RECIPES, expanded
 from gradlaw.files.tensors import read_signature
 from gradlaw.spec.errors import BadCase, brief, unknown
 from gradlaw.spec.formats import Format, format_named
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 
-VERSIONS = (1,)
+VERSIONS = (1, 2)
 FORWARD, BACKWARD, SECOND, REFUSAL = DIRECTIONS = ("forward", "backward", "second", "refusal")
 MEASURES = ("", "size", "gain")
 _LARGEST_RECIPE = 2**22
@@ -90,12 +90,16 @@ def _tensor(draw: str, document: object) -> tuple[Words, frozenset[int]]:
         size = dtype.bits // 8
         words = np.frombuffer(bytes.fromhex(member(fields, "words", str)), f">u{size}")
         return Words(dtype, shape, words.reshape(shape).astype(f"u{size}").tobytes()), frozenset()
-    if (recipe := member(fields, "recipe", str)) not in RECIPES:
-        raise BadCase(unknown("recipe", recipe, RECIPES))
-    if not 0 < prod(shape) <= _LARGEST_RECIPE:
-        raise BadCase(f"a recipe fills 1 to {_LARGEST_RECIPE:,} elements, not {brief(shape)}")
-    seed, operand = member(fields, "seed", str), member(fields, "operand", int)
-    return expanded(recipe, seed + draw, abs(operand), dtype, shape), frozenset()
+    known, least = (row_recipes.RECIPES, 0) if "rows" in fields else (recipes.RECIPES, 1)
+    if (recipe := member(fields, "recipe", str)) not in known:
+        raise BadCase(unknown("recipe", recipe, known))
+    if not least <= prod(shape) <= _LARGEST_RECIPE:
+        raise BadCase(f"a recipe fills {least} to {_LARGEST_RECIPE:,} elements, not {brief(shape)}")
+    seed, operand = member(fields, "seed", str) + draw, abs(member(fields, "operand", int))
+    if "rows" not in fields:
+        return recipes.expanded(recipe, seed, operand, dtype, shape), frozenset()
+    rows = tuple(typed(axis, int) for axis in member(fields, "rows", list))
+    return row_recipes.expanded(recipe, seed, operand, dtype, shape, rows), frozenset()
 
 
 def _read(line: str) -> tuple[dict[str, object], str]:
@@ -111,7 +115,8 @@ def _program(line: str, draw: str = "") -> Program:
 
 
 def programs_of(cases: str) -> list[Program]:
-    return [_program(line) for line in cases.splitlines()]
+    """A case that is sent many times is expanded once."""
+    return list(map(cache(_program), cases.splitlines()))
 
 
 def measures_of(cases: str) -> list[str]:
