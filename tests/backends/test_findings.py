@@ -11,15 +11,17 @@ import pytest
 pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
-NO_CLANG = pytest.mark.skipif(not shutil.which("clang"), reason="tinygrad's CPU device needs clang")
+LIBRARIES = [name for name in re.findall(r"^## (.*)", PAGE, re.MULTILINE) if name != "Conventions"]
+COMPILERS = {"tinygrad": "clang", "torch:compile": "g++", "mlx": "g++"}
 
 
-@pytest.mark.parametrize(
-    "library", ["numpy", "torch", "JAX", pytest.param("tinygrad", marks=NO_CLANG)]
-)
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_the_findings_are_real(library):
+    if library in COMPILERS and not shutil.which(COMPILERS[library]):
+        pytest.skip(f"{library} needs {COMPILERS[library]}")
     section = PAGE.partition(f"\n## {library}\n")[2].partition("\n## ")[0]
     text = "\n".join(re.findall(r"^```pycon\n(.*?)^```", section, re.MULTILINE | re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(text, {"inf": inf, "nan": nan}, library, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    failed, attempted = runner.run(examples)
     assert (failed, attempted > 2) == (0, True)
