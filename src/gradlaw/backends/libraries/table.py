@@ -84,7 +84,6 @@ class Table:
 
     def kernels(self, **modules: Any) -> dict[str, Kernel]:
         names = vars(shapes) | vars(indices) | modules
-        del names["__name__"]  # or torch.compile would look for each name in that module
         exec("\n".join(self.imports.values()), names)
         return {op: self._function(op, _to_run, names) for op in self.rows}
 
@@ -109,7 +108,6 @@ class Table:
             count = f"len({first}.shape) + {declared.counted_axes(2) - 2}"
             body = f"(lambda axis: {body})(resolve_axis(axis, {count}))"
         function: Kernel = eval(f"lambda {', '.join(arguments)}: {body}", names)
-        function.__module__ = __name__
         return function
 
 

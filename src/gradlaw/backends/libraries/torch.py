@@ -133,6 +133,8 @@ class CompiledTorchAdapter(TorchAdapter):
         import torch
 
         super().__init__("torch:compile", "cpu", compiles=True)
+        # The rows share their globals, which Dynamo would otherwise seek in the module so named.
+        del self._autograd.__globals__["__name__"]
         self._compiled: dict[tuple[object, ...], Callable[[Values], Values]] = {}
         # The first compilation takes far longer than any other, and should not count as a hang.
         if not torch.compile(lambda x: x + torch.compiler.is_compiling())(torch.zeros(1)):
