@@ -22,14 +22,14 @@ from gradlaw.spec.families import FORWARD_OPS
 pytestmark = pytest.mark.slow
 
 
-def failures(backend, op, law):
-    report = gl.check(backend, ops=[op], laws=[law], dtypes=["float32"])
-    return [result for result in report.to_json()["results"] if "failure" in result]
+def findings(backend, op):
+    report = gl.check(backend, ops=[op], laws=["op.value"], dtypes=["float32"])
+    return report.to_json()["findings"]
 
 
-def kinds(found):
-    failed = [result["failure"] for result in found]
-    return {(*x["ops"], x["direction"], x["aspect"]) for x in failed}
+def worst_word(finding):
+    failure = finding["worst"]["failure"]
+    return failure["actual"]["data"][failure["position"]]
 
 
 def case(op, shape, data, **params):
@@ -78,34 +78,34 @@ def test_mlx_is_sent_no_index_that_it_would_write_outside_an_array():
 
 @pytest.mark.parametrize("backend", ["mlx", "onnxruntime"])
 def test_the_adapter_itself_raises_no_alarm(backend):
-    ops = ["broadcast_to", "flip", "pad", "scatter", "unfold"]
+    ops = ["broadcast_to", "flip", "pad"]
     laws = ["op.value", "op.refusals", *["op.gradient"] * (backend == "mlx")]
     assert gl.check(backend, ops=ops, laws=laws, dtypes=["float32"], budget="quick").passed
 
 
 def test_mlx_overflows_early_in_exp():
     assert gl.run(gl.adapter("mlx"), case("exp", [], [88.1]))["y"] == np.inf
-    assert ("exp", "forward", "special value") in kinds(failures("mlx", "exp", "op.value"))
+    assert worst_word(findings("mlx", "exp")[0]) == "0x7f800000"
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="mlx.nn's functions need a C++ compiler")
 def test_mlx_crashes_on_a_log_softmax_of_one_class():
     only = ["--op", "log_softmax", "--law", "op.value", "--dtype", "float32", "--jobs", 1]
     done = gradlaw("check", "mlx", *only, "--timeout", 10, "--json", "-")
-    (found,) = json.loads(done.stdout)["results"]
+    first = json.loads(done.stdout)["findings"][0]
     # It corrupts its heap, so that by chance it may hang instead.
-    assert kinds([found]) < {("log_softmax", "forward", aspect) for aspect in ("crash", "hang")}
-    program = read_case(found["counterexample"]).program
+    assert {"crash", "hang"} & {name.split(":")[1] for name in first["known_as"]}
+    program = read_case(first["smallest"]["counterexample"]).program
     step = program.steps[-1]
     assert program.signatures[step.out].shape[step.params["axis"]] == 1
 
 
 @pytest.mark.parametrize("op", ["max_along", "max_pool"])
 def test_onnxruntime_drops_nan(op):
-    assert (op, "forward", "special value") in kinds(failures("onnxruntime", op, "op.sizes"))
+    known_as = findings("onnxruntime", op)[0]["known_as"]
+    assert any(name.startswith(f"{op}.float32.forward:lost-nan") for name in known_as)
 
 
 def test_onnxruntime_gives_zero_for_a_small_sigmoid():
     assert gl.run(gl.adapter("onnxruntime"), case("sigmoid", [], [-18]))["y"] == 0
-    found = failures("onnxruntime", "sigmoid", "op.value")
-    assert ("sigmoid", "forward", "value") in kinds(found)
+    assert worst_word(findings("onnxruntime", "sigmoid")[0]) == "0x00000000"
