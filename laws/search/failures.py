@@ -1,5 +1,6 @@
 """Makes a sighting fit to show: its smallest case, its worst, and a cause if one is found."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -53,6 +54,16 @@ def failure_from(
         failure = replace(failure, worst=_shown(name, worst, examiner))
     signs = frozenset(sighting.signs)
     return replace(failure, cause=cause, remark=remark, threshold=threshold, signs=signs)
+
+
+def worst_of(failures: Iterable[Failure], like: Failure) -> Failure:
+    """In the format of `like`, unless another's harm is of a graver sort."""
+
+    def gravity(failure: Failure) -> tuple[object, ...]:
+        symptom = failure.at_worst.symptom
+        return symptom.gravity[:3], symptom.dtype is not like.symptom.dtype, symptom.gravity
+
+    return min(failures, key=gravity)
 
 
 def is_much_worse(one: Symptom, other: Symptom) -> bool:

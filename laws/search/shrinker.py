@@ -92,19 +92,19 @@ class Shrinker:
     def with_fewer_steps(self) -> Iterator[Program]:
         program, fault = self.program, self.best.judgement.fault
         if fault and fault.name and fault.name not in program.inputs:
-            yield _keeping(program, [fault.name])
+            yield keeping(program, [fault.name])
         used = {name for step in program.steps for name in step.names}
         ends = [step.out for step in program.steps if step.out not in used]
         for step in reversed(program.steps) if len(program.steps) > 1 else ():
             if step.out in ends:
-                yield _keeping(program, [*(e for e in ends if e != step.out), *step.names])
+                yield keeping(program, [*(e for e in ends if e != step.out), *step.names])
         everything = replace(program, outputs=tuple(program.signatures))
         expected = answer(everything, FAST)
         for step in reversed(program.steps):
             if step.out in used:
                 inputs = {**program.inputs, step.out: expected.values[step.out]}
                 others = tuple(other for other in program.steps if other is not step)
-                yield _keeping(Program(inputs, others, program.outputs), ends)
+                yield keeping(Program(inputs, others, program.outputs), ends)
 
     # Shapes
 
@@ -185,7 +185,7 @@ def _simpler(words: Words, word: int) -> list[int]:
     return [*plain, *(word >> bits << bits for bits in dropped if word % (1 << bits))]
 
 
-def _keeping(program: Program, names: Iterable[str]) -> Program:
+def keeping(program: Program, names: Iterable[str]) -> Program:
     """Only what these names are computed from."""
     names = list(names)
     needed = program.ancestors(names)

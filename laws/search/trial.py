@@ -23,7 +23,7 @@ from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.examiner import Examiner, Hearing, heard
 from gradlaw.laws.search.reach import Reach
-from gradlaw.laws.search.shrinker import kind
+from gradlaw.laws.search.shrinker import keeping, kind
 from gradlaw.spec.cases import Outputs, Reply
 from gradlaw.spec.conventions import COSTLY, PROGRAM
 from gradlaw.spec.families import PRODUCTS, SUMS
@@ -31,7 +31,7 @@ from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.shapes import Shape
-from gradlaw.spec.symptoms import Acceptance, Known, Sign
+from gradlaw.spec.symptoms import FORWARD, Acceptance, Known, Sign
 from gradlaw.spec.verdicts import Aspect, Evidence, Fault, Verdict, violation
 from gradlaw.spec.words import Words
 from gradlaw.workers.turns import MOST_HANGS
@@ -41,6 +41,7 @@ _LARGEST_EXPLAINED = 2048
 
 _DRAWN_LAYOUTS = (*[None] * len(LAYOUTS), *LAYOUTS)
 _MOST_REPEATS_JUDGED = 8
+_WITH_NO_VALUES = (Aspect.CRASH, Aspect.REFUSED, Aspect.SIGNATURE)
 
 
 class Cost(NamedTuple):
@@ -152,6 +153,8 @@ class Trial(Sketch):
             self.is_plain |= shape == 0
         self.measure = Measure.SIZE | Measure.GAIN
         """What the values drawn so far are fit for."""
+        self.measured = Measure.NOTHING
+        """What the latest case was tested for."""
         self.heard: Hearing | None = None
         self.layouts: set[str] = set()
 
@@ -243,6 +246,7 @@ class Trial(Sketch):
 
     def hear(self, program: Program, measure: Measure = Measure.NOTHING) -> Hearing:
         """Sends a case and counts its verdict. A violation or an error ends the trial."""
+        self.measured = measure
         return self._counted(self.setting.examiner.hear(program, measure))
 
     def _counted(self, hearing: Hearing) -> Hearing:
@@ -273,6 +277,10 @@ class Trial(Sketch):
         if not new:
             clouded = (Verdict.INCONCLUSIVE, "the words came through a known failure")
             tally.count(*((hearing.judgement.verdict,) if accepted else clouded))
+            if kind(hearing) in _WITH_NO_VALUES and any(
+                x.direction != FORWARD for x, _ in accepted
+            ):
+                self._hear_forward_steps(hearing.program)
             raise Excused
         # Measured faults come last, so a certain one leads if there is any.
         judgement = replace(hearing.about(new[0]).judgement, further=tuple(new[1:]))
@@ -280,6 +288,13 @@ class Trial(Sketch):
             raise Suspected(hearing._replace(judgement=judgement))
         tally.count(judgement.verdict)
         raise Failed(hearing._replace(judgement=judgement))
+
+    def _hear_forward_steps(self, program: Program) -> None:
+        """A backward pass that is known to give nothing must not hide what the op itself gives."""
+        if program.refusal() or "grad" not in program.ops:
+            return
+        forward = [x.out for x in program.steps if not program.orders[x.out]]
+        self.hear(keeping(program, forward), self.measured)
 
     def _note_conventions(self, hearing: Hearing) -> None:
         program, profile, known = (

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, example, given, seed, settings
 from hypothesis import strategies as st
@@ -13,6 +14,8 @@ import gradlaw as gl
 from check.known_faults import EFFECTS, PLACES, Fault, Faulty
 from commands import gradlaw
 from gradlaw.files.acceptances import load_acceptances
+from gradlaw.laws.generators.layouts import LAYOUT_OPS
+from gradlaw.laws.judge.blame import VIEWS
 from gradlaw.testing import laws_for
 from gradlaw.workers import choice
 
@@ -184,6 +187,33 @@ def test_no_acceptance_covers_the_cases_after_three_hangs(with_faults):
     assert finished.returncode != 0 and "hung three times" in finished.stdout
     assert "hung three times" in outcomes(hangs, {name: "why"})["failed"]
     assert "hung three times" in with_faults(hangs, "lock", "-o", "a.lock").stderr
+
+
+def test_a_backward_pass_that_is_known_to_raise_hides_no_fault_of_the_op():
+    def backend(wrong_from):
+        def neg(x):
+            return -x * np.float32(1 + (x.size > wrong_from))
+
+        def vjp(function, x):
+            raise RuntimeError("no backward kernel")
+
+        return gl.Adapter("b", dtypes=["float32"], ops={"neg": neg}, vjp=vjp)
+
+    known = {f"neg.float32.{direction}:refusal": "why" for direction in ("backward", "second")}
+    options = {"ops": "neg", "laws": "op.sizes", "budget": "quick", "accepted": known}
+    assert gl.check(backend(wrong_from=np.inf), **options).passed
+    assert "a wrong value" in str(gl.check(backend(wrong_from=1000), **options))
+
+
+def test_a_known_crash_that_becomes_a_hang_fails_the_gate(with_faults):
+    crashes, hangs = (Fault("neg", effect, "on one element") for effect in ("crashes", "hangs"))
+    with_faults([crashes], "lock", "-o", "a.lock", "--op", "neg", "--corpus", 1)
+    finished = with_faults([hangs], "gate", "--lock", "a.lock")
+    assert finished.returncode == 1 and "forward:hang:single" in finished.stdout
+
+
+def test_the_ops_that_lay_an_operand_out_are_not_blamed_with_it():
+    assert set(VIEWS) == set(LAYOUT_OPS)
 
 
 def test_a_test_id_covers_one_kind_of_failure_that_has_no_size():

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from gradlaw.backends.base import Backend
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
-from gradlaw.check.job import Request, run_check
+from gradlaw.check.job import run_check
+from gradlaw.check.outcome import Request
 from gradlaw.check.plan import Selection
 from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of

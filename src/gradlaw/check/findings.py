@@ -8,7 +8,7 @@ from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.judge.distances import flat_words
 from gradlaw.laws.search.failures import is_much_worse
 from gradlaw.laws.search.results import Failure, Result
-from gradlaw.reports.faults import direction_name, failure_lines, symptom_lines
+from gradlaw.reports.faults import direction_name, failure_lines, symptom_lines, worst_case_line
 from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.report import Finding
 from gradlaw.reports.saved_cases import files_of
@@ -39,9 +39,7 @@ def finding_of(group: Group, subject: Subject) -> Finding:
     lines += [row("harm", group.harm), *_case_lines(group.lead, subject)]
     shown = [failure]
     if is_much_worse(worst.failure.symptom, failure.symptom):
-        dtype = worst.failure.symptom.dtype
-        lines.append(f"  The worst case{f', in {dtype}' * (dtype is not failure.symptom.dtype)}:")
-        lines += _case_lines(worst, subject)
+        lines += [worst_case_line(worst.failure, failure), *_case_lines(worst, subject)]
         shown.append(worst.failure)
     if others := [x.result for x in group.members if x.result is not result]:
         lines += wrapped(row("also in", ""), _listed(others))

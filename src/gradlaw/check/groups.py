@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gradlaw.laws.generators.fixed_calls import parts_of
+from gradlaw.laws.search.failures import worst_of
 from gradlaw.laws.search.results import Failure, Result
 from gradlaw.laws.search.shrinker import size_of
 from gradlaw.spec.conventions import PROGRAM
@@ -51,16 +52,11 @@ class Group:
 
     @property
     def worst(self) -> Member:
-        """Of the lead's own step. Its format stays unless another's harm is of a graver sort."""
-        lead = self.lead.failure.symptom
-
-        def gravity(member: Member) -> tuple[object, ...]:
-            symptom = member.failure.at_worst.symptom
-            return symptom.gravity[:3], symptom.dtype is not lead.dtype, symptom.gravity
-
-        own = (x for x in self.members if x.failure.symptom[:3:2] == lead[:3:2])
-        result, failure = min(own, key=gravity)
-        return Member(result, failure.at_worst)
+        """Of the lead's own step."""
+        lead = self.lead.failure
+        own = [x for x in self.members if x.failure.symptom[:3:2] == lead.symptom[:3:2]]
+        worst = worst_of((x.failure for x in own), like=lead)
+        return Member(next(x.result for x in own if x.failure is worst), worst.at_worst)
 
     @property
     def harm(self) -> Harm:

@@ -1,17 +1,14 @@
 """`check`: plans the laws, finds the profile, and gathers the results."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 
-from gradlaw.backends.base import Greeting
-from gradlaw.check import coverage
-from gradlaw.check.excuses import excuses
+from gradlaw.check.outcome import Outcome, Request
 from gradlaw.check.plan import (
     Job,
-    Selection,
     formats_to_check,
     ops_to_probe,
     plan,
@@ -19,10 +16,8 @@ from gradlaw.check.plan import (
 )
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.judge.blame import VIEWS
-from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner
-from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.probe import Findings, home_of, probe
 from gradlaw.laws.search.results import Result
 from gradlaw.laws.search.sightings import family_of
@@ -30,85 +25,11 @@ from gradlaw.laws.search.trial import Setting, Tally
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import Format
-from gradlaw.spec.profile import EXACT, SPEC, Profile
-from gradlaw.spec.symptoms import Acceptance, Known, Pattern, Sign, pinned
+from gradlaw.spec.profile import EXACT, Profile
+from gradlaw.spec.symptoms import Known, Pattern, Sign, pinned
 from gradlaw.spec.verdicts import Aspect, Verdict
 from gradlaw.workers.tasks import Bench, Progress, Workers
 from gradlaw.workers.turns import GAVE_UP, Trouble, Turn, Turns
-
-
-@dataclass(frozen=True)
-class Request:
-    selection: Selection
-    budget: Budget
-    seed: int = 0
-    profile: Profile | None = None
-    """None for the default: exact for our own implementations, and probed for any other."""
-    fail_fast: bool = False
-    strict: bool = False
-    """Whether a warning fails the check."""
-    known: Known = field(default_factory=Known)
-    to_accept: Mapping[Pattern, str] = field(default_factory=dict)
-    """The failures under these are measured first, and are then known as they were found."""
-
-
-@dataclass
-class Outcome:
-    request: Request
-    greeting: Greeting
-    profile: Profile = SPEC
-    findings: Findings | None = None
-    results: list[Result] = field(default_factory=list)
-    planned: int = 0
-    seconds: float = 0
-    interrupted: bool = False
-
-    @property
-    def failed(self) -> list[Result]:
-        return [result for result in self.results if result.failures]
-
-    @property
-    def known(self) -> dict[Acceptance, list[Result]]:
-        """Each acceptance, with the results in which its failure was met."""
-        met: dict[Acceptance, list[Result]] = {x: [] for x in self.request.known.reasons}
-        for result in self.results:
-            for acceptance in result.tally.known:
-                met[acceptance].append(result)
-        return met
-
-    @property
-    def judged_anything(self) -> bool:
-        return coverage.judged_anything(self.results)
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self.results) == self.planned
-
-    @property
-    def shortfall(self) -> str:
-        """Why what was judged is too little for a pass, if it is."""
-        if given_up := dict.fromkeys(x.op for x in self.results if x.was_given_up):
-            return f"in {', '.join(given_up)}, {GAVE_UP}"
-        if not self.judged_anything:
-            reasons = sorted({reason for result in self.results for reason in result.reasons})
-            return f"no law could be checked: {'; '.join(reasons[:3])}"
-        named = coverage.asked_in_vain(self.request.selection, self.results, self.greeting)
-        if named and self.is_complete:
-            return f"asked for, and not judged: {', '.join(named)}"
-        return TOO_SLOW * coverage.was_too_slow(self.results)
-
-    @property
-    def fails_strictly(self) -> bool:
-        return self.request.strict and any(x.is_warning for x in excuses(self.results))
-
-    @property
-    def unprobed(self) -> frozenset[str]:
-        return frozenset(self.findings.unanswered if self.findings else ())
-
-    @property
-    def passed(self) -> bool:
-        is_stopped = self.interrupted or self.unprobed
-        return not (self.failed or is_stopped or self.shortfall or self.fails_strictly)
 
 
 def _not_run(job: Job, verdict: Verdict, reason: str) -> Result:

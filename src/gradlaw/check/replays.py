@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradlaw.backends.base import Backend
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
-from gradlaw.check.job import Request
+from gradlaw.check.outcome import Request
 from gradlaw.laws.search.results import Failure, Result
 from gradlaw.reports.saved_cases import FOLDER, file_name
 from gradlaw.reports.snippets import failure_snippet, rerun_snippet

@@ -9,7 +9,7 @@ from gradlaw.check.coverage import not_reached, reached
 from gradlaw.check.excuses import Excuse, excuses
 from gradlaw.check.findings import finding_of
 from gradlaw.check.groups import Group, grouped
-from gradlaw.check.job import Outcome
+from gradlaw.check.outcome import Outcome
 from gradlaw.check.replays import Subject
 from gradlaw.check.summary import (
     coverage_lines,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gradlaw.check.coverage import Reached
 from gradlaw.check.excuses import Excuse
-from gradlaw.check.job import Outcome
+from gradlaw.check.outcome import Outcome
 from gradlaw.laws.generators.layouts import LAYOUTS
 from gradlaw.laws.search.probe import Findings
 from gradlaw.laws.search.results import Result
@@ -105,7 +105,7 @@ def known_lines(outcome: Outcome) -> list[list[str]]:
             {x: reasons[x] for x, met in known.items() if met and isinstance(x, Symptom)},
         ),
         ["Not seen, so that these acceptances may go:", *(f"  {x}" for x in unseen)] * bool(unseen),
-        wrapped("Nothing was found to accept under: ", ", ".join(idle)),
+        wrapped("Nothing was found to accept under: ", ", ".join(idle) * outcome.is_complete),
     ]
 
 

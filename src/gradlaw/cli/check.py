@@ -10,7 +10,8 @@ import typer
 
 from gradlaw.check.api import request_for
 from gradlaw.check.findings import headline
-from gradlaw.check.job import Request, run_check
+from gradlaw.check.job import run_check
+from gradlaw.check.outcome import Request
 from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of
 from gradlaw.cli import options

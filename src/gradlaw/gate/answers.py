@@ -62,6 +62,8 @@ class Answer:
         """The wording of a refusal or of a crash is left out: it changes with every release."""
         if self.words is not None:
             return digest_of_words(self.words)
+        if isinstance(self.reply, BackendFailure) and self.reply.hung:
+            return hashlib.sha256(b"hung").digest()
         kinds = {Outputs: b"misshapen", Refused: b"refused", NotOffered: b"unsupported"}
         return hashlib.sha256(kinds.get(type(self.reply), b"no reply")).digest()
 

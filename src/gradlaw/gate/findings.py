@@ -15,10 +15,10 @@ from gradlaw.gate.job import Gating, Level, Status
 from gradlaw.gate.listings import listed
 from gradlaw.gate.movements import Example, Kind
 from gradlaw.laws.generators.fixed_calls import parts_of
-from gradlaw.laws.search.failures import is_much_worse
+from gradlaw.laws.search.failures import is_much_worse, worst_of
 from gradlaw.laws.search.results import Failure
 from gradlaw.laws.search.sightings import family_of
-from gradlaw.reports.faults import direction_name, failure_lines, symptom_lines
+from gradlaw.reports.faults import direction_name, failure_lines, symptom_lines, worst_case_line
 from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.report import Finding
 from gradlaw.reports.saved_cases import FOLDER, files_of
@@ -67,11 +67,16 @@ class Group:
         return self.members[0]
 
     @property
+    def exemplar(self) -> Examination:
+        """The one whose case is shown."""
+        told = (x for x in self.members if x.failures or x.movement.example)
+        return next(told, self.lead)
+
+    @property
     def shown(self) -> list[Failure]:
         """The smallest case, and then the worst if that is much worse."""
         first = self.failures[0]
-        alike = (x.at_worst for x in self.failures if x.symptom.dtype is first.symptom.dtype)
-        worst = min(alike, key=lambda x: x.symptom.gravity)
+        worst = worst_of(self.failures, like=first).at_worst
         return [first, worst] if is_much_worse(worst.symptom, first.symptom) else [first]
 
     @property
@@ -108,20 +113,12 @@ def grouped(gating: Gating) -> list[Group]:
     return sorted(groups.values(), key=lambda x: (list(Status).index(x.status), x.harm.rank))
 
 
-def _example_case(each: Examination, example: Example) -> tuple[str, str]:
-    case = Case(example.program, str(each.place))
-    return case_file_name(case, f"{each.place.op}.{each.place.dtype}"), case_text(case)
-
-
 def cases_of(group: Group) -> dict[str, str]:
     if group.failures:
         return files_of(group.shown)
-    moved = next((x for x in group.members if x.movement.example), None)
-    return (
-        dict([_example_case(moved, moved.movement.example)])
-        if moved and moved.movement.example
-        else {}
-    )
+    place, example = group.exemplar.place, group.exemplar.movement.example
+    cases = [Case(example.program, str(place))] if example else []
+    return {case_file_name(x, f"{place.op}.{place.dtype}"): case_text(x) for x in cases}
 
 
 def finding_of(group: Group, gating: Gating, command: Invocation) -> Finding:
@@ -137,7 +134,7 @@ def finding_of(group: Group, gating: Gating, command: Invocation) -> Finding:
         lines += wrapped(row(each.place.dtype.name, ""), "; ".join(said))
     if lead.is_mended and (name := gating.lock.acceptance(lead.place, None)):
         lines += wrapped(row("accepted", ""), gating.lock.accepted[name])
-    shown = lead if group.failures else next((x for x in own if x.movement.example), lead)
+    shown = group.exemplar
     lines += [f"  In {shown.place.dtype}:"] if len(own) > 1 and not lead.is_mended else []
     lines += _failure_lines(group) if group.failures else example_lines(shown)
     others = dict.fromkeys(x.place for x in group.members if x.place[::2] != lead.place[::2])
@@ -155,7 +152,7 @@ def _failure_lines(group: Group) -> Iterator[str]:
     first, *worst = group.shown
     yield from failure_lines(first)
     for failure in worst:
-        yield from ("  The worst case:", *failure_lines(failure))
+        yield from (worst_case_line(failure, first), *failure_lines(failure))
 
 
 def _snippet(

@@ -25,6 +25,8 @@ from gradlaw.workers.tasks import Bench, Progress, Task, Workers
 Starter = Callable[[], Workers]
 """Starts the backend afresh."""
 
+_ROOM_FOR_CHANCE = 4
+
 
 def surroundings(greeting: Greeting) -> dict[str, str]:
     """The backend's own name stands here, and never the command that started it."""
@@ -89,13 +91,14 @@ def _record(group: Sequence[Place], terms: Terms, bench: Bench) -> Iterator[tupl
 
 
 def _unrepeated(first: Record, again: Examination) -> Record:
-    """A case keeps the graver of its verdicts. Whether it is exact is left to chance."""
+    """A case keeps the graver of its verdicts. Whether it is exact, or how wrong, is chance."""
     verdicts = [
         gravest([first.verdict_of(case), verdict]) for case, verdict in enumerate(again.verdicts)
     ]
     verdicts = [Verdict.ALLOWED if verdict.passes else verdict for verdict in verdicts]
     each = tuple(verdicts) if len(set(verdicts)) > 1 else ()
-    failures = tuple(widest([*first.failures, *again.seen]))
+    seen = [*first.failures, *again.seen]
+    failures = tuple(widest(x._replace(size=x.size * _ROOM_FOR_CHANCE) for x in seen))
     return Record(gravest(verdicts), None, 0, each, b"", first.inputs, first.cases, failures)
 
 

@@ -111,6 +111,11 @@ def failure_lines(failure: Failure) -> list[str]:
     return lines + wrapped(row("cause", ""), failure.cause)
 
 
+def worst_case_line(worst: Failure, smallest: Failure) -> str:
+    dtype = worst.symptom.dtype
+    return f"  The worst case{f', in {dtype}' * (dtype is not smallest.symptom.dtype)}:"
+
+
 def _range(dtype: Format, low: float, high: float) -> str:
     ends = dict.fromkeys(decimal(dtype, word_of(dtype, end)) for end in (low, high))
     return " to ".join(ends)

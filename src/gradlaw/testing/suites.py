@@ -14,7 +14,8 @@ from gradlaw.backends.loader import load
 from gradlaw.check.api import request_for
 from gradlaw.check.findings import finding_of
 from gradlaw.check.groups import grouped
-from gradlaw.check.job import Request, check_jobs, probed
+from gradlaw.check.job import check_jobs, probed
+from gradlaw.check.outcome import Request
 from gradlaw.check.plan import Job, formats_to_check, plan, unlisted
 from gradlaw.check.replays import Subject
 from gradlaw.files.profiles import chosen_profile
