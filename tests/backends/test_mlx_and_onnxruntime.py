@@ -100,6 +100,14 @@ def test_mlx_crashes_on_a_log_softmax_of_one_class():
     assert program.signatures[step.out].shape[step.params["axis"]] == 1
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="mlx.nn's functions need a C++ compiler")
+def test_a_reply_of_mlx_does_not_depend_on_the_cases_before_it():
+    adapter = gl.adapter("mlx")
+    assert gl.run(adapter, case("log_softmax", [1], [1], axis=0))["y"] == 0
+    with pytest.raises(gl.BackendRefused, match="size 0"):  # by the first one's trace it is [nan]
+        gl.run(adapter, case("log_softmax", [0], [], axis=0))
+
+
 @pytest.mark.parametrize("op", ["max_along", "max_pool"])
 def test_onnxruntime_drops_nan(op):
     known_as = findings("onnxruntime", op)[0]["known_as"]

@@ -1,6 +1,7 @@
 """The `mlx` adapter: MLX's own ops and `mx.vjp`, on its default device."""
 
 from importlib.metadata import version
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,15 @@ TABLE = Table(
 )
 
 
+def _log_softmax_traced_anew(x: Any, axis: int) -> Any:
+    """`nn.log_softmax` keeps the trace of the first shape that it meets, and so later results
+    depend on that shape. A new copy of it answers as it would in a snippet's own process."""
+    spec = find_spec("mlx.nn.layers.activations")
+    assert spec and spec.loader
+    spec.loader.exec_module(activations := module_from_spec(spec))
+    return activations.log_softmax(x, axis)
+
+
 def mlx_adapter() -> Adapter:
     import mlx.core as mx
 
@@ -99,7 +109,7 @@ def mlx_adapter() -> Adapter:
         "mlx",
         # MLX has float64 on the CPU alone, and float8 only as a packing into bytes.
         dtypes=["float64"] * is_cpu + ["float32", "bfloat16", "float16"],
-        ops=TABLE.kernels(),
+        ops=TABLE.kernels() | {"log_softmax": _log_softmax_traced_anew},
         # Unless it is told the format, MLX narrows float64.
         from_numpy=lambda array: mx.array(array, getattr(mx, array.dtype.name)),
         to_numpy=to_numpy,
