@@ -90,7 +90,7 @@ def test_mlx_overflows_early_in_exp():
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="mlx.nn's functions need a C++ compiler")
 def test_mlx_crashes_on_a_log_softmax_of_one_class():
-    only = ["--op", "log_softmax", "--law", "op.value", "--dtype", "float32", "--jobs", 1]
+    only = ["--op", "log_softmax", "--law", "softmax.shift", "--dtype", "float32", "--jobs", 1]
     done = gradlaw("check", "mlx", *only, "--timeout", 10, "--json", "-")
     first = json.loads(done.stdout)["findings"][0]
     # It corrupts its heap, so that by chance it may hang instead.
