@@ -110,7 +110,9 @@ class ForwardModel:
             by_reciprocal = self.run(replace(kernels, reciprocal=reciprocal), tensors)
             # With one element to divide, a reciprocal saves nothing, and compilers leave it out.
             saves_nothing = prod(self.result.shape) == 1 or not self.rounds
-            result = hull(result, by_reciprocal) if saves_nothing else by_reciprocal
+            # They may also leave it out where no witness looked, as XLA does for a shared divisor.
+            is_optional = saves_nothing or self.profile.probed
+            result = hull(result, by_reciprocal) if is_optional else by_reciprocal
         folded = self.convention("zero_literal") == "unspecified"
         if folded and any(nearest(np.asarray(x), self.dtype) == 0 for x in literals):
             return result.either_zero()

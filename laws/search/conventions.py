@@ -1,6 +1,6 @@
 """Finds an op's conventions: for each, the first value whose model accepts the witnesses."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from gradlaw.laws.judge.replies import judge
 from gradlaw.laws.search.examiner import Examiner, Hearing
@@ -10,7 +10,7 @@ from gradlaw.spec.families import ARITHMETIC, BINARY, FORWARD_OPS, FUSED, MOVES,
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile, Scope
 from gradlaw.spec.program import Program
-from gradlaw.spec.verdicts import Aspect, Verdict
+from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
 
 # Until its own turn, each of these is left open, so that it cannot spoil another's witness.
 _LEFT_OPEN = ("zero_sum", "zero_tie", "zero_gradient", "nan_gradient")
@@ -78,18 +78,24 @@ def _heard(examiner: Examiner, case: Program, hung: Callable[[], None]) -> Heari
     return hearing
 
 
+def _wrong(judgements: Iterable[Judgement]) -> tuple[int, int]:
+    """How many cases are violations, and how many of their elements."""
+    wrong = [each for each in judgements if each.verdict is Verdict.VIOLATION]
+    return len(wrong), sum(each.fault.count for each in wrong if each.fault)
+
+
 def _best_fit(options: Sequence[Profile], hearings: Sequence[Hearing]) -> Profile:
     """The option that leaves the fewest violations. On a draw, the one nearest to the spec."""
-    best = options[0]
-    fewest = sum(hearing.judgement.verdict is Verdict.VIOLATION for hearing in hearings)
+    best, (fewest, least) = options[0], _wrong(hearing.judgement for hearing in hearings)
     for option in options[1:]:
         if not fewest:
             break
-        violations = sum(
-            judge(h.program, h.reply, h.expected, option).verdict is Verdict.VIOLATION
+        cases, elements = _wrong(
+            judge(h.program, h.reply, h.expected, option)
             for h in hearings
             if h.reply and h.expected
         )
-        if violations < fewest:
-            best, fewest = option, violations
+        # Another fault may spoil a few elements of a witness, and so the case under every option.
+        if cases < fewest or (cases == fewest and 10 * elements < least):
+            best, fewest, least = option, cases, elements
     return best

@@ -46,8 +46,9 @@ _MEANS_OF = {
     "mean_along": (call("mean_along", (8, 7), axis=1), 7),
     **{op: (call(op, (1, 8, 11, 11), size=11, stride=1), 121) for op in having(Pool)},
 }
-# Sums of one term, and gradients with nothing to sum.
+# Sums of one term, gradients with nothing to sum, and windows that overlap in one channel.
 _ODD_CALLS = {
+    "max_pool": [call("max_pool", (1, 1, 9, 9), size=2, stride=1)],
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
     "conv2d": [call("conv2d", (1, 1, 3, 3), (2, 1, 1, 1))],
     "broadcast_to": [call("broadcast_to", (), shape=())],
@@ -167,6 +168,7 @@ class Witnesses:
             yield from self.cases(self.standard, _subnormal, p.counting)
             yield from self.cases(self.standard, _subnormal)
         if self.op != "pow" and any(Curve.DECAYS in curve_of(x) for x in parts_of(self.op)):
+            yield from self.cases(self.standard, _underflowing)  # for a backend with no `grad`
             yield from self.cases(self.standard, _underflowing, cotangent=p.counting)
             yield from self.cases(self.standard, _far_out, times=self.op in FUSED)
         if self.op == "pow":

@@ -12,7 +12,17 @@ import numpy as np
 from gradlaw.version import __version__
 from gradlaw.workers.tasks import core_count
 
-_PACKAGES = ("numpy", "ml_dtypes", "torch", "triton", "jax", "jaxlib", "tinygrad")
+_PACKAGES = (
+    "numpy",
+    "ml_dtypes",
+    "torch",
+    "triton",
+    "jax",
+    "jaxlib",
+    "tinygrad",
+    "mlx",
+    "onnxruntime",
+)
 # A closed list, because the rest of a CI job's environment holds its secrets.
 _VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENBLAS_CORETYPE"),

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -27,18 +28,22 @@ _processes: dict[str, list["_Process"]] = {}
 _ended: deque[str] = deque(maxlen=64)
 """Dask may still start a queued task after its session has ended."""
 
+_TOP_LEVEL = ("spec", "reference", "fast", "laws")
+
 
 def release() -> str:
     """The version, and a digest of the source: two clones of one version may differ."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256()
-    paths = [
-        Path(folder, name).relative_to(root).as_posix()
-        for folder, _, names in os.walk(root, followlinks=True)
-        for name in names
-        if name.endswith(".py")
-    ]
-    for path in sorted(paths):
-        digest.update(path.encode() + (root / path).read_bytes().replace(b"\r\n", b"\n"))
+    digest = hashlib.sha256()
+    # In a clone with no symbolic links, four of the packages lie outside this one.
+    folders = {"": Path(__file__).parents[1]}
+    folders |= {x: Path(import_module(f"gradlaw.{x}").__path__[0]) for x in _TOP_LEVEL}
+    files = {
+        Path(package, path.relative_to(folder)).as_posix(): path
+        for package, folder in folders.items()
+        for path in folder.rglob("*.py")
+    }
+    for name in sorted(files):
+        digest.update(name.encode() + files[name].read_bytes().replace(b"\r\n", b"\n"))
     return f"{__version__} (source {digest.hexdigest()[:8]})"
 
 
