@@ -31,7 +31,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "gate"
 
 
 def measured(command, folder, **variables):
-    """Its exit status, wall seconds, peak MB and last lines."""
+    """Its exit status, wall seconds, use of resources and last lines."""
     started = time.monotonic()
     environment = os.environ | variables
     child = subprocess.Popen(
@@ -40,16 +40,21 @@ def measured(command, folder, **variables):
     printed = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
     seconds = time.monotonic() - started
-    return os.waitstatus_to_exitcode(status), seconds, usage.ru_maxrss / 1024, printed
+    return os.waitstatus_to_exitcode(status), seconds, usage, printed
+
+
+def peak(used):
+    return used.ru_maxrss // 1024
 
 
 def torch(folder):
     gate, plain = "gate torch --lock torch.lock", {"ATEN_CPU_CAPABILITY": "default"}
     runs = [("lock torch -o torch.lock", {}), *[(gate, {})] * 3, (gate, plain)]
     for command, variables in [*runs, (f"{gate} --level verdicts", plain)]:
-        status, seconds, _, printed = measured([*GRADLAW, *command.split()], folder, **variables)
+        status, seconds, used, printed = measured([*GRADLAW, *command.split()], folder, **variables)
         counts = next(line for line in printed.splitlines() if " results: " in line)
-        print(f"{command} {variables or ''}: exit {status}, {seconds:.0f} s; {counts}", flush=True)
+        cost = f"{seconds:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of CPU, {peak(used)} MB"
+        print(f"{command} {variables or ''}: exit {status}, {cost}; {counts}", flush=True)
     print(f"the lock has {(folder / 'torch.lock').stat().st_size:,} bytes")
 
 
@@ -110,9 +115,9 @@ def diff(folder):
         ("and by columns", 1, True),
     ):
         _save(folder / "b.npy", side, step, fortran=fortran)
-        status, seconds, peak, _ = measured([*GRADLAW, "diff", "a.npy", "b.npy"], folder)
+        status, seconds, used, _ = measured([*GRADLAW, "diff", "a.npy", "b.npy"], folder)
         print(
-            f"diff of 2 GiB files, {name}: exit {status}, {seconds:.0f} s, {peak:.0f} MB",
+            f"diff of 2 GiB files, {name}: exit {status}, {seconds:.0f} s, {peak(used)} MB",
             flush=True,
         )
 
