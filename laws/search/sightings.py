@@ -23,7 +23,9 @@ def family_of(symptom: Symptom) -> object:
 
 def _plainness(seen: Seen) -> tuple[object, ...]:
     kind = seen.symptom.kind
-    return kind in SLIGHT, kind in MEASURED, size_of(seen.hearing.program)
+    if kind in MEASURED:  # these are not shrunk, and a gain says more than noise
+        return False, 1 + MEASURED.index(kind)
+    return kind in SLIGHT, 0, size_of(seen.hearing.program)
 
 
 @dataclass
@@ -40,7 +42,9 @@ class Sightings(dict[object, Sighting]):
     def note(self, sign: Sign, hearing: Hearing) -> None:
         seen = Seen(sign.symptom, hearing)
         sighting = self.setdefault(family_of(sign.symptom), Sighting(seen, seen, seen))
-        sighting.smallest = min(seen, sighting.smallest, key=_plainness)
+        # A claim is shrunk by Hypothesis, whose latest case is its simplest.
+        rivals = [sighting.smallest, seen][:: -1 if sign.symptom.kind is Kind.CLAIM else 1]
+        sighting.smallest = min(rivals, key=_plainness)
         sighting.worst = min(sighting.worst, seen, key=lambda x: x.symptom.gravity)
         sighting.signs.add(sign)
 

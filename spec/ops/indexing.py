@@ -1,7 +1,7 @@
 """Reading an axis by windows or by indices, and the sums that are the adjoints."""
 
 from gradlaw.spec.declaration import Example, Primitive, Saved, declare
-from gradlaw.spec.errors import BadExtent, BadIndex, BadRank, several
+from gradlaw.spec.errors import BadExtent, BadIndex, BadRank
 from gradlaw.spec.parameters import (
     Dilation,
     Extent,
@@ -61,7 +61,7 @@ class Fold(AlongAxis, Sums, Primitive):
         require_extents(self.extent)
         windows = window_count(self.extent, self.size, self.stride, self.dilation)
         if shape[self.axis : self.axis + 2] != (windows, self.size):
-            raise BadExtent(f"that extent has {several(windows, 'window')} of {self.size}")
+            raise BadExtent(f"that extent has {windows} windows of {self.size}")
         return (*shape[: self.axis], self.extent, *shape[self.axis + 2 :])
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
@@ -94,8 +94,7 @@ class Scatter(AlongAxis, Sums, Primitive):
     def result_shape(self, *shapes: Shape) -> Shape:
         require_extents(self.extent)
         if len(self.indices) != shapes[0][self.axis]:
-            needed = several(shapes[0][self.axis], "index", "indices")
-            raise BadExtent(f"it needs {needed}, one for each slice")
+            raise BadExtent(f"it needs {shapes[0][self.axis]} indices, one for each slice")
         require_indices(self.indices, self.extent)
         return replace_axis(shapes[0], self.axis, self.extent)
 

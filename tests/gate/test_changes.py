@@ -125,7 +125,7 @@ def test_a_new_op_or_format_is_not_locked_yet(project):
     project.edit("del ops['sum_along']; dtypes.append('float64')")
     finished = project.gates()
     assert finished.returncode == 0
-    assert "Not locked yet: neg in float64 (forward); exp in float64, float32" in flat(finished)
+    assert "Not locked yet: exp in float64, float32 (forward); neg in float64" in flat(finished)
 
 
 def test_what_does_not_repeat_is_gated_by_verdict(project):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gradlaw.files.locks import load_lock, lock_text
-from gradlaw.files.recipes import RECIPES
+from gradlaw.files.row_recipes import RECIPES
 from gradlaw.spec.errors import BadRequest
 
 FIRST_RELEASE = (Path(__file__).parents[1] / "stored/0.2.0/small.lock").read_text()
@@ -34,7 +34,7 @@ def test_a_lock_saved_on_windows(tmp_path, encoding):
         (FIRST_RELEASE, "gradlaw = 1\n[ulps]\n", "not a lock"),
         (FIRST_RELEASE, FIRST_RELEASE.partition("[words]")[0], "words: this field is missing"),
         ("gradlaw = 1", "gradlaw = 2", "upgrade gradlaw"),
-        ("version = 1", "version = 2", "upgrade gradlaw"),
+        ("version = 1", "version = 99", "upgrade gradlaw"),
         ("[results]", "[results]\n<<<<<<< HEAD", "merge conflict"),
         ("[results]", "[result]", "did you mean 'results'"),
         ('"neg.float32.forward"', '"negg.float32.forward"', "did you mean 'neg'"),

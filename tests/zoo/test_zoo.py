@@ -106,11 +106,23 @@ def test_an_elementwise_fault_is_shrunk_to_one_element(name):
     [
         ("SumsInBfloat16", "matches a bfloat16 accumulator"),
         ("MatmulUsesTf32", "TF32"),
-        ("SoftmaxGradientIsSlightlyLarge", "times 1.0001"),
     ],
 )
 def test_a_known_model_names_the_cause(name, cause):
     assert cause in failure_of(name).cause
+
+
+@pytest.mark.parametrize(
+    ("neg", "cause"),
+    [
+        (lambda x: -x * x.dtype.type(1.0001), "matches the right result times 1.0001"),
+        (lambda x: -x * x.dtype.type(1.0001) + x.dtype.type(1e-6), None),
+    ],
+)
+def test_a_factor_is_named_only_if_it_gives_the_very_words(neg, cause):
+    backend = gl.Adapter("scaled", dtypes=["float32"], ops={"neg": neg})
+    (finding,) = gl.check(backend, laws="op.value", budget="quick").to_json()["findings"]
+    assert finding["smallest"]["failure"].get("cause") == cause
 
 
 def test_an_undeclared_convention_is_named_as_the_cause():

@@ -22,10 +22,10 @@ from gradlaw.files.tensors import read_signature
 from gradlaw.spec.errors import BadCase, brief, unknown
 from gradlaw.spec.formats import Format, format_named
 from gradlaw.spec.program import Program
+from gradlaw.spec.symptoms import DIRECTIONS
 from gradlaw.spec.words import Words
 
 VERSIONS = (1, 2)
-FORWARD, BACKWARD, SECOND, REFUSAL = DIRECTIONS = ("forward", "backward", "second", "refusal")
 MEASURES = ("", "size", "gain")
 _LARGEST_RECIPE = 2**22
 

@@ -21,7 +21,7 @@ from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, format_named
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import FORMAT_VERSION
-from gradlaw.spec.symptoms import Acceptance, Known, Symptom
+from gradlaw.spec.symptoms import REFUSAL, Acceptance, Known, Symptom
 from gradlaw.spec.verdicts import Verdict
 
 _FIELDS = (
@@ -235,7 +235,10 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
         with within("words"), within(name):
             verdicts, packed = _read_detail(typed(words.get(name, ":"), str))
         with within("cases"), within(name):
-            cases = _read_cases(typed(own[name], str)) if name in own else ""
+            are_refused = name.endswith(f".{REFUSAL}")
+            cases = (
+                _read_cases(typed(own[name], str), are_refused=are_refused) if name in own else ""
+            )
         with within("results"), within(name):
             _known_op((place := Place.read(name)).op)
             if not (cases or place in corpus.places):
@@ -257,11 +260,11 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
     return records
 
 
-def _read_cases(text: str) -> str:
+def _read_cases(text: str, *, are_refused: bool) -> str:
     try:
         unpacker = zlib.decompressobj()
         cases = unpacker.decompress(base64.b64decode(text, validate=True), _LONGEST_CASES).decode()
-        if unpacker.eof and not any(program.refusal() for program in programs_of(cases)):
+        if unpacker.eof and all(bool(x.refusal()) == are_refused for x in programs_of(cases)):
             return cases
     except (ValueError, RecursionError, zlib.error):
         pass

@@ -11,7 +11,7 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
-from gradlaw.files.corpus import DIRECTIONS, FORWARD, REFUSAL, Place
+from gradlaw.files.corpus import Place
 from gradlaw.files.row_recipes import RECIPES
 from gradlaw.gate.corpus_design import Part, parts_of, refused_programs, setting_of
 from gradlaw.laws.generators import palettes, rows
@@ -23,6 +23,7 @@ from gradlaw.laws.search.trial import Excused, Pin, Setting, Tally, Trial
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.symptoms import DIRECTIONS, FORWARD, REFUSAL
 from gradlaw.spec.words import Words
 
 Document = dict[str, Any]
@@ -45,7 +46,6 @@ class _Recorder(Trial):
     def __init__(self, setting: Setting, pin: Pin, seed: str) -> None:
         super().__init__(setting, FixedSource(seed), Tally(), pin)
         self.seed, self.recipes = seed, list[Document]()
-        self.measured = Measure.NOTHING
 
     def _values(
         self, shape: Shape, palette: Palette | None, dtype: Format | None, axes: Shape | None = None

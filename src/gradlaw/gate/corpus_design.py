@@ -6,7 +6,6 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gradlaw.backends.adapter import Adapter
-from gradlaw.files.corpus import BACKWARD, FORWARD, SECOND
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.catalogue.designed import long_calls_of, telling
 from gradlaw.laws.generators import palettes
@@ -27,6 +26,7 @@ from gradlaw.spec.ops import OPS, Conv2d
 from gradlaw.spec.profile import SPEC
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import replace_axis
+from gradlaw.spec.symptoms import BACKWARD, FORWARD, SECOND
 
 # A case that names a second format takes the first of these, which most backends list.
 _FORMATS = tuple(dict.fromkeys([float32, float16, bfloat16, *FORMATS.values()]))

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from gradlaw.files.corpus import FORWARD, Corpus, Place
+from gradlaw.files.corpus import Corpus, Place
 from gradlaw.files.locks import Lock, Record, explains
 from gradlaw.gate.environment import differences
 from gradlaw.gate.examination import Examination, Terms
@@ -17,6 +17,7 @@ from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Scope
+from gradlaw.spec.symptoms import FORWARD
 from gradlaw.spec.verdicts import Verdict
 from gradlaw.workers.tasks import Progress, Workers
 from gradlaw.workers.turns import MOST_HANGS

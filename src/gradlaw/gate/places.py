@@ -1,11 +1,13 @@
 """What a lock covers. An op that is newer than the corpus gets cases that the lock itself keeps."""
 
 from gradlaw.backends.base import Greeting
-from gradlaw.files.corpus import BACKWARD, FORWARD, SECOND, Corpus, Place
+from gradlaw.files.corpus import Corpus, Place
 from gradlaw.gate.corpus_cases import lines_of
+from gradlaw.gate.corpus_design import refused_programs, setting_of
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.symptoms import BACKWARD, DIRECTIONS, REFUSAL, SECOND
 
 
 def places(greeting: Greeting, corpus: Corpus) -> list[Place]:
@@ -15,8 +17,10 @@ def places(greeting: Greeting, corpus: Corpus) -> list[Place]:
         Place(op, dtype, direction)
         for op in FORWARD_OPS
         for dtype in FORMATS.values()
-        for direction in (FORWARD, BACKWARD, SECOND)
-        if (op, dtype) not in frozen and (direction != SECOND or dtype.bits > 8)
+        if (op, dtype) not in frozen
+        for direction in DIRECTIONS
+        if direction != SECOND or dtype.bits > 8
+        if direction != REFUSAL or refused_programs(setting_of(op, dtype))
     ]
     listed = greeting.ops | ({PROGRAM} if {"add", "mul"} <= greeting.ops else set())
     return [

@@ -12,8 +12,8 @@ from gradlaw.spec.verdicts import Verdict
 WIDTH = 100
 
 
-def wrapped(label: str, text: str) -> list[str]:
-    return textwrap.wrap(text, WIDTH, initial_indent=label, subsequent_indent=" " * len(label))
+def wrapped(label: str, text: str, width: int = WIDTH) -> list[str]:
+    return textwrap.wrap(text, width, initial_indent=label, subsequent_indent=" " * len(label))
 
 
 def counted(counts: Mapping[Any, int], order: Iterable[Any] = Verdict) -> str:

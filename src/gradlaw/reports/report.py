@@ -7,12 +7,14 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from gradlaw.laws.search.ulps import Survey
-from gradlaw.reports.lines import aligned, joined, wrapped
+from gradlaw.reports.lines import WIDTH, aligned, joined, wrapped
 from gradlaw.reports.plots import Plot
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.program import FORMAT_VERSION
+
+_ROOM_FOR_OPS = 40
 
 
 class Grade(StrEnum):
@@ -126,4 +128,9 @@ class Report:
         table = [[*map(str, self.formats), "."], *([*(x for x, _ in row), "."] for row in rows)]
         labels = (line.removesuffix(".") for line in aligned(table))
         ops = ["ops", *map(", ".join, rows.values())] if rows else []
-        return [line for each in zip(labels, ops, strict=False) for line in wrapped(*each)]
+        # With six formats the statuses may take a whole line, and the ops still need some room.
+        lines = (
+            wrapped(x, y, max(WIDTH, len(x) + _ROOM_FOR_OPS))
+            for x, y in zip(labels, ops, strict=False)
+        )
+        return [line for each in lines for line in each]

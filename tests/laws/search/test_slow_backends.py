@@ -45,16 +45,16 @@ def test_one_stall_of_a_busy_machine_costs_no_case(monkeypatch):
 
 
 def test_a_convention_that_could_not_be_probed_is_neither_a_violation_nor_a_pass():
-    class HangsOnce(EngineAdapter):
-        has_hung = False
+    class HangsAtFirst(EngineAdapter):
+        hangs = 0
 
         def answer(self, program):
-            if "relu" in program.ops and not self.has_hung:
-                self.has_hung = True
+            if "relu" in program.ops and self.hangs < 3:
+                self.hangs += 1
                 raise BackendFailure("it hung", hung=True)
             return super().answer(program)
 
-    backend = HangsOnce(FAULTS["GradientsAreMasked"].engine())
+    backend = HangsAtFirst(FAULTS["GradientsAreMasked"].engine())
     report = gl.check(backend, ops="relu", laws="op.gradient", dtypes="float32", budget="quick")
     assert [result["verdict"] for result in report.to_json()["results"]] == ["inconclusive"]
     assert not report.passed
