@@ -90,9 +90,7 @@ def require_extents(*extents: int) -> None:
 def require_range(start: int, length: int, extent: int) -> None:
     require_extents(start, length, extent)
     if start + length > extent:
-        raise BadExtent(
-            f"{several(length, 'element')} from {start} on cannot fit an axis of {extent}"
-        )
+        raise BadExtent(f"a length of {length} from {start} on does not fit an axis of {extent}")
 
 
 def require_rank(shape: Shape, rank: int) -> None:

@@ -5,7 +5,7 @@ from itertools import chain
 
 from gradlaw.spec import limits
 from gradlaw.spec.declaration import Composite, Example, declare
-from gradlaw.spec.errors import BadExtent, WindowDoesNotFit, several
+from gradlaw.spec.errors import BadExtent, WindowDoesNotFit
 from gradlaw.spec.ops.indexing import gather, unfold
 from gradlaw.spec.ops.matrices import transposed
 from gradlaw.spec.ops.means import MeanAlong, Widened
@@ -140,7 +140,7 @@ class Conv2d(OnImages, Contracts, Composite):
         require_positive(stride=self.stride, dilation=self.dilation, size=min(weight[2:]))
         if image[1] != weight[1]:
             raise BadExtent(
-                f"the input has {several(image[1], 'channel')} and the weight {weight[1]}"
+                f"the channels differ: {image[1]} in the input, {weight[1]} in the weight"
             )
         rows, columns = (
             window_count(extent + 2 * self.padding, size, self.stride, self.dilation)

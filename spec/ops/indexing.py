@@ -61,7 +61,7 @@ class Fold(AlongAxis, Sums, Primitive):
         require_extents(self.extent)
         windows = window_count(self.extent, self.size, self.stride, self.dilation)
         if shape[self.axis : self.axis + 2] != (windows, self.size):
-            raise BadExtent(f"that extent has {windows} windows of {self.size}")
+            raise BadExtent(f"the count of windows of {self.size} in that extent is {windows}")
         return (*shape[: self.axis], self.extent, *shape[self.axis + 2 :])
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
@@ -94,7 +94,7 @@ class Scatter(AlongAxis, Sums, Primitive):
     def result_shape(self, *shapes: Shape) -> Shape:
         require_extents(self.extent)
         if len(self.indices) != shapes[0][self.axis]:
-            raise BadExtent(f"it needs {shapes[0][self.axis]} indices, one for each slice")
+            raise BadExtent(f"it needs one index for each slice, and so {shapes[0][self.axis]}")
         require_indices(self.indices, self.extent)
         return replace_axis(shapes[0], self.axis, self.extent)
 
