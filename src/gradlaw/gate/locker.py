@@ -109,7 +109,9 @@ def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
         unlisted += [dtype.name for dtype in corpus.dtypes if dtype not in greeting.dtypes]
         if unlisted:
             raise BadRequest(f"the backend does not list {', '.join(unlisted)}")
-        corpus = corpus._replace(shapes="few" if greeting.compiles else "all")
+        # `reference` would take hours over all of corpus 2.
+        is_slow = workers.is_ours and greeting.name == "reference" and corpus.version > 1
+        corpus = corpus._replace(shapes="few" if greeting.compiles or is_slow else "all")
         chosen = places(greeting, corpus)
         formats = list(dict.fromkeys(place.dtype for place in chosen))
         findings = probe(workers, {place.op for place in chosen}, formats, progress)
