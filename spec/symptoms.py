@@ -78,6 +78,11 @@ class Harm(StrEnum):
         return list(Harm).index(self)
 
 
+def slight_ulps(dtype: Format) -> int:
+    """An error in the last third of the significand."""
+    return 1 << dtype.precision // 3
+
+
 class Symptom(NamedTuple):
     op: str
     dtype: Format
@@ -99,7 +104,7 @@ class Symptom(NamedTuple):
         if self.kind in SPECIAL:
             return Harm.SPECIAL
         ulps = self.size / 100 * 2**self.dtype.precision if self.kind is Kind.GAIN else self.size
-        is_small = self.kind in UNITS and ulps <= 2 ** (self.dtype.precision // 3)
+        is_small = self.kind in UNITS and ulps <= slight_ulps(self.dtype)
         if is_small or self.kind in SLIGHT:
             return Harm.SLIGHT
         return Harm.VALUE if self.direction == FORWARD else Harm.GRADIENT

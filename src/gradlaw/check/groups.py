@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gradlaw.fast.arrays import to_array
 from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.search.failures import worst_of
 from gradlaw.laws.search.results import Failure, Result
@@ -22,6 +23,7 @@ from gradlaw.spec.symptoms import (
     Symptom,
     are_alike,
     pinned,
+    slight_ulps,
 )
 
 # Ops that a library builds on one another, although the spec gives each a kernel.
@@ -112,19 +114,36 @@ def _explains(group: Group, member: Member) -> bool:
 
 
 def _is_as_grave(causes: Sequence[Member], effect: Member) -> bool:
-    """A zero's sign spoils no number, and a step that errs only rarely spoils no ordinary case."""
+    """No finding may bury a failure that is worse than its step could cause."""
     if all(x.kinds <= {*SLIGHT} for x in causes):
         return effect.kinds <= {*SLIGHT}
     if len(effect.failure.ops) > 1:
         return True
+    theirs, own = _harms(causes, ordinary=True), _harms([effect], ordinary=True)
+    if (own and not theirs) or Harm.SPECIAL in own - theirs:
+        return False
+    is_only_slight = _harms(causes, ordinary=False) == {Harm.SLIGHT}
+    looks_graver = is_only_slight or (theirs == {Harm.SLIGHT} and own - theirs)
+    return not looks_graver or _is_a_near_miss(effect.failure.at_worst)
 
-    def harms(members: Sequence[Member]) -> set[Harm]:
-        symptoms = (sign.symptom for x in members for sign in x.failure.signs)
-        return {x.harm for x in symptoms if EXTREMES.isdisjoint(x.traits) and x.kind not in SLIGHT}
 
-    is_same_op = effect.failure.ops == causes[0].failure.ops
-    negligible = {Harm.SLIGHT} if is_same_op else set()
-    return bool(harms(causes) - negligible) or harms([effect]) <= harms(causes)
+def _harms(members: Sequence[Member], *, ordinary: bool) -> set[Harm]:
+    symptoms = (sign.symptom for x in members for sign in x.failure.signs)
+    chosen = (x for x in symptoms if EXTREMES.isdisjoint(x.traits) or not ordinary)
+    return {x.harm for x in chosen if x.kind not in SLIGHT}
+
+
+def _is_a_near_miss(failure: Failure) -> bool:
+    """Where terms cancel, a slight error is many ULPs of the result, but few widths of a bound."""
+    fault, symptom = failure.fault, failure.symptom
+    if (
+        symptom.harm is Harm.SLIGHT
+        or symptom.kind is not Kind.VALUE
+        or not (fault.allowed and fault.actual)
+    ):
+        return symptom.harm is Harm.SLIGHT
+    (low, high), value = fault.allowed, float(to_array(fault.actual).flat[fault.position])
+    return max(low - value, value - high) <= (high - low) * slight_ulps(symptom.dtype)
 
 
 def _simplest_first(member: Member) -> tuple[object, ...]:
