@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, replace
+from math import prod
 
 from gradlaw.backends.base import reply_of
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import Call
+from gradlaw.laws.generators.calls import Call, draw_call_on, has_rank_for
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
@@ -68,11 +69,29 @@ def _across_the_range(setting: Setting) -> list[Pin]:
     return [Pin(palettes.any_word, program=x) for x in samples(setting.op, setting.dtype)]
 
 
+def degenerate(setting: Setting) -> Iterator[Pin]:
+    """A library takes a shortcut where there is one element, or none."""
+    for shape in ((), (1,), (1, 1), (1, 1, 1, 1), (0,), (2, 0), (0, 2), (0, 1, 3, 3)):
+        source = FixedSource(setting.op, shape)
+        if has_rank_for(setting.op, shape) and (
+            valid := draw_call_on(setting.op, source, shape, setting.formats)
+        ):
+            yield Pin(palettes.negative_zeros, valid)
+            yield from [Pin(palettes.ordinary, valid)] * (len(shape) < 3 and prod(shape))
+
+
+def _for_values(setting: Setting) -> Iterator[Pin]:
+    yield from _what_gradients_leave(setting)
+    yield from _across_the_range(setting)
+    if setting.budget.depth >= 2 and setting.budget.shapes is None:
+        yield from degenerate(setting)
+
+
 @law(
     "op.value",
     ops=FORWARD_OPS,
     clauses=["shape.rule", "tensor.immutable", *(f"op.{op}" for op in having(Composite))],
-    pins=lambda setting: [*_what_gradients_leave(setting), *_across_the_range(setting)],
+    pins=_for_values,
 )
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""

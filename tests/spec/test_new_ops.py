@@ -75,7 +75,7 @@ def test_it_gets_laws_bounds_vectors_a_lock_and_a_snippet(package):
     run(package, "run", "vectors", "--backend", "reference")
     run(package, "lock", "torch", "-o", "torch.lock", *NEW)
     assert tomllib.loads(Path("torch.lock").read_text())["cases"]
-    assert "6 results: 6 unchanged" in run(package, "gate", "torch", "--lock", "torch.lock")
+    assert "7 results: 7 unchanged" in run(package, "gate", "torch", "--lock", "torch.lock")
 
     edit(package, "({beta} * {x})", "(1.001 * {beta} * {x})")
     assert "FAILED: swish" in run(package, "gate", "torch", "--lock", "torch.lock", status=1)

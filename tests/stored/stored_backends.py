@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 import gradlaw as gl
-from zoo.engine import EngineAdapter
-from zoo.faults import FAULTS
 
 
 def zoo():
+    # Here, so that the other backends load where the zoo is not on the path.
+    from zoo.engine import EngineAdapter
+    from zoo.faults import FAULTS
+
     backend = EngineAdapter(FAULTS["NegSubtractsFromZero"].engine())
     formats = (gl.float32, gl.bfloat16, gl.float64)  # those that it had then
     backend.greeting = replace(backend.greeting, dtypes=formats)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from gradlaw.backends.adapter import Adapter
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.catalogue.designed import long_calls_of, telling
+from gradlaw.laws.catalogue.each_op import degenerate
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import Call, call, draw_call, draw_call_on, has_rank_for
+from gradlaw.laws.generators.calls import Call, call, draw_call
 from gradlaw.laws.generators.designs import LEVELS
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.layouts import LAYOUTS
@@ -110,17 +111,6 @@ def _with_defaults(setting: Setting) -> Iterator[Pin]:
         plain = Call(replace(valid.op, **defaults), valid.operands)
         if plain != valid and plain.result is not None:
             yield from (Pin(palette, plain) for palette in palettes.PALETTES)
-
-
-def _degenerate(setting: Setting) -> Iterator[Pin]:
-    """A library takes a shortcut where there is one element, or none."""
-    for shape in ((), (1,), (1, 1), (1, 1, 1, 1), (0,), (2, 0), (0, 2), (0, 1, 3, 3)):
-        source = FixedSource(setting.op, shape)
-        if has_rank_for(setting.op, shape) and (
-            valid := draw_call_on(setting.op, source, shape, setting.formats)
-        ):
-            yield Pin(palettes.negative_zeros, valid)
-            yield from [Pin(palettes.ordinary, valid)] * (len(shape) < 3 and prod(shape))
 
 
 def _drawn(setting: Setting) -> Iterator[Pin]:
@@ -226,7 +216,7 @@ def parts_of(setting: Setting) -> Iterator[Part]:
     for name, pins in zip(("edges", "values"), _values(setting), strict=True):
         yield part(name, "op.gradient", pins, len(standard))
     yield part("defaults", "op.gradient", _with_defaults(setting), is_lead)
-    yield part("degenerate", "op.gradient", _degenerate(setting))
+    yield part("degenerate", "op.gradient", degenerate(setting))
     yield part("drawn", "op.gradient", drawn)
     yield part("survey", "op.gradient", _surveys(setting), 1)
     yield part("literals", "op.gradient", _pins("literal.gradient", setting), 2 * is_lead)
