@@ -40,6 +40,7 @@ _KINDS = {
     Aspect.TOO_SMALL: Kind.GAIN,
     Aspect.NOISY: Kind.NOISE,
 }
+_LARGEST_FIGURE = 1e30
 _TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)
 
 
@@ -101,7 +102,9 @@ def _sorts(ruling: Ruling) -> Array:
 
 def _kind_and_size(fault: Fault) -> tuple[Kind, float]:
     if fault.aspect.is_measured:
-        figure = abs(fault.figure) * (1 if fault.aspect is Aspect.NOISY else 100)
+        figure = min(abs(fault.figure), _LARGEST_FIGURE) * (
+            1 if fault.aspect is Aspect.NOISY else 100
+        )
         return _KINDS[fault.aspect], float(_TWO_DIGITS_UP.create_decimal(repr(float(figure))))
     if fault.aspect not in (Aspect.VALUE, Aspect.SPECIAL):
         return _KINDS[fault.aspect], 0
