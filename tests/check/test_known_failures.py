@@ -16,6 +16,7 @@ from commands import gradlaw
 from gradlaw.files.acceptances import load_acceptances
 from gradlaw.laws.generators.layouts import LAYOUT_OPS
 from gradlaw.laws.judge.blame import VIEWS
+from gradlaw.spec.cases import Refused
 from gradlaw.testing import laws_for
 from gradlaw.workers import choice
 
@@ -203,6 +204,21 @@ def test_a_backward_pass_that_is_known_to_raise_hides_no_fault_of_the_op():
     options = {"ops": "neg", "laws": "op.sizes", "budget": "quick", "accepted": known}
     assert gl.check(backend(wrong_from=np.inf), **options).passed
     assert "a wrong value" in str(gl.check(backend(wrong_from=1000), **options))
+
+
+def test_a_failure_of_several_steps_together_can_be_accepted(monkeypatch):
+    class Fuses(gl.Adapter):
+        def answer(self, program):
+            return Refused("E", "no fusion") if len(program.ops) > 1 else super().answer(program)
+
+    def softmax(x, axis):
+        return gl.softmax(gl.tensor(x), axis=axis).numpy()
+
+    backend = Fuses("b", dtypes=["float32"], ops={"mul": np.multiply, "softmax": softmax})
+    monkeypatch.setattr(choice, "load", lambda *_: backend)
+    options = ["check", "b", "--jobs", 1, "--budget", "quick", "--law", "logits.scaled"]
+    assert "--accept program=REASON" in gradlaw(*options).stdout
+    assert gradlaw(*options, *FILE, "--accept", "program=why").returncode == 0
 
 
 def test_a_known_crash_that_becomes_a_hang_fails_the_gate(with_faults):

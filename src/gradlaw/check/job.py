@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 
 from gradlaw.check.outcome import Outcome, Request
@@ -96,7 +95,8 @@ def _turns(jobs: Sequence[Job], request: Request, outcome: Outcome) -> list[Turn
 
 
 def _may_show(pattern: Pattern, job: Job) -> bool:
-    ops = (job.op, *LAWS[job.law].uses)
+    """Any op's laws may show a fault of a view, or of several steps together."""
+    ops = (job.op, *LAWS[job.law].uses, *VIEWS, PROGRAM)
     return any(pattern._replace(direction="*").includes(op, job.dtype, "") for op in ops)
 
 
@@ -106,13 +106,7 @@ def _with_acceptances(
     """The same seed gives the same cases again, so the check then meets just these failures."""
     request = outcome.request
     patterns, known = request.to_accept, request.known
-    # Any op's laws may show a fault of a view, and random programs a fault of any op.
-    is_of_views = any(fnmatchcase(op, pattern.op) for pattern in patterns for op in VIEWS)
-    jobs = [
-        job
-        for job in jobs
-        if is_of_views or job.op == PROGRAM or any(_may_show(x, job) for x in patterns)
-    ]
+    jobs = [job for job in jobs if job.op == PROGRAM or any(_may_show(x, job) for x in patterns)]
     lenient = replace(
         request,
         known=known.including(patterns),
