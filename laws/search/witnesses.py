@@ -49,6 +49,8 @@ _MEANS_OF = {
 # Sums of one term, gradients with nothing to sum, and windows that overlap in one channel.
 _ODD_CALLS = {
     "max_pool": [call("max_pool", (1, 1, 9, 9), size=2, stride=1)],
+    "sum": [call("sum", ())],
+    "mean": [call("mean", ())],
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
     "conv2d": [call("conv2d", (1, 1, 3, 3), (2, 1, 1, 1))],
     "broadcast_to": [call("broadcast_to", (), shape=())],

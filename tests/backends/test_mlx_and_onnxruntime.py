@@ -117,3 +117,7 @@ def test_onnxruntime_drops_nan(op):
 def test_onnxruntime_gives_zero_for_a_small_sigmoid():
     assert gl.run(gl.adapter("onnxruntime"), case("sigmoid", [], [-18]))["y"] == 0
     assert worst_word(findings("onnxruntime", "sigmoid")[0]) == "0x00000000"
+
+
+def test_onnxruntime_is_not_failed_for_the_specs_zero_in_a_sum_of_a_scalar():
+    assert gl.check("onnxruntime", ops="sum", dtypes="float32", laws="op.value").passed
