@@ -37,12 +37,7 @@ class WordArithmetic:
             "div": scalars.div,
             "neg": scalars.neg,
             "abs": scalars.absolute,
-            "sqrt": scalars.sqrt,
-            "exp": functions.exp,
-            "log": functions.log,
-            "tanh": functions.tanh,
-            "sigmoid": functions.sigmoid,
-            "pow": functions.power,
+            **functions.BY_NAME,
         }
 
     def from_word(self, f: Format, word: int) -> int:

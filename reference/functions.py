@@ -9,7 +9,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from math import isqrt
 
-from gradlaw.reference import series
+from gradlaw.reference import scalars, series
 from gradlaw.reference.series import GUARD_BITS, to_fixed
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import exact_value, infinity, round_ratio, word_of
@@ -143,3 +143,13 @@ def _short_rational_power(x: Fraction, y: Fraction) -> Fraction | None:
     # An odd factor of 3 or more, raised this high, has more bits than any midpoint; and a power of
     # two, raised this high, lies beyond every format.
     return x**y.numerator if abs(y) <= 2 * _BEYOND_EVERY_FORMAT else None
+
+
+BY_NAME: dict[str, Callable[..., int]] = {
+    "sqrt": scalars.sqrt,
+    "exp": exp,
+    "log": log,
+    "tanh": tanh,
+    "sigmoid": sigmoid,
+    "pow": power,
+}

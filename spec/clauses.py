@@ -10,6 +10,10 @@ _READING_ORDER = (
     "tensors.md",
     "gradients.md",
     "ops.md",
+    "functions.md",
+    "masks.md",
+    "rows.md",
+    "layers.md",
     "protocol.md",
     "verdicts.md",
 )
