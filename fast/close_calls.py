@@ -2,6 +2,7 @@
 
 import threading
 from fractions import Fraction
+from math import frexp
 
 import mpmath
 
@@ -25,6 +26,10 @@ _per_thread = _PerThread()
 
 def settle(name: str, dtype: Format, *arguments: float) -> int:
     """The correctly rounded word. The result must be finite, and pow's base positive."""
+    if name == "exp2":
+        return settle("pow", dtype, 2.0, *arguments)
+    if name == "log2" and frexp(*arguments)[0] == 0.5:  # an integer, which can be a midpoint
+        return word_of(dtype, frexp(*arguments)[1] - 1)
     context, precision = _per_thread.context, 160
     while True:
         context.prec = precision

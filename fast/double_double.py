@@ -1,6 +1,10 @@
 """Arithmetic on pairs of float64 arrays, good to about 2^-100. It needs no fused multiply-add."""
 
+from collections.abc import Iterable
+from math import ldexp
 from typing import NamedTuple
+
+import numpy as np
 
 from gradlaw.fast.arrays import Array
 
@@ -12,6 +16,17 @@ class Pair(NamedTuple):
 
     high: Array
     low: Array
+
+
+def pairs_of(scaled: Iterable[int], bits: int) -> Pair:
+    """A table of numbers, from their multiples of 2^bits."""
+    unit = 1 << bits
+    parts = [(high := n / unit, (n - int(ldexp(high, bits))) / unit) for n in scaled]
+    return Pair(*np.array(parts).T.copy())
+
+
+def taken(table: Pair, index: Array) -> Pair:
+    return Pair(table.high.take(index), table.low.take(index))
 
 
 def exact_sum(a: Array | float, b: Array) -> Pair:

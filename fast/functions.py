@@ -1,4 +1,4 @@
-"""Correctly rounded exp, log, tanh, sigmoid and pow: estimate, then settle the close calls.
+"""The correctly rounded functions: estimate, then settle the close calls.
 
 libm never decides a word. For float32 and narrower it gives an estimate in float64, which is
 trusted to 2^-44, or 256 ULPs; any result that this leaves open is settled exactly.
@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradlaw.fast import tuning, wide_functions
+from gradlaw.fast import fma, tuning, wide_erf, wide_functions, wide_sines
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -41,6 +41,15 @@ _ESTIMATES: dict[str, Callable[..., Array]] = {
     "tanh": np.tanh,
     "sigmoid": _sigmoid,
     "pow": np.power,
+    "rsqrt": lambda x: np.reciprocal(np.sqrt(x)),
+    "expm1": np.expm1,
+    "exp2": np.exp2,
+    "log1p": np.log1p,
+    "log2": np.log2,
+    "sin": np.sin,
+    "cos": np.cos,
+    "erf": lambda x: _wide_unary("erf", x),
+    "erfc": lambda x: _wide_unary("erfc", np.where(x > 20, np.inf, x)),
 }
 _WIDE_ESTIMATES: dict[str, Callable[..., wide_functions.Estimate]] = {
     "exp": wide_functions.exp,
@@ -48,14 +57,25 @@ _WIDE_ESTIMATES: dict[str, Callable[..., wide_functions.Estimate]] = {
     "tanh": wide_functions.tanh,
     "sigmoid": wide_functions.sigmoid,
     "pow": wide_functions.power,
+    "rsqrt": wide_functions.rsqrt,
+    "expm1": wide_functions.expm1,
+    "exp2": wide_functions.exp2,
+    "log1p": wide_functions.log1p,
+    "log2": wide_functions.log2,
+    "sin": wide_sines.sin,
+    "cos": wide_sines.cos,
+    "erf": wide_erf.erf,
+    "erfc": wide_erf.erfc,
 }
 
 
 def evaluate(name: str, *operands: Array) -> Array:
     x = operands[0]
     dtype = FORMAT_OF[x.dtype]
-    if not (x.ndim or operands[-1].ndim):  # numpy would turn each intermediate into a scalar
+    if not any(each.ndim for each in operands):  # numpy would turn each intermediate into a scalar
         return evaluate(name, *(operand.reshape(1) for operand in operands)).reshape(())
+    if name == "fma":
+        return in_chunks(partial(fma.rounded_once, dtype), dtype, *operands)
     if name == "pow":
         return in_chunks(partial(_power, dtype), dtype, *operands)
     if dtype.bits <= 16:
@@ -80,6 +100,7 @@ def libm_is_close() -> bool:
     x = np.ldexp(np.linspace(1, 2, 61), np.arange(61) % 31 - 25)
     signed = np.concatenate([x, -x])
     calls = {"log": [np.concatenate([1 + x, x**5])], "pow": [x, np.linspace(-5, 5, 61)]}
+    calls |= {"log2": calls["log"], "rsqrt": [x], "log1p": [x], "erf": [x[:1]], "erfc": [x[:1]]}
     for name, estimate in _ESTIMATES.items():
         arguments = calls.get(name, [signed])
         exact = _own_estimate(name, *arguments)
@@ -147,7 +168,21 @@ def _with_edges(name: str, x: Array) -> Array:
     if name == "tanh":  # below 2^-30, x³/3 is less than a quarter of an ULP of x
         smooth = np.abs(x) >= 2.0**-30
         return np.where(smooth, np.copysign(_wide(name, np.where(smooth, np.abs(x), 1)), x), x)
-    if name == "log":
+    if name in ("expm1", "log1p", "sin", "cos"):
+        smooth = np.abs(x) >= 2.0**-60
+        edges = np.where(smooth, np.nan, x * 0 + 1 if name == "cos" else x)
+        if name == "log1p":
+            smooth &= x > -1
+            edges = np.where(x == -1, -np.inf, np.where(x == np.inf, x, edges))
+        if name != "expm1":
+            smooth &= np.isfinite(x)
+        return np.where(smooth, _wide(name, np.where(smooth, x, 2)), edges)
+    if name == "erf":
+        return np.where(x == x, np.copysign(_wide(name, np.where(x == x, np.abs(x), 1)), x), x)
+    if name == "rsqrt":
+        smooth = (x > 0) & (x < np.inf)
+        return np.where(smooth, _wide(name, np.where(smooth, x, 2)), 1 / np.sqrt(x))
+    if name in ("log", "log2"):
         smooth = (x > 0) & (x < np.inf)
         edges = np.where(x == 0, -np.inf, np.where(x > 0, np.inf, np.nan))
         return np.where(smooth, _wide(name, np.where(smooth, x, 2)), edges)

@@ -90,13 +90,25 @@ def _expm1(x: Array) -> Pair:
     return dd.add(dd.add_float(_scaled(table, scale), -1.0), _scaled(difference, scale))
 
 
-def _exp(high: Array, low: Array | float = 0.0) -> Estimate:
+def exp_of_pair(high: Array, low: Array | float = 0.0) -> Estimate:
     table, difference, scale = _exp_parts(high, low)
     return Estimate(dd.add(table, difference), scale)
 
 
 def exp(x: Array) -> Estimate:
-    return _exp(np.clip(x, -_BEYOND, _BEYOND))
+    return exp_of_pair(np.clip(x, -_BEYOND, _BEYOND))
+
+
+def expm1(x: Array) -> Estimate:
+    """Below -50, the result rounds to -1."""
+    table, difference, scale = _exp_parts(np.clip(x, -50.0, _BEYOND))
+    return Estimate(dd.add(dd.add_float(table, np.ldexp(-1.0, -scale)), difference), scale)
+
+
+def exp2(x: Array) -> Estimate:
+    return exp_of_pair(
+        *dd.multiply_float(_constants().ln2, np.clip(x, -1.5 * _BEYOND, 1.5 * _BEYOND))
+    )
 
 
 def quick_exp(x: Array) -> tuple[Array, Array]:
@@ -145,6 +157,32 @@ def log(x: Array) -> Estimate:
     return Estimate(value, error=np.where(good_guess, _ERROR, np.inf))
 
 
+def log1p(x: Array) -> Estimate:
+    """With 1 + x = high + low, it is log(high) + log(1 + t), where t = low/high is below 2^-53."""
+    high, low = dd.exact_sum(1.0, x)
+    value, _, error = log(high)
+    zero = np.zeros(1)
+    # Beside a larger divisor, which could overflow as it is split, t is negligible anyway.
+    t = dd.divide(Pair(low, zero), Pair(np.minimum(high, 2.0**200), zero))
+    return Estimate(dd.add(value, Pair(t.high, t.low - t.high * t.high / 2)), error=error)
+
+
+def log2(x: Array) -> Estimate:
+    value, _, error = log(x)
+    return Estimate(dd.divide(value, _constants().ln2), error=error)
+
+
+def rsqrt(x: Array) -> Estimate:
+    """One step of Newton's method. With m·y² = 1 + d, the root is y·(1 - d/2 + ...)."""
+    fraction, doublings = np.frexp(x)
+    fraction = np.ldexp(fraction, doublings & 1)
+    guess = 1 / np.sqrt(fraction)
+    high, low = dd.multiply_float(dd.exact_product(guess, guess), fraction)
+    return Estimate(
+        dd.normalised(guess, guess * ((1 - high) - low) / 2), -(doublings >> 1), 2.0**-96
+    )
+
+
 def tanh(x: Array) -> Estimate:
     """For x of at least 2^-30. Above 20, the result rounds to 1."""
     growth = _expm1(2 * np.minimum(x, 20.0))
@@ -165,5 +203,5 @@ def power(x: Array, y: Array) -> Estimate:
     high, low = dd.multiply_float(logarithm, np.clip(y, -(2.0**70), 2.0**70))
     inside = np.abs(high) < _BEYOND
     high = np.clip(high, -_BEYOND, _BEYOND)
-    value, scale, _ = _exp(high, np.where(inside, low, 0.0))
+    value, scale, _ = exp_of_pair(high, np.where(inside, low, 0.0))
     return Estimate(value, scale, error * (1 + np.abs(high)))

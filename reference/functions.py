@@ -1,12 +1,14 @@
-"""Correctly rounded exp, log, tanh, sigmoid and pow.
+"""The transcendental functions, correctly rounded.
 
 Each approximates its result ever more closely until the rounding is decided. That ends unless
-the result is exactly a midpoint between two words. The first four are irrational at every word but
-one, which is listed as a special case; `pow` finds its rational results first.
+the result is exactly a midpoint between two words. So each finds its rational results first: most
+have one, `exp2` has them at integers, `log2` at powers of two, and `pow` has many. That `erf` has no
+other is believed, but not proved.
 """
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from math import isqrt
 
 from gradlaw.reference import scalars, series
@@ -35,10 +37,15 @@ def _exp(x: Fraction, bits: int) -> Fraction:
 
 
 def _clamped(f: Format, a: int) -> Fraction:
-    """The word's value, or a nearer one that gives exp, tanh and sigmoid the same rounding."""
+    """The word's value, or a nearer one that gives an exponential the same rounding."""
     if f.is_infinite(a) or abs(x := exact_value(f, a)) > _BEYOND_EVERY_FORMAT:
         return Fraction(-_BEYOND_EVERY_FORMAT if f.is_negative(a) else _BEYOND_EVERY_FORMAT)
     return x
+
+
+def _leading_zeros(x: Fraction) -> int:
+    """The bits that cancel where a result of about x is the difference of numbers near 1."""
+    return max(0, x.denominator.bit_length() - x.numerator.bit_length()) + 4
 
 
 def exp(f: Format, a: int) -> int:
@@ -50,6 +57,33 @@ def exp(f: Format, a: int) -> int:
     return _decide(f, lambda bits: _exp(x, bits))
 
 
+def expm1(f: Format, a: int) -> int:
+    if f.is_nan(a):
+        return f.nan
+    if f.is_zero(a):
+        return a
+    x = _clamped(f, a)
+    return _decide(f, lambda bits: _exp(x, bits + _leading_zeros(x)) - 1)
+
+
+def exp2(f: Format, a: int) -> int:
+    if f.is_nan(a):
+        return f.nan
+    x = _clamped(f, a)
+    if x.denominator == 1:
+        return word_of(f, Fraction(2) ** x.numerator)
+    return _decide(f, lambda bits: _exp(x * _ln2(bits + 12), bits + 1))
+
+
+def _ln2(bits: int) -> Fraction:
+    return Fraction(series.ln2(bits + GUARD_BITS), 1 << (bits + GUARD_BITS))
+
+
+def _log(x: Fraction, bits: int) -> Fraction:
+    bits += GUARD_BITS + _leading_zeros(x - 1)
+    return Fraction(series.log(x, bits), 1 << bits)
+
+
 def log(f: Format, a: int) -> int:
     if f.is_zero(a):
         return infinity(f, negative=True)
@@ -59,13 +93,51 @@ def log(f: Format, a: int) -> int:
         return a
     if a == f.one:
         return 0
+    return _decide(f, partial(_log, exact_value(f, a)))
+
+
+def log1p(f: Format, a: int) -> int:
+    if f.is_nan(a) or f.ordinal(a) < -f.one:
+        return f.nan
+    if f.ordinal(a) == -f.one:
+        return infinity(f, negative=True)
+    if f.is_zero(a) or f.is_infinite(a):
+        return a
+    return _decide(f, partial(_log, 1 + exact_value(f, a)))
+
+
+def log2(f: Format, a: int) -> int:
+    if f.is_zero(a) or f.is_negative(a) or not f.is_finite(a):
+        return log(f, a)
     x = exact_value(f, a)
+    if x.numerator.bit_count() == 1:
+        return word_of(f, x.numerator.bit_length() - x.denominator.bit_length())
+    return _decide(f, lambda bits: _log(x, bits + 1) / _ln2(bits + 2))
 
-    def approximate(bits: int) -> Fraction:
-        bits += GUARD_BITS + f.precision + 1  # next to 1, the result is as small as half an ULP
-        return Fraction(series.log(x, bits), 1 << bits)
 
-    return _decide(f, approximate)
+def _sine(x: Fraction, quarter_turns: int, bits: int) -> Fraction:
+    """Near a zero of the sine bits cancel, and only trying tells how many."""
+    wanted = bits + GUARD_BITS
+    kept = wanted + _leading_zeros(x)
+    while (value := series.sin(x, quarter_turns, kept)).bit_length() <= wanted:
+        kept += 32
+    return Fraction(value, 1 << kept)
+
+
+def sin(f: Format, a: int) -> int:
+    if not f.is_finite(a):
+        return f.nan
+    if f.is_zero(a):
+        return a
+    return _decide(f, partial(_sine, exact_value(f, a), 0))
+
+
+def cos(f: Format, a: int) -> int:
+    if not f.is_finite(a):
+        return f.nan
+    if f.is_zero(a):
+        return f.one
+    return _decide(f, partial(_sine, exact_value(f, a), 1))
 
 
 def tanh(f: Format, a: int) -> int:
@@ -74,10 +146,9 @@ def tanh(f: Format, a: int) -> int:
     if f.is_zero(a):
         return a
     x = _clamped(f, a)
-    cancelled = max(0, x.denominator.bit_length() - x.numerator.bit_length()) + 4
 
     def approximate(bits: int) -> Fraction:
-        growth = _exp(2 * x, bits + cancelled)
+        growth = _exp(2 * x, bits + _leading_zeros(x))
         return (growth - 1) / (growth + 1)
 
     return _decide(f, approximate)
@@ -90,6 +161,31 @@ def sigmoid(f: Format, a: int) -> int:
         return word_of(f, Fraction(1, 2))
     x = _clamped(f, a)
     return _decide(f, lambda bits: 1 / (1 + _exp(-x, bits + 1)))
+
+
+def erf(f: Format, a: int) -> int:
+    if f.is_nan(a):
+        return f.nan
+    if f.is_zero(a):
+        return a
+    x = _clamped(f, a)
+    if x * x > f.precision + 1:  # then erfc(|x|), which is below 2^-x², is lost beside 1
+        return f.one | a & f.sign_bit
+    return _decide(f, lambda bits: series.erf(x, bits + GUARD_BITS))
+
+
+def erfc(f: Format, a: int) -> int:
+    if f.is_nan(a):
+        return f.nan
+    if f.is_zero(a):
+        return f.one
+    x = _clamped(f, a)
+    if x < 0 and x * x > f.precision:
+        return word_of(f, 2)
+    if x * x > 1 - f.quantum_exponent:
+        return 0
+    cancelled = int(x * x * 3 / 2) + 8  # the result is above 2 to minus this power
+    return _decide(f, lambda bits: 1 - series.erf(x, bits + cancelled + GUARD_BITS))
 
 
 def power(f: Format, a: int, b: int) -> int:
@@ -147,9 +243,19 @@ def _short_rational_power(x: Fraction, y: Fraction) -> Fraction | None:
 
 BY_NAME: dict[str, Callable[..., int]] = {
     "sqrt": scalars.sqrt,
+    "rsqrt": scalars.rsqrt,
     "exp": exp,
+    "expm1": expm1,
+    "exp2": exp2,
     "log": log,
+    "log1p": log1p,
+    "log2": log2,
+    "sin": sin,
+    "cos": cos,
     "tanh": tanh,
     "sigmoid": sigmoid,
+    "erf": erf,
+    "erfc": erfc,
     "pow": power,
+    "fma": scalars.fma,
 }

@@ -6,7 +6,7 @@ No host float is used: libm misrounds, and any loaded library can switch on flus
 from math import isqrt
 
 from gradlaw.spec.formats import Format
-from gradlaw.spec.rounding import infinity, round_ratio, round_scaled, scaled
+from gradlaw.spec.rounding import exact_value, infinity, round_ratio, round_scaled, scaled, word_of
 
 
 def neg(f: Format, a: int) -> int:
@@ -46,6 +46,15 @@ def mul(f: Format, a: int, b: int) -> int:
     return round_scaled(f, negative, left * right, left_exponent + right_exponent)
 
 
+def fma(f: Format, a: int, b: int, c: int) -> int:
+    if not (f.is_finite(a) and f.is_finite(b)) or f.is_zero(a) or f.is_zero(b):
+        return add(f, mul(f, a, b), c)  # such a product is exact
+    if not f.is_finite(c):
+        return f.nan if f.is_nan(c) else c
+    total = exact_value(f, a) * exact_value(f, b) + exact_value(f, c)
+    return word_of(f, total)
+
+
 def div(f: Format, a: int, b: int) -> int:
     negative = f.is_negative(a ^ b)
     if f.is_nan(a) or f.is_nan(b):
@@ -73,6 +82,20 @@ def sqrt(f: Format, a: int) -> int:
     root = isqrt(significand << shift)
     inexact = root * root != significand << shift
     return round_scaled(f, False, root << 1 | inexact, (exponent - shift) // 2 - 1)
+
+
+def rsqrt(f: Format, a: int) -> int:
+    if f.is_zero(a):
+        return infinity(f, f.is_negative(a))
+    if f.is_nan(a) or f.is_negative(a):
+        return f.nan
+    if f.is_infinite(a):
+        return 0
+    significand, exponent = scaled(f, a)
+    shift = 4 * (f.precision + 1) + exponent % 2
+    root = isqrt((1 << shift) // significand)
+    inexact = root * root * significand != 1 << shift
+    return round_scaled(f, False, root << 1 | inexact, -(exponent + shift) // 2 - 1)
 
 
 def beats(f: Format, a: int, b: int) -> bool:

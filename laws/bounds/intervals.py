@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import product
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.double_double import exact_product
+from gradlaw.fast.functions import evaluate
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, greatest, hull, least, scale
-from gradlaw.spec.families import curve_of, exactly
+from gradlaw.spec.families import curve_of
 from gradlaw.spec.formats import float64
 from gradlaw.spec.ops.elementwise import Curve
 
@@ -99,11 +100,15 @@ def function(name: str, *operands: Enclosure) -> Enclosure:
     """The range of a scalar function, to within two float64 ULPs."""
     if name == "pow":
         return _power(*operands)
+    if name == "fma":
+        a, b, c = operands
+        return add(unrounded_product(a, b), c)
     (x,) = operands
     if Curve.OF_POSITIVES in curve_of(name) and not x.is_point:
         partly = (x.low < 0) & (x.high >= 0)
         x = replace(x, low=np.where(partly, -0.0, x.low), nan=x.nan | partly)
-    return at_corners(_sigmoid if name == "sigmoid" else partial(exactly, name, np), x)
+    by_numpy = _sigmoid if name == "sigmoid" else getattr(np, name, None)
+    return at_corners(by_numpy or (lambda end: evaluate(name, np.asarray(end))), x)
 
 
 def _power(a: Enclosure, b: Enclosure) -> Enclosure:

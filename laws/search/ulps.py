@@ -18,7 +18,7 @@ from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.distances import flat_words, ulps_apart
 from gradlaw.spec.conventions import ULP_LADDER, most_ulps
-from gradlaw.spec.families import TRANSCENDENTAL
+from gradlaw.spec.families import BINARY, TRANSCENDENTAL
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program
@@ -86,7 +86,7 @@ def samples(op: str, dtype: Format) -> Iterator[Program]:
     source = FixedSource("ulps", op)
     shapes = [(_SAMPLES,)] * len(OPS[op].operands)
     yield one_call(call(op, *shapes), dtype, source, [_every_kind], None)
-    if OPS[op].takes_literal:  # libraries have shortcuts for literal bases and exponents
+    if op in BINARY:  # libraries have shortcuts for literal bases and exponents
         for operands in [((EDGE_COUNT**2,), power) for power in (3.0, -2.0, -0.5)]:
             yield one_call(call(op, *operands), dtype, source, [palettes.positive], None)
 

@@ -44,9 +44,14 @@ class Curve(Flag):
     ALGEBRAIC = auto()
     """IEEE 754 itself requires its correct rounding."""
     RISES = auto()
+    FALLS = auto()
+    PERIODIC = auto()
+    """It swings between -1 and 1, and turns at multiples of π/2."""
     ODD = auto()
     OF_POSITIVES = auto()
     """It is smooth only where its first operand is positive."""
+    ABOVE_MINUS_ONE = auto()
+    """It is smooth only where its operand is above -1."""
     CROSSES_ZERO = auto()
     """It is zero at an operand that is not."""
     DECAYS = auto()
