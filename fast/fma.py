@@ -5,23 +5,30 @@ from fractions import Fraction
 import numpy as np
 
 from gradlaw.fast import double_double as dd
-from gradlaw.fast.arrays import Array, as_float64, finish
+from gradlaw.fast.arrays import FORMAT_OF, Array, as_float64, finish
+from gradlaw.fast.blocks import in_chunks
 from gradlaw.spec.formats import Format, float64
 
 # With c this many binades from the product, only the sign of the lesser one can count.
 _FAR = 200
 
 
-def rounded_once(dtype: Format, a: Array, b: Array, c: Array) -> Array:
+def rounded_once(a: Array, b: Array, c: Array) -> Array:
+    dtype = FORMAT_OF[a.dtype]
+    return in_chunks(lambda *chunks: finish(to_round(dtype, *chunks), dtype), dtype, a, b, c)
+
+
+def to_round(dtype: Format, a: Array, b: Array, c: Array) -> Array:
+    """A float64 that rounds to the same word of this format as a·b + c does."""
+    if not (a.ndim or b.ndim or c.ndim):  # numpy would turn each intermediate into a scalar
+        return to_round(dtype, a.reshape(1), b, c).reshape(())
     if dtype is float64:
-        return finish(_wide(*np.broadcast_arrays(a, b, c)), dtype)
+        return _wide(*np.broadcast_arrays(a, b, c))
     product, addend = as_float64(a) * as_float64(b), as_float64(c)  # float64 holds the product
-    total = product + addend
+    total: Array = product + addend
     # A second rounding goes wrong only from a midpoint, whose low bits are all zero.
     low_bits = total.view(np.int64) << (dtype.precision + 1 + float64.exponent_bits)
-    if np.count_nonzero(low_bits) < total.size:
-        total = _sum_to_odd(product, addend)
-    return finish(total, dtype)
+    return total if np.count_nonzero(low_bits) == total.size else _sum_to_odd(product, addend)
 
 
 def _sum_to_odd(a: Array, b: Array) -> Array:

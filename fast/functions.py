@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradlaw.fast import fma, tuning, wide_erf, wide_functions, wide_sines
+from gradlaw.fast import tuning, wide_erf, wide_functions, wide_sines
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -74,8 +74,6 @@ def evaluate(name: str, *operands: Array) -> Array:
     dtype = FORMAT_OF[x.dtype]
     if not any(each.ndim for each in operands):  # numpy would turn each intermediate into a scalar
         return evaluate(name, *(operand.reshape(1) for operand in operands)).reshape(())
-    if name == "fma":
-        return in_chunks(partial(fma.rounded_once, dtype), dtype, *operands)
     if name == "pow":
         return in_chunks(partial(_power, dtype), dtype, *operands)
     if dtype.bits <= 16:
@@ -87,6 +85,11 @@ def evaluate(name: str, *operands: Array) -> Array:
     if name == "exp":
         return _wide_exp(x)
     return in_chunks(partial(_wide_unary, name), dtype, x)
+
+
+def estimate(name: str, x: Array) -> Array:
+    """A function of float64, to 2^-44 of the result if that lies within float32's range."""
+    return _ESTIMATES[name](x.reshape(-1)).reshape(x.shape)
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import averages, convolution, functions, pooling, products, sums, tuning
+from gradlaw.fast import averages, convolution, fma, functions, pooling, products, sums, tuning
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -112,6 +112,7 @@ class FastKernels(Movement, Kernels[Array]):
             np.put_along_axis(bits_of(marks)[rows], _first_maximum(x[rows], axis), one, axis)
         return marks
 
+    fma = staticmethod(fma.rounded_once)
     reduce_to = staticmethod(sums.down_to)
     sum_along = staticmethod(sums.along)
     scatter = staticmethod(sums.scatter)

@@ -94,7 +94,7 @@ _LISTED = (
     Convention(
         "gradient_accumulator",
         ("wide", "narrow"),
-        (*BINARY, *REPEATS, *PRODUCTS, *FUSED, *having(Pool)),
+        (*BINARY, "fma", *REPEATS, *PRODUCTS, *FUSED, *having(Pool)),
         _NARROW,
     ),
     Convention("intermediates", ("rounded", "contracted", "wide"), (PROGRAM,)),

@@ -16,9 +16,10 @@ from gradlaw.laws.bounds.enclosure import Enclosure, nearest
 from gradlaw.laws.bounds.roundoff import Error, Worst
 from gradlaw.laws.bounds.sums import AddUp
 from gradlaw.spec.declaration import Primitive
-from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.families import FUNCTIONS, curve_of
 from gradlaw.spec.formats import Format
 from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape, with_rank
 from gradlaw.spec.words import Words
@@ -117,6 +118,9 @@ class Estimating(Kernels[Estimate]):
         value, least = a.value / b.value, np.maximum(np.abs(b.value) - b.error, 0)
         return self.rounded(a.dtype, value, self.join(a.error, b.error * np.abs(value)) / least)
 
+    def fma(self, a: Estimate, b: Estimate, c: Estimate) -> Estimate:
+        return self.add(self.mul(a, b), c)
+
     def cast(self, x: Estimate, dtype: Format) -> Estimate:
         return self.rounded(dtype, x.value, x.error)
 
@@ -131,6 +135,8 @@ class Estimating(Kernels[Estimate]):
                 before, after = values[:position], values[position + 1 :]
                 ends = (at(*before, x.value + step, *after) for step in (x.error, -x.error))
                 carried.append(np.maximum(*(np.abs(end - value) for end in ends)))
+                if Curve.PERIODIC in curve_of(name):  # ends a period apart would hide the swing
+                    carried[-1] = np.where(x.error > 1, 2, carried[-1])
         return self.rounded(dtype, value, *carried, share=self.share_of(name, dtype))
 
     def share_of(self, function: str, dtype: Format) -> float:

@@ -31,6 +31,8 @@ def within_ulps(op: Primitive, operands: list[Enclosure], budget: int) -> Enclos
     negative = np.signbit(centre.low)
     low, high = np.where(negative, -outer, inner), np.where(negative, -inner, outer)
     fixed = centre.nan | (_is_special(operands) & (centre.has_zero | centre.has_infinity))
+    if Curve.ABOVE_MINUS_ONE in curve_of(op.name):
+        fixed = fixed | (operands[0].low == -1)
     result = choose(fixed, centre, replace(centre, low=low, high=high))
     may_be_nan = reduce(np.logical_or, [x.nan & ~np.isnan(x.low) for x in operands], result.nan)
     return replace(result, nan=may_be_nan, doubt=reduce(np.logical_or, [x.doubt for x in operands]))

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.double_double import exact_product
-from gradlaw.fast.functions import evaluate
+from gradlaw.fast.fma import to_round
+from gradlaw.fast.functions import estimate, evaluate
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, greatest, hull, least, scale
 from gradlaw.spec.families import curve_of
-from gradlaw.spec.formats import float64
+from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.ops.elementwise import Curve
 
 
@@ -90,25 +91,61 @@ def div(a: Enclosure, b: Enclosure) -> Enclosure:
     return replace(result, nan=result.nan | undefined).anything(pole).doubting(pole)
 
 
+def fma(a: Enclosure, b: Enclosure, c: Enclosure) -> Enclosure:
+    """Its ends are not exact, but round to the format as the exact ones do."""
+    result = at_corners(partial(to_round, a.dtype), a, b, c)
+    # The corners can miss zero times an infinity, and what lies beside it.
+    unbounded = (a.has_infinity | b.has_infinity) & (a.spans | b.spans)
+    return choose(unbounded, add(mul(a, b), c), result) if unbounded.any() else result
+
+
 def _sigmoid(x: Array) -> Array:
     """Its definition would overflow where it is subnormal."""
     decay = np.exp(-np.abs(x))
     return np.asarray(np.where(x < 0, decay, 1) / (1 + decay))
 
 
+def _in_float64(name: str, dtype: Format) -> Callable[[Array], Array]:
+    by_numpy: Callable[[Array], Array] | None = getattr(np, name, None)
+    if name == "sigmoid":
+        return _sigmoid
+    ours = evaluate if dtype is float64 else estimate
+    return by_numpy or (lambda end: ours(name, np.asarray(end)))
+
+
 def function(name: str, *operands: Enclosure) -> Enclosure:
-    """The range of a scalar function, to within two float64 ULPs."""
+    """The range of a scalar function. Its ends are good to two ULPs in float64, and to 2^-44 in
+    the other formats."""
     if name == "pow":
         return _power(*operands)
-    if name == "fma":
-        a, b, c = operands
-        return add(unrounded_product(a, b), c)
-    (x,) = operands
-    if Curve.OF_POSITIVES in curve_of(name) and not x.is_point:
-        partly = (x.low < 0) & (x.high >= 0)
-        x = replace(x, low=np.where(partly, -0.0, x.low), nan=x.nan | partly)
-    by_numpy = _sigmoid if name == "sigmoid" else getattr(np, name, None)
-    return at_corners(by_numpy or (lambda end: evaluate(name, np.asarray(end))), x)
+    (x,), curve = operands, curve_of(name)
+    at = _in_float64(name, x.dtype)
+    if x.is_point:
+        return at_corners(at, x)
+    if curve & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE):
+        edge = -0.0 if Curve.OF_POSITIVES in curve else -1.0
+        partly = (x.low < edge) & (x.high >= edge)
+        x = replace(x, low=np.where(partly, edge, x.low), nan=x.nan | partly)
+    result = at_corners(at, x)
+    if Curve.PERIODIC in curve:
+        return _with_turning_points(result, x, np.cos if Curve.ODD in curve else _minus_sine)
+    if Curve.OF_POSITIVES | Curve.FALLS in curve:  # the two zeros give the two infinities
+        has_pole = np.signbit(x.low) & ~np.signbit(x.high) & x.has_zero
+        return replace(result, high=np.where(has_pole, np.inf, result.high))
+    return result
+
+
+def _minus_sine(x: Array) -> Array:
+    return np.asarray(-np.sin(x))
+
+
+def _with_turning_points(
+    ends: Enclosure, x: Enclosure, slope: Callable[[Array], Array]
+) -> Enclosure:
+    """An interval shorter than π holds one at most, and the slope's sign changes there."""
+    is_long, first, last = x.high - x.low > 3, slope(x.low), slope(x.high)
+    low = np.where(is_long | ((first < 0) & (last > 0)), -1.0, ends.low)
+    return replace(ends, low=low, high=np.where(is_long | ((first > 0) & (last < 0)), 1, ends.high))
 
 
 def _power(a: Enclosure, b: Enclosure) -> Enclosure:

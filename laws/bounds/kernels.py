@@ -150,6 +150,9 @@ class Enclosing(Kernels[Enclosure]):
             result = intervals.nudged(result, (b.low > 1024) & (np.abs(result.low) > 0))
         return self.rounded(result)
 
+    def fma(self, a: Enclosure, b: Enclosure, c: Enclosure) -> Enclosure:
+        return self.rounded(intervals.fma(a, b, c))
+
     def neg(self, x: Enclosure) -> Enclosure:
         return x.negated()
 

@@ -11,7 +11,7 @@ from gradlaw.laws.judge.oracles import fraction_of, is_nearest, precise
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Trial
 from gradlaw.spec import ops
-from gradlaw.spec.families import ARITHMETIC, FUNCTIONS, curved, exactly
+from gradlaw.spec.families import ARITHMETIC, FUNCTIONS, curve_of, curved, exactly
 from gradlaw.spec.formats import FORMATS, Format, float32, float64
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.rounding import exact_value
@@ -61,13 +61,13 @@ def _near_ties(op: str, dtype: Format) -> list[tuple[float, ...]]:
     """Operands at which the first terms of a function's series add up to a midpoint."""
     roundoff, half = 2.0**-dtype.precision, dtype.precision // 2
     near_one = [1 + k * roundoff for k in (-6, -4, -3, -2, -1, 2, 4, 6, 12)]
-    if op in ("sqrt", "log"):
-        return [(x * scale,) for x in near_one for scale in (1, 2)]
     if op == "pow":
         # These powers are midpoints exactly: of one bit too many, or half the smallest number.
         square, cube = (int(2 ** ((dtype.precision + 0.9) / n) - 1) | 1 for n in (2, 3))
         exact = [(square, 2.0), (cube, 3.0), (cube**2 / 16, 1.5), (2, dtype.quantum_exponent - 1)]
         return [*exact, *((x, y) for x in near_one for y in (0.5, -1, 1.5, 1 / roundoff))]
+    if Curve.OF_POSITIVES in curve_of(op):
+        return [(x * scale,) for x in near_one for scale in (1, 2)]
     scales = (roundoff, roundoff / 2, 2.0**-half, 2.0 ** max(dtype.min_exponent, -200))
     # Just below the smallest normal number, a result of full precision is often a midpoint.
     subnormal = [(0.693 * dtype.min_exponent - k / 8,) for k in range(16)]
@@ -153,18 +153,19 @@ def an_odd_function_keeps_the_sign(trial: Trial) -> None:
 
 @law(
     "function.monotone",
-    ops=[*curved(Curve.RISES), "relu"],
+    ops=[*curved(Curve.RISES), *curved(Curve.FALLS), "relu"],
     clauses=["number.rounding"],
     effort=0.3,
 )
-def rising_functions_never_fall(trial: Trial) -> None:
-    """A rising function does not fall from one word to the next."""
+def monotone_functions_never_turn(trial: Trial) -> None:
+    """A rising function does not fall from one word to the next, nor a falling one rise."""
     dtype = trial.dtype
     start = trial.inputs[trial.tensor((), palettes.positive).name].unpack()[0]
     x = trial.given(Words.pack(dtype, (6,), range(start - 5, start + 1)))
     results = trial.words(getattr(ops, trial.op)(x)).unpack()
-    rises = all(dtype.ordinal(a) <= dtype.ordinal(b) for a, b in pairwise(results))
-    trial.holds(rises, "A larger operand gives a smaller result.")
+    sign, wrong = (-1, "larger") if Curve.FALLS in curve_of(trial.op) else (1, "smaller")
+    keeps_on = all(sign * (dtype.ordinal(b) - dtype.ordinal(a)) >= 0 for a, b in pairwise(results))
+    trial.holds(keeps_on, f"A larger operand gives a {wrong} result.")
 
 
 @law("pow.square", ops=["pow"], uses=["mul"], clauses=["op.pow"], effort=0.3)

@@ -17,7 +17,7 @@ from gradlaw.laws.judge.oracles import AGREEMENT, derivative_gap, precise
 from gradlaw.laws.search.law import Statement, law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import ops
-from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, NORMS, curved
+from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, NORMS, curve_of
 from gradlaw.spec.formats import float64
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.shapes import Shape
@@ -33,7 +33,8 @@ class _GenericPoint:
         op, shapes = trial.pin.call or trial.drawn_call()
         if trial.op in NORMS and not op.parameters["eps"]:
             op = op.build({"eps": 0.25})
-        palette = palettes.positive if trial.op in curved(Curve.OF_POSITIVES) else palettes.ordinary
+        has_an_edge = curve_of(trial.op) & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE)
+        palette = palettes.positive if has_an_edge else palettes.ordinary
         terms = [trial.tensor(shape, palette) for shape in shapes if isinstance(shape, tuple)]
         self.result_shape = trial.step(op, terms).shape
         trial.conforms()

@@ -10,9 +10,20 @@ from gradlaw.engine.tensor import data_of, loaded
 from gradlaw.laws.bounds.closed_forms import FORMS
 from gradlaw.laws.bounds.estimates import Estimate, Estimating
 from gradlaw.laws.judge.forward_models import unwidened
-from gradlaw.spec.declaration import Op
+from gradlaw.spec import ops
+from gradlaw.spec.declaration import Op, Reads, Saved
 from gradlaw.spec.ops import CrossEntropy, Grad, log_softmax
 from gradlaw.spec.program import Program, Rules
+from gradlaw.spec.values import Value
+
+
+class Expm1(ops.Expm1):
+    """With the usual rule, whose error is relative to 1 and not to the slope."""
+
+    reads = Reads.OUTPUT
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        return cotangent * (saved.output + 1)
 
 
 @np.errstate(all="ignore")
@@ -24,6 +35,7 @@ def estimates(program: Program, kernels: Estimating) -> dict[str, Estimate]:
     rules: Rules[Any] = {
         Grad: machine.gradient,
         CrossEntropy: lambda step, x: step.declaration.loss(log_softmax(x, axis=1)),
+        ops.Expm1: lambda step, x: Expm1()(x),
         **dict.fromkeys(FORMS, lambda step, x: step.declaration(x)),
         Op: lambda step, *operands: unwidened(step.declaration)(*operands),
     }

@@ -35,6 +35,7 @@ from gradlaw.laws.judge.lifts import (
 )
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
+from gradlaw.spec.constants import LN_2, TWO_OVER_ROOT_PI
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.families import curve_of
 from gradlaw.spec.formats import float64
@@ -77,6 +78,27 @@ _FROM_THE_RESULT: Rules[Value] = {
 def _widest_tanh_rule(g: Value, x: Value, y: Value) -> Value:
     """Of the usual forms of g·(1 - y²), this one's own derivative cancels most."""
     return (g + g * y) * (1 - y)
+
+
+def _in_either_order(g: Value, first: Value, second: Value) -> Value:
+    """g·first·second. One order of the products may overflow or underflow, and not the other."""
+    other = enclosure_of(g * first * second)
+    return Altered(lambda product: hull(product, other))(g * (first * second))
+
+
+def _widest_erf_rule(sign: int, g: Value, x: Value, y: Value) -> Value:
+    return _in_either_order(g, ops.exp(-(x * x)), x.constant(sign * TWO_OVER_ROOT_PI))
+
+
+# The usual formulas that stray further than the spec's rules. They hold those rules' results too.
+_WIDEST_RULES: dict[type[Op], Rule] = {
+    ops.Tanh: _widest_tanh_rule,
+    ops.Rsqrt: lambda g, x, y: g * (y * y * y) * -0.5,
+    ops.Expm1: lambda g, x, y: g * (y + 1),
+    ops.Exp2: lambda g, x, y: _in_either_order(g, y, y.constant(LN_2)),
+    ops.Erf: partial(_widest_erf_rule, 1),
+    ops.Erfc: partial(_widest_erf_rule, -1),
+}
 
 
 def _guarded_cotangent(kernels: Enclosing, g: Enclosure) -> Enclosure:
@@ -125,8 +147,9 @@ class GradientModel:
     def mean(self, x: Tensor) -> Value:
         return unwidened(self.op)(x)
 
-    def tanh(self, x: Tensor) -> Value:
-        return Given(enclosure_of(self.formula(x)), _widest_tanh_rule)(x)
+    def by_the_widest_rule(self, x: Tensor) -> Value:
+        x = self.guarded(x)
+        return Given(enclosure_of(self.op(x)), _WIDEST_RULES[type(self.op)])(x)
 
     def literal(self, number: float) -> Tensor:
         rounded = Enclosure.point(self.forward.dtype, number).in_format()
@@ -150,7 +173,12 @@ class GradientModel:
             return np.asarray(outside_range(x, dtype, infinite=True) & ~is_harmless)
         if Curve.OF_POSITIVES in curve:  # outside the domain, and at -0.0, there is no derivative
             factors = 4 / 3 if self.kernels.is_last_order else 4
+            factors *= 1.5 if isinstance(op, ops.Rsqrt) else 1  # its slope is a higher power of x
             return np.asarray(outside_range(x, dtype, factors=factors) | np.signbit(x.low))
+        if Curve.ABOVE_MINUS_ONE in curve:
+            shifted = intervals.add(x, Enclosure.point(dtype, 1.0))
+            factors = 4 / 3 if self.kernels.is_last_order else 4
+            return np.asarray(outside_range(shifted, dtype, factors=factors) | (x.low < -1))
         return False if curve else outside_range(x, dtype)
 
     def quotient(self, a: Tensor, b: Tensor) -> Value:
@@ -278,7 +306,7 @@ _RULES: Rules[Value] = {
     Averages: _by_any_formula(GradientModel.mean),
     **dict.fromkeys((Moves, Sums, Contracts), GradientModel.as_specified),
     ops.OfLogits: _by_any_formula(GradientModel.softmax_family),
-    ops.Tanh: _by_any_formula(GradientModel.tanh),
+    **dict.fromkeys(_WIDEST_RULES, _by_any_formula(GradientModel.by_the_widest_rule)),
     ops.Pow: _by_any_formula(GradientModel.power),
     ops.Norm: _by_any_formula(GradientModel.norm),
     ops.Div: _by_any_formula(GradientModel.quotient),

@@ -20,7 +20,7 @@ _INHERITED = {
     ("subnormals", "flushed"): [
         op for op in FORWARD_OPS if op not in (*ARITHMETIC, "neg", *MOVES) or op in REPEATS
     ],
-    ("gradient_accumulator", "narrow"): [*BINARY, *FUSED, "matmul"],
+    ("gradient_accumulator", "narrow"): [*BINARY, *FUSED, "matmul", "fma"],
 }
 
 

@@ -5,7 +5,7 @@ from math import isqrt
 
 from gradlaw.spec.constants import LN_2, TWO_OVER_ROOT_PI
 from gradlaw.spec.declaration import Reads, Saved, declare
-from gradlaw.spec.ops.elementwise import Binary, Curve, Function
+from gradlaw.spec.ops.elementwise import Binary, Computed, Curve, Function
 from gradlaw.spec.ops.selection import maximum, minimum, select
 from gradlaw.spec.values import Value
 
@@ -198,12 +198,11 @@ class Pow(Binary, Function):
         return cotangent * (b * base ** (b - 1))
 
 
-class Fma(Function):
-    """a * b + c, with one rounding."""
+class Fma(Computed):
+    """a * b + c, with one rounding. Like the four operations, it has no budget of ULPs."""
 
     takes = "a[...], b[...], c[...]"
     takes_literal = True
-    curve = Curve.ALGEBRAIC
     reads = Reads.FIRST | Reads.SECOND
     exactly = staticmethod(lambda math, a, b, c: a * b + c)
 

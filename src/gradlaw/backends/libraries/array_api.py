@@ -13,6 +13,7 @@ from gradlaw.spec.errors import BadRequest
 
 _STANDARD: dict[str, Row] = {
     **{op: f"xp.{op}({{x}})" for op in ("abs", "sqrt", "exp", "log", "tanh", "sum", "mean")},
+    **{op: f"xp.{op}({{x}})" for op in ("expm1", "log1p", "log2", "sin", "cos")},
     "maximum": "xp.maximum({a}, {b})",
     "minimum": "xp.minimum({a}, {b})",
     "relu": "xp.maximum(xp.zeros_like({x}), {x})",
@@ -71,6 +72,7 @@ TABLE = Table(
     rows={
         **standard_rows("np"),
         **adding_rows("(np.add.at(total := np.ZEROS, INDEX, TERMS), total)[1]"),
+        "exp2": "np.exp2({x})",
         "cast": "{x}.astype(np.{dtype.name})",
     },
 )

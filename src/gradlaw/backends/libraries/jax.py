@@ -27,6 +27,8 @@ TABLE = Table(
         **adding_rows("jnp.ZEROS.at[INDEX].add(TERMS)"),
         **{op: f"jax.nn.{op}({{x}})" for op in ("relu", "sigmoid", "silu")},
         **{op: f"jax.nn.{op}({{x}}, {{axis}})" for op in ("softmax", "log_softmax", "logsumexp")},
+        **{op: f"jax.lax.{op}({{x}})" for op in ("rsqrt", "erf", "erfc")},
+        "exp2": "jnp.exp2({x})",
         "narrow": "jax.lax.slice_in_dim({x}, {start}, {start + length}, axis={axis})",
         "pad": "jnp.pad({x}, {pad_widths(x.shape, axis, start, extent)})",
         "max_pool": "jax.lax.reduce_window({x}, -jnp.inf, jax.lax.max, " + _WINDOW + ","

@@ -51,7 +51,7 @@ TABLE = Table(
         **standard_rows("mx"),
         **{op: f"nn.{op}({{x}})" for op in ("relu", "silu")},
         **{op: f"mx.{op}({{x}}, {{axis}})" for op in ("softmax", "logsumexp")},
-        "sigmoid": "mx.sigmoid({x})",
+        **{op: f"mx.{op}({{x}})" for op in ("sigmoid", "rsqrt", "erf")},
         "log_softmax": "nn.log_softmax({x}, {axis})",
         "pad": "mx.pad({x}, {pad_widths(x.shape, axis, start, extent)})",
         "gather": _in_range(

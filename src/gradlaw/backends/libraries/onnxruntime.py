@@ -37,7 +37,7 @@ _NOT_OFFERED = re.compile(
     r"NOT_IMPLEMENTED|data type is not supported|Type 'tensor\(\w+\)' of input .* is invalid"
 )
 
-_UNARY = ("Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh", "Sigmoid", "Relu")
+_UNARY = ("Neg", "Abs", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu")
 _BINARY = {name.lower(): name for name in ("Add", "Sub", "Mul", "Div", "Pow", "MatMul")}
 _BINARY |= {"maximum": "Max", "minimum": "Min"}
 _ALONG = {"sum_along": "Sum", "mean_along": "Mean", "max_along": "Max", "logsumexp": "LogSumExp"}

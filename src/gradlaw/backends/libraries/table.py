@@ -34,6 +34,7 @@ OPERATORS: dict[str, Row] = {
 METHODS: dict[str, Row] = {
     **{op: f"{{x}}.{op}()" for op in ("abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu")},
     **{op: f"{{x}}.{op}({{axis}})" for op in ("softmax", "log_softmax", "logsumexp")},
+    **{op: f"{{x}}.{op}()" for op in ("rsqrt", "exp2", "log2", "sin", "cos", "erf")},
     "sum": "{x}.sum()",
     "mean": "{x}.mean()",
     "sum_along": "{x}.sum({axis})",

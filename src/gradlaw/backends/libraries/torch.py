@@ -48,6 +48,7 @@ TABLE = Table(
     rows={
         **OPERATORS,
         **METHODS,
+        **{op: f"{{x}}.{op}()" for op in ("expm1", "log1p", "erfc")},
         "maximum": _on_tensors("torch.maximum"),
         "minimum": _on_tensors("torch.minimum"),
         "silu": "F.silu({x})",
