@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradlaw.fast import tuning
-from gradlaw.spec.formats import FORMATS, Format, bfloat16, float32, float64
+from gradlaw.spec.formats import DTYPES, Format, bfloat16, boolean, float32, float64
 from gradlaw.spec.words import Words
 
 Array = NDArray[Any]
 
 NUMPY_TYPES: dict[Format, np.dtype[Any]] = {
     dtype: np.dtype(getattr(np, name, None) or getattr(ml_dtypes, name))
-    for name, dtype in FORMATS.items()
+    for name, dtype in DTYPES.items()
 }
 FORMAT_OF = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
 _FLOAT32, _FLOAT64 = NUMPY_TYPES[float32], NUMPY_TYPES[float64]
@@ -40,7 +40,7 @@ def to_words(x: Array) -> Words:
 
 def widen(x: Array) -> Array:
     """The same values in the accumulator's format."""
-    if x.itemsize >= 4:
+    if x.itemsize >= 4 or x.dtype.kind == "b":
         return x
     if x.size <= tuning.FEW or FORMAT_OF[x.dtype] is bfloat16:
         return x.astype(_FLOAT32)
@@ -64,7 +64,8 @@ def looked_up(table: Array, x: Array) -> Array:
 
 
 def as_float64(x: Array) -> Array:
-    return x if x.itemsize == 8 else (x if x.itemsize == 4 else widen(x)).astype(_FLOAT64)
+    """Exact, but for an int64 beyond 2^53."""
+    return widen(x).astype(_FLOAT64, copy=False)
 
 
 def rounded(x: Array, dtype: Format) -> Array:
@@ -128,4 +129,26 @@ def has_nan(x: Array) -> bool:
 
 def converted(x: Array, dtype: Format) -> Array:
     """`cast`: an array of any format, rounded once to another."""
+    if not dtype.is_float:
+        return _truncated(x, dtype)
+    if x.dtype.kind in "bi":
+        return finish(x.astype(_FLOAT64) if dtype is float64 else _odd_float64(x), dtype)
     return finish(x.copy() if x.itemsize >= 4 and FORMAT_OF[x.dtype] is dtype else widen(x), dtype)
+
+
+def _truncated(x: Array, kind: Format) -> Array:
+    target = NUMPY_TYPES[kind]
+    if kind is boolean or x.dtype.kind in "bi":
+        return widen(x).astype(target)
+    # numpy leaves a NaN, and what does not fit, to the processor.
+    wide, limit = as_float64(x), float(kind.sign_bit)
+    whole = np.where(np.abs(wide) < limit, wide, 0).astype(target)
+    whole[wide >= limit], whole[wide <= -limit] = kind.largest, ~kind.largest
+    return whole
+
+
+def _odd_float64(x: Array) -> Array:
+    """Integers, with the bits that float64 would round away folded into one that it keeps."""
+    x = x.astype(np.int64)
+    is_long, low = (x >= 2**53) | (x <= -(2**53)), x & 0x7FF
+    return np.asarray(np.where(is_long & (low != 0), (x - low) | 0x800, x), _FLOAT64)

@@ -9,7 +9,7 @@ import numpy as np
 from gradlaw.fast import tuning
 from gradlaw.fast.arrays import NUMPY_TYPES, Array
 from gradlaw.spec.formats import Format
-from gradlaw.spec.shapes import Shape
+from gradlaw.spec.shapes import Shape, replace_axis
 
 Block = tuple[Any, ...]
 """A slice for each axis."""
@@ -24,6 +24,12 @@ def blocks(shape: Shape, limit: int) -> Iterator[Block]:
         cuts.append(spans(extent, limit))
         limit //= extent
     return product(*reversed(cuts))
+
+
+def whole_rows(shape: Shape, axis: int) -> Iterator[Block]:
+    """Blocks that do not cut the axis."""
+    for block in blocks(replace_axis(shape, axis, 1), tuning.PANEL // (shape[axis] or 1)):
+        yield (*block[:axis], slice(None), *block[axis + 1 :])
 
 
 def spans(extent: int, limit: int) -> list[slice]:

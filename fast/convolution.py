@@ -17,7 +17,7 @@ from gradlaw.fast.products import matmul
 from gradlaw.fast.sums import fold
 from gradlaw.spec import limits
 from gradlaw.spec.kernels import Fused
-from gradlaw.spec.ops.images import Conv2d
+from gradlaw.spec.ops.convolutions import Conv2d
 from gradlaw.spec.shapes import Shape, window_span
 
 

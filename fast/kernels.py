@@ -1,6 +1,6 @@
 """One numpy kernel for each primitive, and the composites that are fused."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import lru_cache, partial
 from math import copysign
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import averages, convolution, fma, functions, pooling, products, sums, tuning
+from gradlaw.fast import averages, convolution, decisions, functions, pooling, products, sums
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -20,13 +20,14 @@ from gradlaw.fast.arrays import (
     to_words,
     widen,
 )
-from gradlaw.fast.blocks import Block, blocks, in_chunks
+from gradlaw.fast.blocks import in_chunks
 from gradlaw.fast.float_mode import require_ieee_mode
 from gradlaw.fast.movement import Movement
 from gradlaw.spec.declaration import Composite, Primitive
 from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.formats import Format
 from gradlaw.spec.kernels import Fused, Kernels
+from gradlaw.spec.ops.masks import Comparison
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import replace_axis
 from gradlaw.spec.words import Words
@@ -43,6 +44,12 @@ _UFUNCS: dict[str, np.ufunc] = {
     "sqrt": np.sqrt,
     "neg": np.negative,
     "abs": np.absolute,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "round": np.rint,
+    "sign": np.sign,
+    "remainder": np.remainder,
 }
 _FUNCTIONS = frozenset(TRANSCENDENTAL)
 
@@ -80,12 +87,16 @@ class FastKernels(Movement, Kernels[Array]):
     def _run_quietly(self, op: Primitive, operands: Sequence[Array]) -> Array:
         if ufunc := _UFUNCS.get(op.name):
             dtype = FORMAT_OF[operands[0].dtype]
+            if not dtype.is_float:  # numpy's integers wrap, and its bools add as `or` does
+                return np.asarray(ufunc(*operands))
             if dtype.bits >= 32:
                 return finish(ufunc(*operands), dtype)
             return in_chunks(partial(_by_way_of_float32, ufunc, dtype), dtype, *operands)
         if op.name in _FUNCTIONS:
             return functions.evaluate(op.name, *operands)
-        result: Array = getattr(self, op.name)(*operands, **vars(op))
+        if isinstance(op, Comparison):
+            return decisions.compared(type(op).relation, *operands)
+        result: Array = getattr(self, op.name)(*operands, **op.parameters)
         return result
 
     def cast(self, x: Array, dtype: Format) -> Array:
@@ -100,19 +111,34 @@ class FastKernels(Movement, Kernels[Array]):
     def minimum(self, a: Array, b: Array) -> Array:
         return in_chunks(_if_less, FORMAT_OF[a.dtype], a, b, b, a)
 
-    def max_along(self, x: Array, axis: int) -> Array:
-        result = np.empty(replace_axis(x.shape, axis, 1), x.dtype)
-        for rows in _whole_rows(x, axis):
-            result[rows] = np.take_along_axis(x[rows], _first_maximum(x[rows], axis), axis)
-        return result.reshape(replace_axis(x.shape, axis))
+    def max_along(self, x: Array, axis: int, *, least: bool = False) -> Array:
+        positions = np.expand_dims(decisions.winning_positions(x, axis, least=least), axis)
+        return np.take_along_axis(x, positions, axis).reshape(replace_axis(x.shape, axis))
+
+    def min_along(self, x: Array, axis: int) -> Array:
+        return self.max_along(x, axis, least=True)
 
     def winners(self, x: Array, axis: int) -> Array:
         marks, one = np.zeros(x.shape, x.dtype), FORMAT_OF[x.dtype].one
-        for rows in _whole_rows(x, axis):
-            np.put_along_axis(bits_of(marks)[rows], _first_maximum(x[rows], axis), one, axis)
+        positions = np.expand_dims(decisions.winning_positions(x, axis), axis)
+        np.put_along_axis(bits_of(marks), positions, one, axis)
         return marks
 
-    fma = staticmethod(fma.rounded_once)
+    def take(self, x: Array, indices: Array, axis: int) -> Array:
+        return self.gather(x, axis, decisions.positions(indices, x.shape[axis]))
+
+    def add_at(self, x: Array, indices: Array, updates: Array, axis: int) -> Array:
+        positions = decisions.positions(indices, x.shape[axis]).ravel()
+        slices = updates.reshape(replace_axis(x.shape, axis, indices.size))
+        return sums.scatter(slices, axis, positions, x.shape[axis], onto=x)
+
+    where = staticmethod(decisions.where)
+    argmax_along = staticmethod(decisions.winning_positions)
+    argmin_along = staticmethod(partial(decisions.winning_positions, least=True))
+    argsort = staticmethod(decisions.argsort)
+    offsets = staticmethod(decisions.offsets)
+    last_writers = staticmethod(decisions.last_writers)
+    cumsum = staticmethod(sums.running)
     reduce_to = staticmethod(sums.down_to)
     sum_along = staticmethod(sums.along)
     scatter = staticmethod(sums.scatter)
@@ -122,7 +148,7 @@ class FastKernels(Movement, Kernels[Array]):
 
 class FusingKernels(FastKernels):
     def fuse(self, op: Composite, operands: Sequence[Array]) -> Fused[Array] | None:
-        fusion = FUSIONS.get(op.name)
+        fusion = None if op.extras else FUSIONS.get(op.name)
         fused = _guarded(fusion, op, *operands) if fusion else None
         return fused and Fused(fused.result, partial(_guarded, fused.gradient))
 
@@ -150,31 +176,10 @@ def _choose(compare: np.ufunc, a: Array, b: Array, then: Array, otherwise: Array
     condition = compare(b, a)
     if has_nan(b):
         condition |= np.isnan(b) & ~np.isnan(a)
-    if condition.size <= tuning.FEW:
-        return np.where(condition, then, otherwise)  # it copies bytes, so a NaN keeps its word
-    # `where` branches on each element, and the processor cannot guess the way.
-    change = (bits_of(then) ^ bits_of(otherwise)) * condition
-    return np.asarray(change ^ bits_of(otherwise)).view(then.dtype)
+    return decisions.chosen(condition, then, otherwise)
 
 
 _if_greater, _if_less = partial(_choose, np.greater), partial(_choose, np.less)
-
-
-def _whole_rows(x: Array, axis: int) -> Iterator[Block]:
-    for block in blocks(replace_axis(x.shape, axis, 1), tuning.PANEL // x.shape[axis]):
-        yield (*block[:axis], slice(None), *block[axis + 1 :])
-
-
-def _first_maximum(x: Array, axis: int) -> Array:
-    # numpy documents both: argmax gives the first of equal maxima, and treats NaN as the maximum.
-    if x.shape[axis] <= max(tuning.PANEL, 2):
-        return np.asarray(widen(x).argmax(axis, keepdims=True))
-    # argmax copies its operand, so each half of a long axis sends its own winner.
-    middle = x.shape[axis] // 2
-    early, late = (_first_maximum(half, axis) for half in np.split(x, [middle], axis))
-    finalists = np.concatenate([early, late + middle], axis)
-    winner = _first_maximum(np.take_along_axis(x, finalists, axis), axis)
-    return np.take_along_axis(finalists, winner, axis)
 
 
 FAST = FusingKernels()

@@ -41,8 +41,12 @@ class Movement:
     def concat(self, *parts: Array, axis: int) -> Array:
         return np.concatenate(parts, axis)
 
-    def gather(self, x: Array, axis: int, indices: tuple[int, ...]) -> Array:
-        return x.take(np.array(indices, np.intp), axis)
+    def gather(self, x: Array, axis: int, indices: tuple[int, ...] | Array) -> Array:
+        positions = np.asarray(indices, np.intp)
+        if not (x.size and positions.size):  # numpy takes nothing from an empty array
+            return np.empty(replace_axis(x.shape, axis, *positions.shape), x.dtype)
+        taken = x.take(positions.ravel(), axis)  # a scalar could lose a NaN's word
+        return taken.reshape(replace_axis(x.shape, axis, *positions.shape))
 
     def unfold(self, x: Array, axis: int, size: int, stride: int, dilation: int) -> Array:
         windows = window_count(x.shape[axis], size, stride, dilation)

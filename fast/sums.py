@@ -7,7 +7,7 @@ import numpy as np
 
 from gradlaw.fast import tuning
 from gradlaw.fast.arrays import FORMAT_OF, Array, finish, widen
-from gradlaw.fast.blocks import blocks
+from gradlaw.fast.blocks import blocks, whole_rows
 from gradlaw.fast.folds import summed
 from gradlaw.fast.self_tests import (
     ACCUMULATORS,
@@ -40,7 +40,17 @@ def add_at_keeps_order() -> bool:
     return True
 
 
-def scatter(x: Array, axis: int, indices: tuple[int, ...] | Array, extent: int) -> Array:
+def running(x: Array, axis: int) -> Array:
+    """numpy defines `accumulate` as a left fold. Adding +0.0 afterwards is as good as before."""
+    result = np.empty(x.shape, x.dtype)
+    for rows in whole_rows(x.shape, axis):
+        result[rows] = finish(np.add.accumulate(widen(x[rows]), axis) + 0, FORMAT_OF[x.dtype])
+    return result
+
+
+def scatter(
+    x: Array, axis: int, indices: tuple[int, ...] | Array, extent: int, onto: Array | None = None
+) -> Array:
     def add(totals: Array, terms: Array) -> None:
         if prod(terms.shape[1:]) < 4 * tuning.SHORT_ROW and add_at_keeps_order():
             np.add.at(totals, np.array(indices, np.intp), terms)
@@ -48,7 +58,7 @@ def scatter(x: Array, axis: int, indices: tuple[int, ...] | Array, extent: int) 
         for index, term in zip(indices, terms, strict=True):
             totals[index] += term
 
-    return _spread(add, x, axis, 1, extent)
+    return _spread(add, x, axis, 1, extent, onto)
 
 
 def fold(x: Array, axis: int, size: int, stride: int, extent: int, dilation: int) -> Array:
@@ -69,21 +79,26 @@ def fold(x: Array, axis: int, size: int, stride: int, extent: int, dilation: int
 
 
 def _spread(
-    add: Callable[[Array, Array], None], x: Array, axis: int, count: int, extent: int
+    add: Callable[[Array, Array], None],
+    x: Array,
+    axis: int,
+    count: int,
+    extent: int,
+    onto: Array | None = None,
 ) -> Array:
     """Sums `count` axes into one of `extent`. `add` is given totals and terms with those first."""
     dtype, stop = FORMAT_OF[x.dtype], axis + count
     shape = (*x.shape[:axis], extent, *x.shape[stop:])
     terms = x.transpose(*range(axis, stop), *range(axis), *range(stop, x.ndim))
     to_the_front = (axis, *range(axis), *range(axis + 1, len(shape)))
-    result = np.zeros(shape, x.dtype)
+    result = np.zeros(shape, x.dtype) if onto is None else onto.copy()
     totals = result.transpose(to_the_front)
     if x.itemsize >= 4:
         add(totals, terms)
         return finish(result, dtype)
     longest = max(extent, prod(terms.shape[:count]), 1)
     for block in blocks(totals.shape[1:], tuning.PANEL // longest):
-        wide = np.zeros_like(totals[:, *block], np.float32)
+        wide = widen(totals[:, *block])
         add(wide, widen(terms[(slice(None),) * count + block]))
         totals[:, *block] = finish(wide, dtype)
     return result

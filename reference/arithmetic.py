@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from gradlaw.reference import functions, scalars
+from gradlaw.reference import functions, scalars, steps
 from gradlaw.spec import rounding
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
@@ -38,6 +38,7 @@ class WordArithmetic:
             "neg": scalars.neg,
             "abs": scalars.absolute,
             **functions.BY_NAME,
+            **steps.BY_NAME,
         }
 
     def from_word(self, f: Format, word: int) -> int:

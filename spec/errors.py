@@ -41,7 +41,11 @@ class BadIndex(Refusal):
 
 
 class FormatMismatch(Refusal):
-    """The operands have different formats."""
+    """The operands have different formats, or one is not of the kind that the op takes."""
+
+
+class NotDifferentiable(Refusal):
+    """A gradient is asked of an integer or a bool, or with respect to one."""
 
 
 class TooLarge(Refusal):

@@ -46,9 +46,14 @@ def with_domain(domain: object) -> tuple[str, ...]:
 
 
 ARITHMETIC, BINARY, FUNCTIONS = having(Arithmetic), having(Binary), having(Function)
-UNARY = tuple(op for op in having(traits.Elementwise) if OPS[op].arity == 1)
+UNARY = tuple(op for op in having(traits.Elementwise) if OPS[op].takes == Op.takes)
 TRANSCENDENTAL = tuple(op for op in FUNCTIONS if Curve.ALGEBRAIC not in curve_of(op))
 MAXIMA, MOVES, REPEATS = having(traits.Selects), having(traits.Moves), having(traits.Repeats)
 SUMS, PRODUCTS, MEANS = having(traits.Sums), having(traits.Contracts), having(traits.Averages)
 NORMS = having(Norm)
-FUSED = tuple(op for op in having(Composite) if op not in MAXIMA + MOVES + SUMS + PRODUCTS + MEANS)
+DECISIONS, REARRANGING = having(traits.Decides), having(traits.Rearranges)
+DIFFERENTIABLE = tuple(op for op in FORWARD_OPS if op not in DECISIONS)
+_UNFUSED = MAXIMA + MOVES + SUMS + PRODUCTS + MEANS + DECISIONS + REARRANGING
+FUSED = tuple(op for op in having(Composite) if op not in _UNFUSED)
+EXTRAS = tuple(f"{op}.{name}" for op in FORWARD_OPS for name in OPS[op].added)
+"""What a backend may list beside its ops."""

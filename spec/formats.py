@@ -1,7 +1,8 @@
-"""The six formats, as data. Every constant is derived from the three declared fields."""
+"""The six formats and the three kinds, as data. Every constant is derived."""
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 from gradlaw.spec.errors import BadCase, unknown
 
@@ -14,6 +15,7 @@ class Format:
     exponent_bits: int
     fraction_bits: int
     has_infinity: bool = True
+    is_float: ClassVar[bool] = True
 
     bits: int = field(init=False)
     precision: int = field(init=False)
@@ -90,6 +92,31 @@ class Format:
         return f"0x{word:0{self.bits // 4}x}"
 
 
+class Discrete(Format):
+    """A kind: whole numbers in two's complement, or truth values. Each word is finite."""
+
+    is_float = False
+
+    def __init__(self, name: str, bits: int, largest: int) -> None:
+        digits, no_word = largest.bit_length(), 1 << bits
+        vars(self).update(name=name, bits=bits, largest=largest, one=1, sign_bit=no_word // 2)
+        # So that what reads the fields of any format finds no NaN and a spacing of 1.
+        vars(self).update(magnitude_mask=no_word - 1, overflow=no_word, nan=no_word)
+        vars(self).update(precision=digits, fraction_bits=digits, max_exponent=digits - 1)
+        vars(self).update(exponent_bits=0, bias=0, min_exponent=0, quantum_exponent=0)
+
+    def __reduce__(self) -> str:
+        return "boolean" if self is boolean else self.name
+
+    @property
+    def accumulator(self) -> Format:
+        return self
+
+    def ordinal(self, word: int) -> int:
+        """The word's value."""
+        return word - 2 * (word & self.sign_bit)
+
+
 float64 = Format("float64", exponent_bits=11, fraction_bits=52)
 float32 = Format("float32", exponent_bits=8, fraction_bits=23)
 bfloat16 = Format("bfloat16", exponent_bits=8, fraction_bits=7)
@@ -101,6 +128,14 @@ FORMATS = {
     dtype.name: dtype for dtype in (float64, float32, bfloat16, float16, float8_e5m2, float8_e4m3fn)
 }
 
+boolean = Discrete("bool", 8, largest=1)
+int32 = Discrete("int32", 32, largest=2**31 - 1)
+int64 = Discrete("int64", 64, largest=2**63 - 1)
+
+INTEGERS: tuple[Format, ...] = (int32, int64)
+KINDS: dict[str, Format] = {kind.name: kind for kind in (boolean, *INTEGERS)}
+DTYPES = FORMATS | KINDS
+
 # A bare "float" or "float8" means different things in different languages, so neither is here.
 _SPELLINGS = {
     spelling: dtype
@@ -111,6 +146,9 @@ _SPELLINGS = {
         float16: "f16 fp16 half",
         float8_e5m2: "e5m2 f8e5m2 f8_e5m2 fp8_e5m2",
         float8_e4m3fn: "e4m3fn f8e4m3fn f8_e4m3fn fp8_e4m3fn",
+        boolean: "boolean bool_",
+        int32: "i32",
+        int64: "i64",
     }.items()
     for spelling in (dtype.name, *spellings.split())
 }
@@ -126,4 +164,4 @@ def format_named(name: object) -> Format:
             return found
         if name.strip().lower() in ("float", "float8", "f8", "fp8"):
             raise BadCase(f"the format {name!r} is ambiguous; choose from {', '.join(FORMATS)}")
-    raise BadCase(unknown("format", name, FORMATS))
+    raise BadCase(unknown("format", name, DTYPES))

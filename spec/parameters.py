@@ -3,14 +3,17 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from functools import partial
 from numbers import Real
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from gradlaw.spec.errors import BadCase, TooLarge, brief
+from gradlaw.spec.errors import BadCase, TooLarge, brief, unknown
 from gradlaw.spec.formats import Format, float64, format_named
 from gradlaw.spec.rounding import float_of, word_of
 
 Integers = tuple[int, ...]
+ForEachAxis = int | Integers
+"""One number for all the axes that a window slides over, or one for each."""
 
 # A domain tells the generators what to draw. The shape rule alone decides what is refused.
 Axis = Annotated[int, "an axis, which may count from the end"]
@@ -33,6 +36,17 @@ NewAxes = Annotated[Integers, "the axes of the result that the operand lacks"]
 Regrouping = Annotated[Integers, "a shape of as many elements"]
 Reduction = Annotated[Integers, "a shape that broadcasts to the operand's"]
 Expansion = Annotated[Integers, "a shape that the operand broadcasts to"]
+Strides = Annotated[ForEachAxis, "the steps from window to window"]
+Dilations = Annotated[ForEachAxis, "the steps from lane to lane"]
+Paddings = Annotated[ForEachAxis, "the lanes at each end"]
+Overhangs = Annotated[ForEachAxis, "further elements at the far end, fewer than a step"]
+Groups = Annotated[int, "a number that divides the channels"]
+Diagonal = Annotated[int, "a diagonal: 0 is the main one, and those above it are positive"]
+Correction = Annotated[float, "what is taken from a count"]
+Share = Annotated[float, "a number from 0 to 1"]
+Scale = Annotated[float | None, "a factor, or None for the usual one"]
+Ignored = Annotated[int | None, "a target that does not count, or None"]
+Approximation = Literal["none", "tanh"]
 
 
 def integer(value: Any) -> int:
@@ -66,6 +80,23 @@ def real(value: Any) -> float:
     return float(value)
 
 
+def _truth(value: Any) -> bool:
+    if type(value).__name__ not in ("bool", "bool_"):  # numpy's is no subclass of Python's
+        raise BadCase(f"{brief(value)} is neither true nor false")
+    return bool(value)
+
+
+def _for_each_axis(value: Any) -> ForEachAxis:
+    listed = integers(value) if isinstance(value, list | tuple) else (integer(value),)
+    return listed[0] if len(set(listed)) == 1 and len(listed) <= 2 else listed
+
+
+def _one_of(choices: tuple[str, ...], value: object) -> object:
+    if not (isinstance(value, str) and value in choices):
+        raise BadCase(unknown("value", value, choices))
+    return value
+
+
 def as_format(dtype: object) -> Format:
     """A format, from itself, its name, or numpy's, torch's or JAX's type for it."""
     is_a_type = isinstance(dtype, type) or hasattr(dtype, "itemsize")
@@ -77,6 +108,11 @@ _READERS: dict[object, Callable[[Any], object]] = {
     Integers: integers,
     float: real,
     Format: as_format,
+    bool: _truth,
+    ForEachAxis: _for_each_axis,
+    int | None: lambda value: None if value is None else integer(value),
+    float | None: lambda value: None if value is None else real(value),
+    Approximation: partial(_one_of, get_args(Approximation)),
 }
 
 

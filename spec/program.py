@@ -3,15 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadCase, Refusal
 from gradlaw.spec.formats import float64
+from gradlaw.spec.operands import Role
 from gradlaw.spec.ops import OPS, Grad
 from gradlaw.spec.parameters import plain
-from gradlaw.spec.rounding import word_of
+from gradlaw.spec.rounding import number_of, word_of
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.words import Words
 
@@ -50,7 +51,7 @@ class Step:
 
     def check_arguments(self) -> None:
         op, count, named = self.declaration, len(self.args), len(self.names)
-        if not count or op.arity not in (None, count):
+        if not op.takes_count(count):
             raise BadCase(f"{self.op} takes {op.operands_taken}, not {count}")
         if named < count and not (named and op.takes_literal):
             raise BadCase(f"{self.op}: a literal can only stand beside a tensor, in a binary op")
@@ -58,10 +59,17 @@ class Step:
     def check(self, *operands: Signature | float) -> tuple[Op, Signature]:
         """The resolved op and the result's signature, or the named error."""
         self.check_arguments()
-        literal = Signature(next(x.dtype for x in operands if isinstance(x, Signature)), ())
-        return self.declaration.check(
-            [x if isinstance(x, Signature) else literal for x in operands]
-        )
+        op = self.declaration
+        dtype = op.literal_format([x.dtype if isinstance(x, Signature) else None for x in operands])
+        for number in (x for x in operands if not isinstance(x, Signature)):
+            op.check_literal(dtype, number)
+        return op.check([x if isinstance(x, Signature) else Signature(dtype, ()) for x in operands])
+
+    @property
+    def indices(self) -> list[Argument]:
+        """The arguments that are indices."""
+        pairs = zip(self.declaration.present, self.args, strict=False)
+        return [arg for operand, arg in pairs if operand.role is Role.INDEX]
 
     def operands(self, values: Mapping[str, T]) -> list[T | float]:
         return [values[arg] if isinstance(arg, str) else arg for arg in self.args]
@@ -70,11 +78,15 @@ class Step:
         return f"{self.out} = {self.declaration.spell([str(arg) for arg in self.args])}"
 
     def to_json(self) -> dict[str, Any]:
-        args = [
+        args: list[object] = [
             arg if isinstance(arg, str) else {"literal": float64.hex(word_of(float64, arg))}
             for arg in self.args
         ]
-        params = {name: plain(value) for name, value in self.params.items()}
+        params = {name: plain(value) for name, value in self.params.items() if name != "given"}
+        if given := self.declaration.given:  # null stands for an operand that is left out
+            args[-len(given) :] = self.declaration.options(args[-len(given) :])
+            while args[-1] is None:
+                args.pop()
         return {"out": self.out, "op": self.op, "args": args} | (
             {"params": params} if params else {}
         )
@@ -123,6 +135,9 @@ class Program:
 
         def check(step: Step, *operands: Signature | float) -> Signature:
             op, signature = step.check(*operands)
+            for name in step.indices if op.has_roles else ():
+                if isinstance(name, str) and name in self.inputs:
+                    op.check_indices(known[step.names[0]].shape, self.inputs[name].integers())
             resolved.append(Step.of(step.out, op, step.args))
             return signature
 
@@ -219,6 +234,7 @@ TensorWriter = Callable[[Words], dict[str, Any]]
 
 
 def tensor_json(words: Words) -> dict[str, Any]:
-    spell = f"0x{{:0{words.dtype.bits // 4}x}}".format
-    data = list(map(spell, words.unpack()))
-    return {"dtype": words.dtype.name, "shape": list(words.shape), "data": data}
+    dtype = words.dtype
+    spell: Callable[[int], object] = f"0x{{:0{dtype.bits // 4}x}}".format
+    data = list(map(spell if dtype.is_float else partial(number_of, dtype), words.unpack()))
+    return {"dtype": dtype.name, "shape": list(words.shape), "data": data}

@@ -3,7 +3,7 @@
 import struct
 from fractions import Fraction
 
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import Format, boolean, float64
 
 Number = int | float | Fraction
 
@@ -58,6 +58,8 @@ def scaled(dtype: Format, word: int) -> tuple[int, int]:
 
 def exact_value(dtype: Format, word: int) -> Fraction:
     """The rational number that a finite word stands for."""
+    if not dtype.is_float:
+        return Fraction(dtype.ordinal(word))
     significand, exponent = scaled(dtype, word)
     if dtype.is_negative(word):
         significand = -significand
@@ -67,7 +69,12 @@ def exact_value(dtype: Format, word: int) -> Fraction:
 
 
 def convert(source: Format, target: Format, word: int) -> int:
-    """A word of one format, rounded once to another."""
+    """A word of one format, rounded once to another (clause `op.cast`)."""
+    if not source.is_float:
+        value = source.ordinal(word)
+        return word_of(target, value) if target.is_float else wrapped(target, value)
+    if not target.is_float:
+        return _truncated(target, float_of(source, word))
     if source.is_nan(word):
         return target.nan
     if source.is_infinite(word):
@@ -75,8 +82,27 @@ def convert(source: Format, target: Format, word: int) -> int:
     return round_scaled(target, source.is_negative(word), *scaled(source, word))
 
 
+def wrapped(kind: Format, value: int) -> int:
+    """An integer's low bits, or as a bool whether it is other than zero."""
+    return int(value != 0) if kind is boolean else value % (1 << kind.bits)
+
+
+def _truncated(kind: Format, number: Number) -> int:
+    if kind is boolean:
+        return int(number != 0)
+    is_nan = number != number
+    return 0 if is_nan else wrapped(kind, int(min(max(number, ~kind.largest), kind.largest)))
+
+
+def holds(dtype: Format, number: Number) -> bool:
+    """Whether a number may be given in this format. A kind rounds nothing."""
+    return dtype.is_float or dtype.ordinal(word_of(dtype, number)) == number
+
+
 def word_of(dtype: Format, number: Number) -> int:
     """A Python number, rounded once."""
+    if not dtype.is_float:
+        return _truncated(dtype, number)
     if isinstance(number, float):
         return convert(float64, dtype, int.from_bytes(struct.pack(">d", number), "big"))
     return round_ratio(dtype, number < 0, abs(number.numerator), number.denominator)
@@ -88,8 +114,17 @@ def float_of(dtype: Format, word: int) -> float:
     return number
 
 
+def number_of(dtype: Format, word: int) -> bool | int | float:
+    """A word as the Python value of its kind."""
+    if dtype.is_float:
+        return float_of(dtype, word)
+    return bool(word) if dtype is boolean else dtype.ordinal(word)
+
+
 def decimal(dtype: Format, word: int) -> str:
     """The shortest decimal that reads back as this word."""
+    if not dtype.is_float:
+        return str(number_of(dtype, word))
     value = float_of(dtype, word)
     if not dtype.is_finite(word):
         return "NaN" if dtype.is_nan(word) else repr(value)

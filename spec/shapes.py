@@ -1,10 +1,12 @@
 """Shapes, and the rules about them that several ops share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradlaw.spec.errors import (
     BadAxis,
     BadExtent,
+    BadIndex,
     BadRank,
     IncompatibleBroadcast,
     WindowDoesNotFit,
@@ -96,3 +98,15 @@ def require_range(start: int, length: int, extent: int) -> None:
 def require_rank(shape: Shape, rank: int) -> None:
     if len(shape) != rank:
         raise BadRank(f"it needs rank {rank}, not {len(shape)}")
+
+
+def require_indices(indices: Sequence[int], extent: int, *, from_end: bool = False) -> None:
+    for index in (min(indices), max(indices)) if indices else ():
+        if not -extent * from_end <= index < extent:
+            raise BadIndex(f"index {index} is outside an axis of {extent}")
+
+
+def require_shape(name: str, shape: Shape, wanted: Shape) -> None:
+    if shape != wanted:
+        error = BadExtent if len(shape) == len(wanted) else BadRank
+        raise error(f"{name} must have shape {list(wanted)}, not {list(shape)}")

@@ -1,12 +1,14 @@
 """What an op can be. Laws, conventions and the judge speak of these, and not of lists of names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Self
+from typing import ClassVar, Self
 
 from gradlaw.spec.declaration import Example, Op
+from gradlaw.spec.formats import KINDS
 from gradlaw.spec.parameters import Axis
-from gradlaw.spec.shapes import Shape, broadcast, replace_axis, resolve_axis
+from gradlaw.spec.shapes import Shape, broadcast, replace_axis, require_indices, resolve_axis
 
 
 class Elementwise(Op):
@@ -52,11 +54,13 @@ class Linear(Op):
 
 
 class Bilinear(Op):
-    """Before rounding, it is linear in each of its two operands."""
+    """Before rounding, it is linear in each of its two operands, but for a bias."""
 
 
 class Moves(Linear):
     """It only moves words, and so keeps a NaN's payload."""
+
+    kinds = tuple(KINDS.values())
 
 
 class Repeats(Moves):
@@ -77,3 +81,25 @@ class Contracts(Bilinear):
 
 class Selects(Op):
     """Each result is the word that wins among some lanes, and the winner gets the cotangent."""
+
+    is_least: ClassVar[bool] = False
+    """Whether the least wins, as the greatest would among the negated lanes."""
+
+
+class Decides(Op):
+    """Its result is a mask or indices, and so is right or wrong, and has no gradient."""
+
+
+class Rearranges(Op):
+    """Each result is the word of an operand, and their values decide which."""
+
+
+class Indexed(AlongAxis):
+    """Its second operand holds indices into the axis, which may count from the end."""
+
+    def check_indices(self, shape: Shape, indices: Sequence[int]) -> None:
+        require_indices(indices, shape[self.axis], from_end=True)
+
+
+class Convolves(Contracts):
+    """It slides filters over the axes after the channels."""

@@ -35,6 +35,10 @@ class Words:
     def unpack(self) -> "array[int]":
         return array(_TYPECODES[self.dtype.bits], self.buffer)
 
+    def integers(self) -> "array[int]":
+        """The values, of a kind."""
+        return array(_TYPECODES[self.dtype.bits].lower(), self.buffer)
+
     def __repr__(self) -> str:
         first = array(_TYPECODES[self.dtype.bits], self.buffer[: 8 * self.dtype.bits // 8])
         shown = [decimal(self.dtype, word) for word in first]

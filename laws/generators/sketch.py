@@ -33,6 +33,9 @@ class Term(Value):
     def constant(self, number: Number) -> Self:
         return cast("Self", self.sketch.given(Words.of_numbers(self.dtype, (), [number]), "c"))
 
+    def leaf(self, words: Words) -> Self:
+        return cast("Self", self.sketch.given(words, "c"))
+
 
 class Sketch:
     def __init__(self, dtype: Format, values: Source) -> None:

@@ -1,7 +1,7 @@
 """The four operations, negation and conversion: the exact result, rounded once."""
 
 from gradlaw.spec.declaration import Reads, Saved, declare
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import INTEGERS, KINDS, Format
 from gradlaw.spec.ops.elementwise import Aligned, Arithmetic, Computed
 from gradlaw.spec.traits import Bilinear, Linear
 from gradlaw.spec.values import Value
@@ -10,6 +10,7 @@ from gradlaw.spec.values import Value
 class Add(Linear, Arithmetic):
     """a + b."""
 
+    kinds = tuple(KINDS.values())
     exactly = staticmethod(lambda math, a, b: a + b)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
@@ -19,6 +20,7 @@ class Add(Linear, Arithmetic):
 class Sub(Linear, Arithmetic):
     """a - b."""
 
+    kinds = INTEGERS
     exactly = staticmethod(lambda math, a, b: a - b)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
@@ -28,6 +30,7 @@ class Sub(Linear, Arithmetic):
 class Mul(Bilinear, Arithmetic):
     """a * b."""
 
+    kinds = tuple(KINDS.values())
     reads = Reads.FIRST | Reads.SECOND
     exactly = staticmethod(lambda math, a, b: a * b)
 
@@ -57,7 +60,9 @@ class Neg(Linear, Computed):
 
 
 class Cast(Aligned):
-    """Rounds once to another format."""
+    """Rounds once to another format, or converts to a kind."""
+
+    kinds = tuple(KINDS.values())
 
     dtype: Format
 

@@ -1,7 +1,7 @@
 """The step that asks for a gradient. It has no kernel: the tape carries it out."""
 
 from gradlaw.spec.declaration import OPS, Op
-from gradlaw.spec.errors import BadExtent
+from gradlaw.spec.errors import BadExtent, NotDifferentiable
 from gradlaw.spec.formats import Format
 from gradlaw.spec.shapes import Shape
 
@@ -13,6 +13,7 @@ class Grad(Op):
 
     def result_format(self, *formats: Format) -> Format:
         y, cotangent, x = formats
+        require_differentiable(y, x)
         super().result_format(y, cotangent)
         return x
 
@@ -21,6 +22,12 @@ class Grad(Op):
         if cotangent != y:
             raise BadExtent(f"the cotangent must have the result's shape, {list(y)}")
         return x
+
+
+def require_differentiable(*formats: Format) -> None:
+    for dtype in formats:
+        if not dtype.is_float:
+            raise NotDifferentiable(f"a tensor of {dtype} has no gradient; only floats have one")
 
 
 OPS[Grad.name] = Grad

@@ -1,13 +1,12 @@
-"""Pooling and convolution on [batch, channels, height, width], composed from windows."""
+"""Pooling on [batch, channels, height, width], composed from windows."""
 
 from functools import reduce
 from itertools import chain
 
 from gradlaw.spec import limits
 from gradlaw.spec.declaration import Composite, Example, declare
-from gradlaw.spec.errors import BadExtent, WindowDoesNotFit
+from gradlaw.spec.errors import WindowDoesNotFit
 from gradlaw.spec.ops.indexing import gather, unfold
-from gradlaw.spec.ops.matrices import transposed
 from gradlaw.spec.ops.means import MeanAlong, Widened
 from gradlaw.spec.ops.movement import narrow, pad, permute, reshape, squeeze
 from gradlaw.spec.ops.selection import maximum
@@ -27,7 +26,6 @@ from gradlaw.spec.shapes import (
 )
 from gradlaw.spec.traits import (
     Averages,
-    Contracts,
     OnImages,
     Selects,
 )
@@ -42,6 +40,13 @@ def as_lanes(windows: V) -> V:
     batch, channels, rows, size, columns, _ = windows.shape
     grouped = permute(windows, axes=(0, 1, 2, 4, 3, 5))
     return reshape(grouped, shape=(batch, channels, rows, columns, size * size))
+
+
+def padded(x: V, padding: int) -> V:
+    """With +0.0 at both ends of each axis after the channels."""
+    for axis in range(2, len(x.shape)) if padding else ():
+        x = pad(x, axis=axis, start=padding, extent=x.shape[axis] + 2 * padding)
+    return x
 
 
 class Pool(OnImages):
@@ -107,61 +112,26 @@ class MaxPool(Pool, Selects, Composite):
 
 
 class AvgPool(Pool, Averages, Widened):
-    """The mean of each window's lanes, in row-major order."""
+    """The mean of each window's lanes, in row-major order. Padding is +0.0, and counts."""
 
     example = Example((1, 2, 5, 6), size=3, stride=1)
+    added = ("padding",)
+
+    padding: Padding = 0
 
     def result_shape(self, *shapes: Shape) -> Shape:
         (shape,) = shapes
         require_rank(shape, 4)
-        return (*shape[:2], *(window_count(n, self.size, self.stride, 1) for n in shape[2:]))
+        require_extents(self.padding)
+        extents = (n + 2 * self.padding for n in shape[2:])
+        return (*shape[:2], *(window_count(n, self.size, self.stride, 1) for n in extents))
 
     def formula(self, x: Value) -> Value:
+        x = padded(x, self.padding)
         for axis in (HEIGHT, WIDTH_AFTER_HEIGHT):
             x = unfold(x, axis=axis, size=self.size, stride=self.stride)
         return MeanAlong(axis=4).formula(as_lanes(x))
 
 
-class Conv2d(OnImages, Contracts, Composite):
-    """Cross-correlation with a weight of [filters, channels, height, width]: windows, `matmul`."""
-
-    takes = "x[batch, channels, height, width], weight[filters, channels, rows, columns]"
-    example = Example((2, 2, 4, 5), (2, 2, 3, 3), padding=1)
-
-    stride: Stride = 1
-    padding: Padding = 0
-    dilation: Dilation = 1
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        image, weight = shapes
-        require_rank(image, 4)
-        require_rank(weight, 4)
-        require_extents(self.padding)
-        require_positive(stride=self.stride, dilation=self.dilation, size=min(weight[2:]))
-        if image[1] != weight[1]:
-            raise BadExtent(
-                f"the channels differ: {image[1]} in the input, {weight[1]} in the weight"
-            )
-        rows, columns = (
-            window_count(extent + 2 * self.padding, size, self.stride, self.dilation)
-            for extent, size in zip(image[2:], weight[2:], strict=True)
-        )
-        return image[0], weight[0], rows, columns
-
-    def compose(self, x: Value, weight: Value) -> Value:
-        batch, filters, rows, columns = self.result_shape(x.shape, weight.shape)
-        _, channels, height, width = weight.shape
-        for axis in (2, 3) if self.padding else ():
-            x = pad(x, axis=axis, start=self.padding, extent=x.shape[axis] + 2 * self.padding)
-        for axis, size in ((HEIGHT, height), (WIDTH_AFTER_HEIGHT, width)):
-            x = unfold(x, axis=axis, size=size, stride=self.stride, dilation=self.dilation)
-        terms = channels * height * width
-        windows = permute(x, axes=(0, 2, 4, 1, 3, 5))
-        windows = reshape(windows, shape=(batch * rows * columns, terms))
-        product = windows @ transposed(reshape(weight, shape=(filters, terms)))
-        return permute(reshape(product, shape=(batch, rows, columns, filters)), axes=(0, 3, 1, 2))
-
-
 max_pool = declare(MaxPool)
 avg_pool = declare(AvgPool)
-conv2d = declare(Conv2d)

@@ -1,11 +1,10 @@
-"""Reading an axis by windows or by indices, and the sums that are the adjoints."""
+"""Reading an axis by windows or by a list of indices, and the sums that are the adjoints."""
 
 from gradlaw.spec.declaration import Example, Primitive, Saved, declare
-from gradlaw.spec.errors import BadExtent, BadIndex, BadRank
+from gradlaw.spec.errors import BadExtent, BadRank
 from gradlaw.spec.parameters import (
     Dilation,
     Extent,
-    Integers,
     Lanes,
     Picks,
     Places,
@@ -13,7 +12,7 @@ from gradlaw.spec.parameters import (
     Span,
     Stride,
 )
-from gradlaw.spec.shapes import Shape, replace_axis, require_extents, window_count
+from gradlaw.spec.shapes import Shape, replace_axis, require_extents, require_indices, window_count
 from gradlaw.spec.traits import (
     AlongAxis,
     Repeats,
@@ -100,12 +99,6 @@ class Scatter(AlongAxis, Sums, Primitive):
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return Gather(self.axis, self.indices)(cotangent)
-
-
-def require_indices(indices: Integers, extent: int) -> None:
-    for index in (min(indices), max(indices)) if indices else ():
-        if not 0 <= index < extent:
-            raise BadIndex(f"index {index} is outside an axis of {extent}")
 
 
 unfold = declare(Unfold)

@@ -1,12 +1,14 @@
-"""The matrix product."""
+"""The matrix product, and the linear layer."""
 
 from collections.abc import Sequence
+from math import prod
 
 from gradlaw.spec.declaration import Example, Primitive, Reads, Saved, declare
 from gradlaw.spec.errors import BadExtent, BadRank
 from gradlaw.spec.ops.broadcasting import stretch
-from gradlaw.spec.ops.movement import permute
-from gradlaw.spec.shapes import Shape, broadcast
+from gradlaw.spec.ops.means import Widened
+from gradlaw.spec.ops.movement import permute, reshape
+from gradlaw.spec.shapes import Shape, broadcast, require_shape
 from gradlaw.spec.traits import (
     Contracts,
 )
@@ -42,4 +44,27 @@ def transposed(x: V) -> V:
     return permute(x, axes=(*range(rank - 2), rank - 1, rank - 2))
 
 
+class LinearLayer(Contracts, Widened):
+    """x @ weight^T + bias, with a weight of [outputs, inputs]."""
+
+    name = "linear"
+    takes = "x[..., inputs], weight[outputs, inputs], bias?[outputs]"
+    example = Example((2, 3, 5), (5, 5))
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        x, weight, *bias = shapes
+        if not x or len(weight) != 2:
+            raise BadRank("x needs a last axis, and the weight rank 2")
+        require_shape("the weight", weight, (weight[0], x[-1]))
+        for shape in bias:
+            require_shape("the bias", shape, weight[:1])
+        return (*x[:-1], weight[0])
+
+    def formula(self, x: Value, weight: Value, bias: Value | None = None) -> Value:
+        rows = reshape(x, shape=(prod(x.shape[:-1]), x.shape[-1])) @ transposed(weight)
+        rows = rows if bias is None else rows + bias
+        return reshape(rows, shape=(*x.shape[:-1], weight.shape[0]))
+
+
 matmul = declare(Matmul)
+linear = declare(LinearLayer)

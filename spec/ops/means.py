@@ -21,7 +21,7 @@ class Widened(Composite):
         dtype = operands[0].dtype
         if dtype is dtype.accumulator:
             return self.formula(*operands)
-        widened = [cast(x, dtype=dtype.accumulator) for x in operands]
+        widened = [cast(x, dtype=dtype.accumulator) if x.dtype is dtype else x for x in operands]
         return cast(self.formula(*widened), dtype=dtype)
 
 

@@ -160,6 +160,7 @@ class Flip(AlongAxis, Moves, Primitive):
 class Detach(Primitive):
     """The operand's words, as a constant: no gradient passes."""
 
+    kinds = Moves.kinds
     constants = (0,)
     internal = True
 

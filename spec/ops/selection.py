@@ -1,11 +1,11 @@
 """Ops that choose. Their derivatives choose too, and never multiply by a mask."""
 
-from gradlaw.spec.declaration import Composite, Primitive, Reads, Saved, declare
-from gradlaw.spec.errors import BadExtent
+from gradlaw.spec.declaration import Composite, Example, Primitive, Reads, Saved, declare
+from gradlaw.spec.errors import BadCase, BadExtent
 from gradlaw.spec.ops.broadcasting import broadcast_along
 from gradlaw.spec.ops.elementwise import Aligned, Binary, Computed
 from gradlaw.spec.shapes import Shape, replace_axis
-from gradlaw.spec.traits import AlongAxis, Elementwise, Selects
+from gradlaw.spec.traits import AlongAxis, Elementwise, Rearranges, Selects
 from gradlaw.spec.values import Value
 
 
@@ -43,6 +43,7 @@ class Maximum(Selects, Binary):
 class Minimum(Selects, Binary):
     """a's word, unless -b beats -a. It mirrors `maximum`."""
 
+    is_least = True
     reads = Reads.FIRST | Reads.SECOND
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
@@ -75,13 +76,46 @@ class MaxAlong(AlongAxis, Selects, Primitive):
 
     def result_shape(self, *shapes: Shape) -> Shape:
         if shapes[0][self.axis] == 0:
-            raise BadExtent("an empty axis has no maximum")
+            raise BadExtent("an empty axis has no maximum and no minimum")
         return replace_axis(shapes[0], self.axis)
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         x = saved.operand
         offered = broadcast_along(cotangent, axis=self.axis, extent=x.shape[self.axis])
         return select(0, winners(x, axis=self.axis), offered, 0)
+
+
+class MinAlong(AlongAxis, Selects, Primitive):
+    """The element that a left fold of `minimum` picks along an axis. It gets the cotangent."""
+
+    is_least = True
+    reads = Reads.FIRST
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return MaxAlong(self.axis).result_shape(*shapes)
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        return MaxAlong(self.axis).backward(
+            cotangent, saved._replace(operands=(-saved.operand,)), 0
+        )
+
+
+class Clamp(Elementwise, Rearranges, Composite):
+    """minimum(maximum(x, low), high). Either limit may be None, and x wins a tie with one."""
+
+    takes = "x[...], low?[...], high?[...]"
+    takes_literal = True
+    example = Example(given=("low", "high"))
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        if not self.given:
+            raise BadCase("it needs a low limit, a high one, or both")
+        return super().result_shape(*shapes)
+
+    def compose(self, x: Value, *limits: Value) -> Value:
+        low, high = self.options(limits)
+        x = x if low is None else maximum(x, low)
+        return x if high is None else minimum(x, high)
 
 
 class Winners(AlongAxis, Primitive):
@@ -100,5 +134,7 @@ minimum = declare(Minimum)
 relu = declare(Relu)
 abs = declare(Abs)
 max_along = declare(MaxAlong)
+min_along = declare(MinAlong)
+clamp = declare(Clamp)
 select = declare(Select)
 winners = declare(Winners)

@@ -1,23 +1,26 @@
 """The softmax family, each by its stable formula."""
 
+from collections.abc import Sequence
+from typing import Any, Self
+
 from gradlaw.spec.declaration import Example, declare
-from gradlaw.spec.errors import BadExtent, several
-from gradlaw.spec.ops.broadcasting import sum_along
+from gradlaw.spec.errors import BadCase, BadExtent, several
+from gradlaw.spec.formats import int64
+from gradlaw.spec.ops.arithmetic import cast
+from gradlaw.spec.ops.broadcasting import sum, sum_along
 from gradlaw.spec.ops.functions import exp, log
-from gradlaw.spec.ops.indexing import gather, require_indices
+from gradlaw.spec.ops.indexing import gather
+from gradlaw.spec.ops.lookups import Offsets, take
+from gradlaw.spec.ops.masks import not_equal, where
 from gradlaw.spec.ops.means import Mean, Widened
 from gradlaw.spec.ops.movement import detach, reshape, unsqueeze
 from gradlaw.spec.ops.selection import max_along, select
-from gradlaw.spec.parameters import (
-    Targets,
-)
+from gradlaw.spec.parameters import Ignored, Targets
 from gradlaw.spec.rounding import exact_value
-from gradlaw.spec.shapes import Shape, require_rank
-from gradlaw.spec.traits import (
-    AlongAxis,
-    Reduces,
-)
+from gradlaw.spec.shapes import Shape, require_indices, require_rank, require_shape
+from gradlaw.spec.traits import AlongAxis, Reduces
 from gradlaw.spec.values import V, Value
+from gradlaw.spec.words import Words
 
 
 def peak(x: V, axis: int) -> V:
@@ -56,29 +59,57 @@ class Logsumexp(Reduces, OfLogits):
 
 
 class CrossEntropy(OfLogits):
-    """The mean, over the rows of [rows, classes] logits, of -log_softmax at each row's target."""
+    """The mean, over the rows of [rows, classes] logits, of -log_softmax at each row's target.
 
-    takes = "x[rows, classes]"
+    `targets` is a list or a tensor. A row whose target is `ignore_index` does not count.
+    """
+
+    takes = "x[rows, classes], labels?:index[rows]"
     example = Example((3, 7), targets=(1, 6, 0))
+    added = ("labels", "ignore_index")
 
-    targets: Targets
+    targets: Targets = ()
+    ignore_index: Ignored = None
+
+    @classmethod
+    def from_named(cls, values: dict[str, Any]) -> tuple[Self, list[Any]]:
+        """A tensor of targets is the operand `labels`."""
+        if isinstance(values.get("targets"), Value) and "labels" not in values:
+            values["labels"] = values.pop("targets")
+        return super().from_named(values)
 
     def result_shape(self, *shapes: Shape) -> Shape:
+        if self.given and self.targets:
+            raise BadCase("it takes a list of targets or a tensor of them, and not both")
         require_rank(shapes[0], 2)
-        rows, classes = shapes[0]
-        if len(self.targets) != rows:
+        rows = shapes[0][0]
+        if self.given:
+            require_shape("the targets", shapes[1], (rows,))
+        elif len(self.targets) != rows:
             raise BadExtent(f"it needs {several(rows, 'target')}, one for each row")
-        require_indices(self.targets, classes)
+        self.check_indices(shapes[0], self.targets)
         return ()
 
-    def formula(self, x: Value) -> Value:
-        return self.loss(LogSoftmax(axis=1).formula(x))
+    def check_indices(self, shape: Shape, indices: Sequence[int]) -> None:
+        require_indices(list(set(indices) - {self.ignore_index}), shape[1])
 
-    def loss(self, log_probabilities: Value) -> Value:
-        rows, classes = log_probabilities.shape
+    def formula(self, x: Value, *labels: Value) -> Value:
+        return self.loss(LogSoftmax(axis=1).formula(x), *labels)
+
+    def loss(self, log_probabilities: Value, labels: Value | None = None) -> Value:
+        rows, classes = shape = log_probabilities.shape
         flat = reshape(log_probabilities, shape=(rows * classes,))
-        chosen = [row * classes + target for row, target in enumerate(self.targets)]
-        return Mean().formula(-gather(flat, axis=0, indices=chosen))
+        if labels is None and self.ignore_index is None:
+            chosen = [row * classes + target for row, target in enumerate(self.targets)]
+            return Mean().formula(-gather(flat, axis=0, indices=chosen))
+        if labels is None:
+            labels = flat.leaf(Words.of_numbers(int64, (rows,), self.targets))
+        column, places = unsqueeze(cast(labels, dtype=int64), axis=1), Offsets(1, shape, False)
+        if self.ignore_index is None:
+            return Mean().formula(-take(flat, places(column), axis=0))
+        counts = not_equal(column, self.ignore_index)
+        losses = -take(flat, places(where(counts, column, 0)), axis=0)
+        return sum(where(counts, losses, 0)) / sum(cast(counts, dtype=flat.dtype))
 
 
 softmax = declare(Softmax)

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from gradlaw.spec.program import Program as Program
     from gradlaw.version import __version__ as __version__
 
+    bool = boolean
+
 # In a clone without symbolic links, the links to the top-level folders are plain files.
 if os.path.isfile(os.path.join(__path__[0], "spec")):
     __path__.append(os.path.dirname(os.path.dirname(__path__[0])))
@@ -57,7 +59,7 @@ def _homes() -> dict[str, str]:
     raised = [errors.GradlawError, errors.BadRequest, errors.UnsafeFloatMode]
     exports = _EXPORTS | {
         "spec.errors": [error.__name__ for error in raised + errors.Refusal.__subclasses__()],
-        "spec.formats": ["Format", *formats.FORMATS],
+        "spec.formats": ["Format", *formats.DTYPES],
         "spec.ops": list(families.FORWARD_OPS),
     }
     return {name: home for home, names in exports.items() for name in names}
@@ -72,7 +74,8 @@ def __getattr__(name: str) -> "Any":
         return import_module("gradlaw.testing")
     if name.startswith("_") or name not in (homes := _homes()):
         raise AttributeError(f"module 'gradlaw' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(f"gradlaw.{homes[name]}"), name)
+    home = import_module(f"gradlaw.{homes[name]}")
+    found = globals()[name] = getattr(home, "boolean" if name == "bool" else name)
     return found
 
 

@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -17,9 +19,10 @@ from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadRequest, TooLarge, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import Grad
+from gradlaw.spec.ops import OPS, Grad
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program, Rules, Step, interpret
+from gradlaw.spec.rounding import number_of, word_of
 from gradlaw.spec.words import Words
 
 Kernel = Callable[..., Any]
@@ -38,7 +41,8 @@ class Adapter(Backend):
     `ops` maps an op's name to a function of its operands and its named parameters. A literal
     arrives as a Python float, and `cast`'s `dtype` as a numpy dtype. A function refuses by raising,
     and says that a case is not offered by raising NotImplementedError. An axis may count from
-    the end, unless `negative_axes` is false.
+    the end, unless `negative_axes` is false. An optional operand arrives by name, if it is given.
+    A function gets what was added to an op, such as `conv2d`'s `groups`, only if it names it.
 
     `from_numpy` and `to_numpy` convert to the library's tensors and back. For gradients, either
     list `grad(y, cotangent, x)` among the ops, with `track` to mark each input as differentiable,
@@ -70,8 +74,11 @@ class Adapter(Backend):
         self.replaced: dict[str, Kernel] = {}
         """The adapter that `replace` began with, and what was put in it since."""
         listed = frozenset([*ops, *(["grad"] if vjp else [])])
-        formats = tuple(map(as_format, dtypes))
-        self.greeting = Greeting(name, formats, listed, version, device, compiles, negative_axes)
+        every = list(map(as_format, dtypes))
+        formats, kinds = (tuple(x for x in every if x.is_float == y) for y in (True, False))
+        self.greeting = Greeting(
+            name, formats, listed, version, device, compiles, negative_axes, kinds, _extras(ops)
+        )
 
     def replace(self, **ops: Kernel) -> Self:
         """A copy of this adapter, with these ops replaced or added."""
@@ -80,7 +87,9 @@ class Adapter(Backend):
         changed.original, changed.replaced = self.original or self, self.replaced | ops
         old = self.greeting
         name = f"{old.name} with its own {', '.join(ops)}"
-        changed.greeting = dataclasses.replace(old, name=name, ops=old.ops | set(ops))
+        changed.greeting = dataclasses.replace(
+            old, name=name, ops=old.ops | set(ops), extras=_extras(changed._ops)
+        )
         return changed
 
     @property
@@ -107,7 +116,7 @@ class Adapter(Backend):
 
     def _input(self, words: Words, track: Kernel) -> Any:
         tensor = mistakes.some(self._from_numpy(_aligned_copy(to_array(words))), "from_numpy")
-        return mistakes.some(track(tensor), "track")
+        return mistakes.some(track(tensor), "track") if words.dtype.is_float else tensor
 
     def _is_not_offered(self, error: Exception) -> bool:
         return isinstance(error, NotImplementedError)
@@ -117,13 +126,18 @@ class Adapter(Backend):
 
     def _run(self, program: Program, steps: Iterable[Step], known: Values) -> Values:
         values = dict(known)
-        rules: Rules[Any] = {Grad: partial(self._gradient, program, values), Op: self._forward}
+
+        def forward(step: Step, *operands: Any) -> Any:
+            return self._forward(step, *with_whole_literals(program, step, operands))
+
+        rules: Rules[Any] = {Grad: partial(self._gradient, program, values), Op: forward}
         return interpret(steps, values, rules)
 
-    def _forward(self, step: Step, *operands: Any) -> Any:
+    def _forward(self, step: Step, *given: Any) -> Any:
+        operands, named = arguments_of(step, given)
         parameters = {
             name: NUMPY_TYPES[value] if isinstance(value, Format) else value
-            for name, value in step.params.items()
+            for name, value in named.items()
         }
         kernel = self._ops[step.op]
         try:
@@ -144,6 +158,37 @@ class Adapter(Backend):
                 raise NotImplementedError("a second derivative with respect to an intermediate")
         pair = self._vjp(lambda at: self._run(program, path, values | {x: at})[y], values[x])
         return mistakes.gradient_of(mistakes.pullback_of(pair)(values[cotangent]))
+
+
+def arguments_of(step: Step, operands: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """What a kernel is given by position, and by name."""
+    named = dict(step.params)
+    given = named.pop("given", ())
+    first = len(operands) - len(given)
+    return operands[:first], named | dict(zip(given, operands[first:], strict=True))
+
+
+def with_whole_literals(program: Program, step: Step, operands: Sequence[Any]) -> Sequence[Any]:
+    """Beside integers a literal is a Python int, and beside bools a bool."""
+    if len(step.names) == len(step.args) or program.refusal():
+        return operands
+    known = program.signatures
+    formats = [known[x].dtype if isinstance(x, str) else None for x in step.args]
+    dtype = step.declaration.literal_format(formats)
+    return [
+        x if tensor or dtype.is_float else number_of(dtype, word_of(dtype, x))
+        for x, tensor in zip(operands, formats, strict=True)
+    ]
+
+
+def _extras(ops: Mapping[str, Kernel]) -> frozenset[str]:
+    """A function that takes any keyword may be passing them to one that does not."""
+    found: set[str] = set()
+    for name, kernel in ops.items():
+        with suppress(ValueError):  # a compiled function need not tell
+            named = inspect.signature(kernel).parameters if OPS[name].added else ()
+            found |= {f"{name}.{extra}" for extra in OPS[name].added if extra in named}
+    return frozenset(found)
 
 
 def structure(program: Program) -> str:

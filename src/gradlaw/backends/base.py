@@ -7,8 +7,9 @@ from typing import Any, Self
 from gradlaw.files.fields import member, require_version, typed, within
 from gradlaw.spec.cases import NotOffered, Outputs, Reply
 from gradlaw.spec.errors import BadCase, GradlawError, unknown
+from gradlaw.spec.families import EXTRAS
 from gradlaw.spec.formats import Format, format_named
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import OPS, Cast
 from gradlaw.spec.program import FORMAT_VERSION, Program
 from gradlaw.spec.words import Words
 
@@ -26,14 +27,22 @@ class Greeting:
     """A new shape is slow, so the backend gets few shapes and many values for each."""
     negative_axes: bool = False
     """Whether it takes an axis that counts from the end."""
+    kinds: tuple[Format, ...] = ()
+    """On the wire, they stand among the `dtypes`."""
+    extras: frozenset[str] = frozenset()
+    """The added operands and parameters that it takes, such as `conv2d.groups`."""
 
     def to_json(self) -> dict[str, Any]:
-        optional = {"version": self.version, "device": self.device, "compiles": self.compiles}
-        optional |= {"negative_axes": self.negative_axes}
+        optional: dict[str, object] = {
+            "version": self.version,
+            "device": self.device,
+            "compiles": self.compiles,
+        }
+        optional |= {"negative_axes": self.negative_axes, "extras": sorted(self.extras)}
         return {
             "gradlaw": FORMAT_VERSION,
             "name": self.name,
-            "dtypes": [dtype.name for dtype in self.dtypes],
+            "dtypes": [dtype.name for dtype in self.dtypes + self.kinds],
             "ops": sorted(self.ops),
         } | {name: value for name, value in optional.items() if value}
 
@@ -48,25 +57,33 @@ class Greeting:
             for op in ops:
                 if typed(op, str) not in OPS:
                     raise BadCase(unknown("op", op, OPS))
+        extras = member(fields, "extras", list, [])
+        with within("extras"):
+            for extra in extras:
+                if typed(extra, str) not in EXTRAS:
+                    raise BadCase(unknown("extra", extra, EXTRAS))
         return Greeting(
             member(fields, "name", str),
-            dtypes,
+            tuple(dtype for dtype in dtypes if dtype.is_float),
             frozenset(ops),
             str(fields.get("version") or ""),
             str(fields.get("device") or ""),
             member(fields, "compiles", bool, False),
             member(fields, "negative_axes", bool, False),
+            tuple(dtype for dtype in dtypes if not dtype.is_float),
+            frozenset(extras),
         )
 
     def lacks(self, program: Program) -> NotOffered | None:
         """What the program needs and the backend does not list."""
-        if missing := program.ops - self.ops:
+        ops = [step.declaration for step in program.steps]
+        extras = {extra for op in ops if op.added for extra in op.extras}
+        if missing := program.ops - self.ops or extras - self.extras:
             return NotOffered(f"the backend does not list {', '.join(sorted(missing))}")
         formats = {x.dtype for x in program.inputs.values()}
-        formats |= {
-            format_named(step.params["dtype"]) for step in program.steps if step.op == "cast"
-        }
-        if unlisted := formats - set(self.dtypes):
+        formats |= {op.dtype for op in ops if isinstance(op, Cast)}
+        formats |= {op.gives for op in ops if op.gives}
+        if unlisted := formats - {*self.dtypes, *self.kinds}:
             return NotOffered(f"the backend does not list {', '.join(sorted(map(str, unlisted)))}")
         return None
 

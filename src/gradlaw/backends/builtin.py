@@ -8,7 +8,8 @@ from gradlaw.engine.interpreter import answer
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.cases import Refused, Reply
 from gradlaw.spec.errors import Refusal
-from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.families import EXTRAS
+from gradlaw.spec.formats import FORMATS, KINDS
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program
@@ -24,7 +25,14 @@ class Implementation(Backend):
         """Unless it is `wary`, a case past a limit is refused only once that is reached."""
         self.kernels, self.wary = kernels, wary
         listed = tuple(FORMATS.values()), frozenset(OPS)
-        self.greeting = Greeting(name or kernels.name, *listed, __version__, negative_axes=True)
+        self.greeting = Greeting(
+            name or kernels.name,
+            *listed,
+            __version__,
+            negative_axes=True,
+            kinds=tuple(KINDS.values()),
+            extras=frozenset(EXTRAS),
+        )
 
     def answer(self, program: Program) -> Reply:
         try:

@@ -9,6 +9,7 @@ from gradlaw.engine.tensor import Tensor, kernels_of, loaded, slot_on, tensor, w
 from gradlaw.spec.errors import BadCase, BadRank, brief
 from gradlaw.spec.ops import Grad
 from gradlaw.spec.ops.broadcasting import stretch
+from gradlaw.spec.ops.gradient import require_differentiable
 from gradlaw.spec.values import Value
 
 Pullback = Callable[[object], tuple[Tensor, ...]]
@@ -18,12 +19,14 @@ def vjp(function: Callable[..., Tensor], *arguments: object) -> tuple[Tensor, Pu
     """`function(*arguments)`, and its pullback: from a cotangent to one gradient per argument."""
     tape = Tape(first_order=True)
     leaves = [watched(tensor(argument), tape) for argument in arguments]
+    require_differentiable(*(leaf.dtype for leaf in leaves))
     try:
         result = function(*leaves)
     finally:
         entries = tape.close()
     if not isinstance(result, Tensor):
         raise BadCase(f"the function must return one tensor, not {brief(result)}")
+    require_differentiable(result.dtype)
     end = slot_on(tape, result)
 
     def pullback(cotangent: object) -> tuple[Tensor, ...]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, to_words
+from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, bits_of, to_words
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, brief
-from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.rounding import Number, float_of
+from gradlaw.spec.formats import DTYPES, FORMATS, KINDS, Format, boolean, float64
+from gradlaw.spec.rounding import Number, holds, number_of
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
@@ -35,7 +35,7 @@ def is_array(value: object) -> bool:
 
 
 def array_words(value: Any, dtype: Format | None = None) -> Words:
-    """An array's words, in its own format. Only an array of integers is rounded, to `dtype`."""
+    """An array's words, in its own format or the least kind that holds it, or else in `dtype`."""
     limits.check_shape(tuple(value.shape))
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
@@ -45,13 +45,19 @@ def array_words(value: Any, dtype: Format | None = None) -> Words:
     array = np.asarray(value)
     if not array.dtype.isnative:
         array = array.byteswap().view(array.dtype.newbyteorder())
+    if array.dtype.kind in "iub":  # a bool's byte may be any number, if the array is a view
+        kinds = (x for x in KINDS.values() if np.can_cast(array.dtype, NUMPY_TYPES[x]))
+        if kind := next(kinds, None):
+            return to_words(
+                np.asarray(bits_of(array) != 0 if kind is boolean else array, kind.name)
+            )
     if array.dtype in FORMAT_OF:
         return to_words(array)
-    if dtype and array.dtype.kind in "iub":
-        return Words.of_numbers(dtype, array.shape, map(int, array.reshape(-1).tolist()))
+    if dtype and array.dtype.kind == "u":
+        return _words(dtype, array.shape, array.reshape(-1).tolist())
     raise FormatMismatch(
-        f"an array of {array.dtype} is in none of the formats ({', '.join(FORMATS)});"
-        " gradlaw.tensor(array, dtype) rounds an array of integers to one"
+        f"an array of {array.dtype} is in none of the formats ({', '.join(DTYPES)});"
+        " gradlaw.tensor(array, dtype) converts an array of integers to one"
     )
 
 
@@ -66,8 +72,8 @@ def _from_torch(torch: Any, tensor: Any) -> Any:
     return tensor.view(getattr(torch, f"int{dtype.bits}")).numpy().view(NUMPY_TYPES[dtype])
 
 
-def nested_words(values: object, dtype: Format) -> Words:
-    """A number or nested lists of numbers, each rounded once."""
+def nested_words(values: object, dtype: Format | None = None) -> Words:
+    """A number or nested lists of numbers, each rounded once: by default to float64 or bool."""
     shape = _leading_shape(values)
     limits.check_shape(shape)
     level = [values]
@@ -76,7 +82,16 @@ def nested_words(values: object, dtype: Format) -> Words:
         if any(row is None or len(row) != extent for row in rows):
             raise BadCase(f"the nested lists are ragged: the first ones have shape {list(shape)}")
         level = [element for row in rows for element in row]
-    return Words.of_numbers(dtype, shape, (_element(value, dtype) for value in level))
+    if dtype is None:
+        dtype = boolean if level and all(isinstance(x, bool | np.bool) for x in level) else float64
+    return _words(dtype, shape, [_element(value, dtype) for value in level])
+
+
+def _words(dtype: Format, shape: Shape, numbers: list[Number]) -> Words:
+    for number in () if dtype.is_float else numbers:
+        if not holds(dtype, number):
+            raise FormatMismatch(f"{dtype} does not hold {brief(number)}; `cast` converts a tensor")
+    return Words.of_numbers(dtype, shape, numbers)
 
 
 def _as_row(value: Any) -> Any:
@@ -103,7 +118,7 @@ def _element(value: object, dtype: Format) -> Number:
         raise BadCase("the nested lists are ragged: a list stands among numbers")
     if is_array(value):
         words = array_words(value, dtype)
-        return float_of(words.dtype, words.unpack()[0])
+        return number_of(words.dtype, words.unpack()[0])
     if isinstance(value, Value):
         raise BadCase("a list of tensors would lose their gradients; join them with concat")
     raise BadCase(f"{brief(value)} is not a number")

@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.values import Value
+from gradlaw.spec.words import Words
 
 
 class Unread(Value):
@@ -26,6 +27,9 @@ class Unread(Value):
 
     def constant(self, number: Number) -> NoReturn:
         raise AssertionError("a rule used a value outside its read set")
+
+    def leaf(self, words: Words) -> NoReturn:
+        self.constant(0)
 
 
 class Entry(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any, Self, cast
 
 from gradlaw.engine import conversions
@@ -12,12 +13,13 @@ from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec import limits
 from gradlaw.spec.declaration import Composite, Op, Primitive
 from gradlaw.spec.errors import BadCase, BadRank, brief, unknown
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import Format, int64
 from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.operands import Role
 from gradlaw.spec.ops import cast as cast_op
 from gradlaw.spec.ops.elementwise import Aligned
 from gradlaw.spec.parameters import as_format
-from gradlaw.spec.rounding import Number, decimal, float_of
+from gradlaw.spec.rounding import Number, decimal, number_of
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
@@ -49,8 +51,8 @@ class Tensor(Value):
         return tuple(stored(self).unpack())
 
     def tolist(self) -> Any:
-        """Nested lists of Python floats, which hold every value exactly."""
-        return _nested([float_of(self.dtype, word) for word in self.words], self.shape)
+        """Nested lists of Python floats, integers or bools, which hold every value exactly."""
+        return _nested([number_of(self.dtype, word) for word in self.words], self.shape)
 
     def numpy(self) -> Array:
         """A new array with the same words."""
@@ -66,9 +68,15 @@ class Tensor(Value):
         return bool(float(self))
 
     def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def _number(self) -> float:
         if len(words := self.words) != 1:
             raise BadRank(f"a tensor of shape {list(self.shape)} is not one number")
-        return float_of(self.dtype, words[0])
+        return number_of(self.dtype, words[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (stored(self), self.on)
@@ -84,6 +92,9 @@ class Tensor(Value):
     def constant(self, number: Number) -> Self:
         data = self._kernels.constant(self._dtype, number)
         return type(self)(self._kernels, data, self._dtype, ())
+
+    def leaf(self, words: Words) -> Self:
+        return type(self)(self._kernels, self._kernels.load(words), words.dtype, words.shape)
 
     def apply(self, op: Op, operands: Sequence[Any]) -> Any:
         if isinstance(op, Aligned) and (data := _ready(op, operands, self)):
@@ -107,7 +118,12 @@ class Tensor(Value):
 def _ready(op: Op, operands: Sequence[Any], first: Tensor) -> list[Any] | None:
     """The kernel's operands, in the commonest case: nothing to refuse, to align or to record."""
     kernels, dtype, data = first._kernels, first._dtype, []
-    if not kernels.stretches_scalars or len(operands) != op.arity:
+    if (
+        not kernels.stretches_scalars
+        or len(operands) != op.arity
+        or op.has_roles
+        or not dtype.is_float
+    ):
         return None
     for x in operands:
         if type(x) is Tensor:
@@ -125,7 +141,7 @@ def _ready(op: Op, operands: Sequence[Any], first: Tensor) -> list[Any] | None:
 def _run(op: Primitive, operands: Sequence[Tensor], dtype: Format, shape: Shape) -> Tensor:
     kernels, tapes = operands[0]._kernels, _open_tapes(operands)
     result = Tensor(kernels, kernels.run(op, [x._data for x in operands]), dtype, shape)
-    if tapes:
+    if tapes and dtype.is_float:
         result._slots = tuple([(tape, tape.new_slot()) for tape in tapes])
         saved = save(op, operands, result)
         for tape, slot in result._slots:
@@ -187,17 +203,33 @@ def _gathered(op: Op, operands: Sequence[object], first: Tensor) -> list[Tensor]
     for operand in operands:
         if isinstance(operand, Tensor) and operand._kernels.precedence > kernels.precedence:
             kernels = operand._kernels
-    return [_as_operand(op, operand, kernels, first._dtype) for operand in operands]
+    roles = [x.role for x in op.present] if op.has_roles else []
+    found = [
+        _as_operand(op, x, role, kernels)
+        for x, role in zip_longest(operands, roles[: len(operands)])
+    ]
+    dtype = op.literal_format([x.dtype if isinstance(x, Tensor) else None for x in found])
+    return [x if isinstance(x, Tensor) else _literal(op, x, dtype, kernels) for x in found]
 
 
-def _as_operand(op: Op, operand: object, kernels: Kernels[Any], dtype: Format) -> Tensor:
+def _literal(op: Op, number: Number, dtype: Format, kernels: Kernels[Any]) -> Tensor:
+    op.check_literal(dtype, number)
+    return Tensor(kernels, kernels.constant(dtype, number), dtype, ())
+
+
+def _as_operand(
+    op: Op, operand: object, role: Role | None, kernels: Kernels[Any]
+) -> Tensor | Number:
     if isinstance(operand, Tensor):
         return moved(operand, kernels)
     number = conversions.as_number(operand)
-    if number is not None and op.takes_literal:
-        return Tensor(kernels, kernels.constant(dtype, number), dtype, ())
     if number is None and conversions.is_array(operand):
         return loaded(conversions.array_words(operand), kernels)
+    if role in (Role.INDEX, Role.BOOL, Role.MASK) and not isinstance(operand, Value):
+        kind = int64 if role is Role.INDEX else None
+        return loaded(conversions.nested_words(operand, kind), kernels)
+    if number is not None and op.takes_literal:
+        return number
     if isinstance(operand, Value):
         raise AssertionError(f"a rule applied {op.name} to a value outside its read set")
     raise BadCase(f"{op.name}: {brief(operand)} cannot be an operand here; use gradlaw.tensor")
@@ -217,9 +249,9 @@ def _unpickled(words: Words, on: str) -> Tensor:
 def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Tensor:
     """A tensor from a number, nested lists, or a numpy, torch or JAX array.
 
-    An array keeps its format and its words, and Python numbers are float64, unless `dtype` asks
-    for another format; then each element is rounded once. `on` is `fast` (the default) or
-    `reference`.
+    An array keeps its format or kind and its words, and Python numbers are float64, unless
+    `dtype` asks for another; then each element is rounded once. Python's bools give `bool`. `on` is
+    `fast` (the default) or `reference`.
     """
     if on is not None and on not in IMPLEMENTATIONS:
         raise BadCase(unknown("implementation", on, IMPLEMENTATIONS))
@@ -231,7 +263,7 @@ def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Te
     elif conversions.is_array(values):
         result = loaded(conversions.array_words(values, target), IMPLEMENTATIONS[on or "fast"])
     else:
-        words = conversions.nested_words(values, target or float64)
+        words = conversions.nested_words(values, target)
         result = loaded(words, IMPLEMENTATIONS[on or "fast"])
     return result if target in (None, result.dtype) else cast_op(result, dtype=target)
 

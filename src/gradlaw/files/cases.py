@@ -167,8 +167,15 @@ def _read_step(document: object, defined: Collection[str]) -> Step:
         if name not in OPS:
             raise BadCase(unknown("op", name, OPS))
     parameters, listed = member(fields, "params", dict, {}), member(fields, "args", list)
+    # null stands for an optional operand that is left out.
+    first, optional = len(OPS[name].operands), OPS[name].optional
+    given = tuple(
+        x.name for x, arg in zip(optional, listed[first:], strict=False) if arg is not None
+    )
+    if len(listed) <= first + len(optional):
+        listed = listed[:first] + [arg for arg in listed[first:] if arg is not None]
     with within("params"):
-        op = OPS[name].build({key: whole(value) for key, value in parameters.items()})
+        op = OPS[name].build({"given": given} | {key: whole(x) for key, x in parameters.items()})
     with within("args"):
         step = Step.of(out, op, tuple(_read_argument(arg, defined) for arg in listed))
         step.check_arguments()

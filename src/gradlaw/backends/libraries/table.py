@@ -11,9 +11,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradlaw.backends.adapter import Kernel
+from gradlaw.backends.adapter import Kernel, arguments_of, with_whole_literals
 from gradlaw.backends.libraries import indices
 from gradlaw.spec import shapes
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
@@ -93,13 +94,14 @@ class Table:
         operands = [_Literal(x) if isinstance(x, float) else x for x in step.operands(named)]
         again = {"again": step.out in program.differentiated} if step.op == "grad" else {}
         spell = self._function(step.op, lambda text: f"f{text!r}", vars(shapes) | vars(indices))
-        return str(spell(*operands, **step.params, **again))
+        given, parameters = arguments_of(step, with_whole_literals(program, step, operands))
+        return str(spell(*given, **parameters, **again))
 
     def _function(self, op: str, source: Callable[[str], str], names: dict[str, Any]) -> Kernel:
         """Only gradlaw's own rows are ever evaluated: nothing of a case or a file."""
         row, declared = self.rows[op], OPS[op]
         arguments = [f"{'*' * (declared.arity is None)}{x.name}" for x in declared.operands]
-        arguments += ["again=True"] if op == "grad" else list(declared.declared)
+        arguments += ["again=True"] if op == "grad" else _named_arguments(declared, row)
         choices = {OTHERWISE: row} if isinstance(row, str) else row
         body = "".join(f"({source(text)}) if {when} else " for when, text in choices.items())
         body += "None"
@@ -110,6 +112,16 @@ class Table:
             body = f"(lambda axis: {body})(resolve_axis(axis, {count}))"
         function: Kernel = eval(f"lambda {', '.join(arguments)}: {body}", names)
         return function
+
+
+def _named_arguments(op: type[Op], row: Row) -> list[str]:
+    """A row takes what was added to its op only if it speaks of it."""
+    defaults = op.defaults() | dict.fromkeys(operand.name for operand in op.optional)
+    return [name for name in op.declared if name not in defaults] + [
+        f"{name}={value!r}"
+        for name, value in defaults.items()
+        if name not in op.added or re.search(rf"\b{name}\b", str(row))
+    ]
 
 
 def _unpassed(row: Row) -> str:
