@@ -83,6 +83,8 @@ class Greeting:
         formats = {x.dtype for x in program.inputs.values()}
         formats |= {op.dtype for op in ops if isinstance(op, Cast)}
         formats |= {op.gives for op in ops if op.gives}
+        if not program.refusal():  # a mask may choose between two literals, which are float64
+            formats |= {x.dtype for x in program.signatures.values()}
         if unlisted := formats - {*self.dtypes, *self.kinds}:
             return NotOffered(f"the backend does not list {', '.join(sorted(map(str, unlisted)))}")
         return None

@@ -3,20 +3,23 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from gradlaw.fast.arrays import NUMPY_TYPES, to_array
 from gradlaw.files.fields import member, typed
 from gradlaw.files.tensors import read_signature, read_tensor
 from gradlaw.spec.errors import BadCase, several
+from gradlaw.spec.formats import Format, boolean
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 
 
 class Wire:
-    """The process protocol: one hex word for each element."""
+    """The process protocol: one hex word for each float, and a kind as JSON has it."""
 
     descriptors: tuple[int, ...] = ()
     """The open files that the other side needs."""
@@ -28,32 +31,49 @@ class Wire:
         return {"outputs": {name: self.write(words) for name, words in values.items()}}
 
     def write(self, words: Words) -> dict[str, Any]:
-        size = words.dtype.bits // 8
-        digits = (
-            np.frombuffer(words.buffer, f"u{size}").astype(f">u{size}").tobytes().hex(" ", size)
-        )
-        data = f"0x{digits.replace(' ', ' 0x')}".split() if digits else []
+        data = _hex_words(words) if words.dtype.is_float else to_array(words).reshape(-1).tolist()
         return {"dtype": words.dtype.name, "shape": list(words.shape), "data": data}
 
     def read(self, document: object) -> tuple[Words, frozenset[int]]:
-        words = _read_hex_at_once(typed(document, dict))
+        words = _read_at_once(typed(document, dict))
         return (words, frozenset()) if words else read_tensor(document)
 
 
-def _read_hex_at_once(fields: dict[str, Any]) -> Words | None:
-    """None unless it is a flat list of well-formed words. `read_tensor` reads all else."""
+def _hex_words(words: Words) -> list[str]:
+    size = words.dtype.bits // 8
+    digits = np.frombuffer(words.buffer, f"u{size}").astype(f">u{size}").tobytes().hex(" ", size)
+    return f"0x{digits.replace(' ', ' 0x')}".split() if digits else []
+
+
+def _read_at_once(fields: dict[str, Any]) -> Words | None:
+    """None unless it is a flat list of well-formed elements. `read_tensor` reads all else."""
     if fields.keys() != {"dtype", "shape", "data"} or not isinstance(fields["data"], list):
         return None
     (dtype, shape), data = read_signature(fields), fields["data"]
-    size = dtype.bits // 8
-    if len(data) != prod(shape) or set(map(type, data)) != {str}:
+    if len(data) != prod(shape):
         return None
-    text = " ".join(data) + " "
+    buffer = _pack_hex(dtype, data) if dtype.is_float else _pack_kind(dtype, data)
+    return Words(dtype, shape, buffer) if buffer else None
+
+
+def _pack_kind(kind: Format, data: list[Any]) -> bytes | None:
+    """On a pipe a bool may be 0 or 1, which is how C prints one."""
+    types = set(map(type, data))
+    if (types <= {bool, int} and set(data) <= {0, 1}) if kind is boolean else types == {int}:
+        with suppress(OverflowError):
+            return np.array(data, NUMPY_TYPES[kind]).tobytes()
+    return None
+
+
+def _pack_hex(dtype: Format, data: list[Any]) -> bytes | None:
+    if set(map(type, data)) != {str}:
+        return None
+    size, text = dtype.bits // 8, " ".join(data) + " "
     word = f"0x[0-9a-fA-F]{{{2 * size}}} "
     if text.count(" ") != len(data) or not re.fullmatch(f"(?:{word})*+", text):
         return None
     words = np.frombuffer(bytes.fromhex(text.replace("0x", "")), f">u{size}")
-    return Words(dtype, shape, words.astype(f"u{size}").tobytes())
+    return words.astype(f"u{size}").tobytes()
 
 
 class Packed(Wire):

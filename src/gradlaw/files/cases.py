@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from math import prod
 from os.path import isdir
 from pathlib import Path
@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradlaw.fast.arrays import to_array
 from gradlaw.files.fields import member, only_known, require_version, typed, whole, within
 from gradlaw.files.json_text import Misplaced, documents
 from gradlaw.files.tensors import read_element, read_tensor
 from gradlaw.files.text import line_too_long, read_lines, write_text
 from gradlaw.spec import limits
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadCase, BadRequest, Refusal, TooLarge, brief, unknown
-from gradlaw.spec.formats import float64
+from gradlaw.spec.formats import Format, boolean, float64
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Argument, Program, Step
 from gradlaw.spec.rounding import float_of
@@ -106,13 +108,20 @@ def reply_pieces(reply: Reply) -> Iterator[str]:
     for index, (name, words) in enumerate(reply.values.items()):
         head = json.dumps({name: {"dtype": words.dtype.name, "shape": words.shape, "data": []}})
         yield ", " * bool(index) + head[1:].removesuffix("]}}")
-        width = words.dtype.bits // 8
-        elements = np.frombuffer(words.buffer, f"u{width}")
         for start in range(0, words.size, _WORDS_IN_A_PIECE):
-            piece = elements[start : start + _WORDS_IN_A_PIECE].astype(f">u{width}").tobytes()
-            yield ", " * bool(start) + '"0x' + piece.hex(",", width).replace(",", '", "0x') + '"'
+            yield ", " * bool(start) + _elements_text(
+                words, slice(start, start + _WORDS_IN_A_PIECE)
+            )
         yield "]}"
     yield "}}\n"
+
+
+def _elements_text(words: Words, part: slice) -> str:
+    if not words.dtype.is_float:
+        return json.dumps(to_array(words).reshape(-1)[part].tolist())[1:-1]
+    width = words.dtype.bits // 8
+    piece = np.frombuffer(words.buffer, f"u{width}")[part].astype(f">u{width}").tobytes()
+    return '"0x' + piece.hex(",", width).replace(",", '", "0x') + '"'
 
 
 def read_case(document: object, tensor: TensorReader = read_tensor) -> Case:
@@ -123,12 +132,12 @@ def read_case(document: object, tensor: TensorReader = read_tensor) -> Case:
     with within("steps"):
         limits.check_steps(len(listed))
     inputs = _read_tensors(fields, "inputs", tensor).values
-    defined = set(inputs)
+    defined = {name: words.dtype for name, words in inputs.items()}
     steps = []
     for index, step in enumerate(listed):
         with within(f"steps[{index}]"):
             steps.append(_read_step(step, defined))
-        defined.add(steps[-1].out)
+        defined[steps[-1].out] = _format_of(steps[-1], defined)
     names = member(fields, "outputs", list)
     with within("outputs"):
         outputs = tuple(dict.fromkeys(_defined_name(name, defined) for name in names))
@@ -156,7 +165,7 @@ def _read_tensors(fields: dict[str, Any], field: str, tensor: TensorReader) -> O
     return Outputs(values, any_nan)
 
 
-def _read_step(document: object, defined: Collection[str]) -> Step:
+def _read_step(document: object, defined: Mapping[str, Format]) -> Step:
     fields = typed(document, dict)
     only_known(fields, ("out", "op", "args", "params"))
     out, name = member(fields, "out", str), member(fields, "op", str)
@@ -172,19 +181,51 @@ def _read_step(document: object, defined: Collection[str]) -> Step:
     given = tuple(
         x.name for x, arg in zip(optional, listed[first:], strict=False) if arg is not None
     )
-    if len(listed) <= first + len(optional):
-        listed = listed[:first] + [arg for arg in listed[first:] if arg is not None]
+    last = first + len(optional)
+    listed = [arg for at, arg in enumerate(listed) if arg is not None or not first <= at < last]
     with within("params"):
+        for operand in (*OPS[name].operands, *optional):
+            if operand.name in parameters:
+                raise BadCase(f"{operand.name} is an operand of {name}, and so stands in args")
         op = OPS[name].build({"given": given} | {key: whole(x) for key, x in parameters.items()})
     with within("args"):
-        step = Step.of(out, op, tuple(_read_argument(arg, defined) for arg in listed))
+        beside = _literal_format(op, listed, defined)
+        step = Step.of(out, op, tuple(_read_argument(arg, defined, beside) for arg in listed))
         step.check_arguments()
     return step
 
 
-def _read_argument(argument: object, defined: Collection[str]) -> Argument:
+def _literal_format(op: Op, arguments: Iterable[object], defined: Mapping[str, Format]) -> Format:
+    return op.literal_format([defined.get(x) if isinstance(x, str) else None for x in arguments])
+
+
+def _format_of(step: Step, defined: Mapping[str, Format]) -> Format:
+    """For the literals that follow. Those after a step that is refused are never used."""
+    beside = _literal_format(step.declaration, step.args, defined)
+    formats = (defined[x] if isinstance(x, str) else beside for x in step.args)
+    try:
+        return step.declaration.result_format(*formats)
+    except Refusal:
+        return beside
+
+
+def _read_literal(element: object, beside: Format) -> float:
+    if beside is boolean and isinstance(element, bool):
+        return float(element)
+    number = float_of(float64, read_element(element, float64))
+    if not beside.is_float and isinstance(element, int) and number != element:
+        raise BadCase(
+            f"a literal is a float64, which does not hold {brief(element)};"
+            f" give it as an input of {beside}"
+        )
+    return number
+
+
+def _read_argument(argument: object, defined: Collection[str], beside: Format) -> Argument:
     if isinstance(argument, dict) and list(argument) == ["literal"]:
-        return float_of(float64, read_element(argument["literal"], float64))
+        return _read_literal(argument["literal"], beside)
+    if argument is None:
+        raise BadCase("null can only stand for an optional operand")
     if not isinstance(argument, str):
         raise BadCase(f'expected a name or {{"literal": NUMBER}}, not {brief(argument)}')
     return _defined_name(argument, defined)

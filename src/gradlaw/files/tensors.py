@@ -8,9 +8,9 @@ from gradlaw.files.fields import member, only_known, typed, whole, within
 from gradlaw.files.json_text import NegativeZero
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, brief, several
-from gradlaw.spec.formats import Format, float64, format_named
+from gradlaw.spec.formats import Format, boolean, float64, format_named
 from gradlaw.spec.parameters import integers
-from gradlaw.spec.rounding import convert, word_of
+from gradlaw.spec.rounding import convert, word_of, wrapped
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
 
@@ -19,7 +19,9 @@ _NAMED = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 
 
 def read_element(element: object, dtype: Format) -> int:
-    """A word as it stands; a number read as float64, then rounded once."""
+    """A word as it stands; a number read as float64, then rounded once. A kind rounds nothing."""
+    if not dtype.is_float:
+        return _read_truth(element) if dtype is boolean else _read_integer(element, dtype)
     if isinstance(element, str):
         if _WORD.fullmatch(element):
             if len(element) != 2 + dtype.bits // 4:
@@ -39,6 +41,23 @@ def read_element(element: object, dtype: Format) -> int:
         f"{brief(element)} is not an element: write a number, a word such as"
         f' "{dtype.hex(dtype.one)}", "inf", "-inf" or "nan"'
     )
+
+
+def _read_truth(element: object) -> int:
+    if not isinstance(element, bool):
+        raise BadCase(f"{brief(element)} is not a bool: write true or false")
+    return int(element)
+
+
+def _read_integer(element: object, kind: Format) -> int:
+    is_whole = element.is_integer() if isinstance(element, float) else not isinstance(element, bool)
+    if not (isinstance(element, int | float) and is_whole):
+        raise BadCase(f"{brief(element)} is not an {kind}: write a whole number, with no quotes")
+    if not ~kind.largest <= element <= kind.largest:
+        raise BadCase(f"{brief(element)} is outside {kind}: {~kind.largest} to {kind.largest}")
+    if isinstance(element, float) and abs(element) >= 2**float64.precision:
+        raise BadCase(f"{element} may have been rounded: write it in digits alone")
+    return wrapped(kind, int(element))
 
 
 def read_signature(document: dict[str, Any]) -> tuple[Format, Shape]:

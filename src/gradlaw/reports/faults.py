@@ -50,7 +50,8 @@ def _some(rows: list[str]) -> list[str]:
 
 
 def case_lines(program: Program) -> list[str]:
-    mixed = len({x.dtype for x in program.inputs.values()}) > 1
+    formats = {x.dtype for x in program.inputs.values()}
+    mixed = len(formats) > 1 or not all(dtype.is_float for dtype in formats)
     inputs = [
         row(name, f"{spelled(x):<32} {f'{x.dtype}, ' * mixed}shape {list(x.shape)}")
         for name, x in program.inputs.items()
@@ -61,7 +62,7 @@ def case_lines(program: Program) -> list[str]:
 
 def ulp_distance(fault: Fault) -> int | None:
     """How many words lie between the expected element and the actual one, if both are finite."""
-    if not (fault.expected and fault.actual):
+    if not (fault.expected and fault.actual and fault.actual.dtype.is_float):
         return None
     dtype = fault.actual.dtype
     want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
@@ -75,7 +76,7 @@ def element_name(name: str, position: int, shape: Shape) -> str:
 def word_lines(
     dtype: Format, a: int, b: int, labels: Sequence[str] = ("expected", "got")
 ) -> list[str]:
-    away = f"  {ulps:,} ULP away" if (ulps := dtype.ulps_apart(a, b)) else ""
+    away = f"  {ulps:,} ULP away" if dtype.is_float and (ulps := dtype.ulps_apart(a, b)) else ""
     return [row(labels[0], with_hex(dtype, a)), row(labels[1], with_hex(dtype, b) + away)]
 
 
@@ -91,7 +92,8 @@ def fault_lines(fault: Fault) -> list[str]:
         others = f", and {fault.count - 1:,} more" if fault.count > 1 else ""
         lines.append(row("at", element_name(fault.name, fault.position, shape) + others))
         lines += word_lines(dtype, want, have)
-        if fault.allowed and (allowed := _range(dtype, *fault.allowed)) != decimal(dtype, want):
+        allowed = _range(dtype, *fault.allowed) if fault.allowed and dtype.is_float else None
+        if allowed and allowed != decimal(dtype, want):
             lines.append(row("allowed", allowed))
     if fault.stderr:
         lines += [

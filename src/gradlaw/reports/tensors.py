@@ -14,7 +14,7 @@ _RUNS_LISTED = 8
 
 
 def with_hex(dtype: Format, word: int) -> str:
-    return f"{decimal(dtype, word)}  ({dtype.hex(word)})"
+    return decimal(dtype, word) + f"  ({dtype.hex(word)})" * dtype.is_float
 
 
 def _element(dtype: Format, word: int) -> str:
