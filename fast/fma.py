@@ -5,9 +5,10 @@ from fractions import Fraction
 import numpy as np
 
 from gradlaw.fast import double_double as dd
+from gradlaw.fast import jit, tuning
 from gradlaw.fast.arrays import FORMAT_OF, Array, as_float64, finish
 from gradlaw.fast.blocks import in_chunks
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import Format, float32, float64
 
 # With c this many binades from the product, only the sign of the lesser one can count.
 _FAR = 200
@@ -15,6 +16,9 @@ _FAR = 200
 
 def rounded_once(a: Array, b: Array, c: Array) -> Array:
     dtype = FORMAT_OF[a.dtype]
+    if dtype is float32 and jit.pays(max(a.size, b.size, c.size), tuning.JIT_ELEMENTS):
+        result: Array = jit.functions().multiply_add(a, b, c)
+        return result
     return in_chunks(lambda *chunks: finish(to_round(dtype, *chunks), dtype), dtype, a, b, c)
 
 

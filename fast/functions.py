@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradlaw.fast import tuning, wide_erf, wide_functions, wide_sines
+from gradlaw.fast import estimates, jit, tuning, wide_erf, wide_functions, wide_sines
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -27,29 +27,23 @@ from gradlaw.spec.formats import Format, float32, float64
 
 _TRUST = 2.0**-44
 # Arrays, because numpy converts a Python float anew at each use.
-_LESS, _ONE, _MORE = np.array(1 - _TRUST), np.array(1.0), np.array(1 + _TRUST)
-
-
-def _sigmoid(x: Array) -> Array:
-    result: Array = np.reciprocal(_ONE + np.exp(-x))
-    return result
-
+_LESS, _MORE = np.array(1 - _TRUST), np.array(1 + _TRUST)
 
 _ESTIMATES: dict[str, Callable[..., Array]] = {
     "exp": np.exp,
     "log": np.log,
-    "tanh": np.tanh,
-    "sigmoid": _sigmoid,
+    "tanh": estimates.tanh,
+    "sigmoid": estimates.sigmoid,
     "pow": np.power,
-    "rsqrt": lambda x: np.reciprocal(np.sqrt(x)),
+    "rsqrt": estimates.rsqrt,
     "expm1": np.expm1,
     "exp2": np.exp2,
     "log1p": np.log1p,
     "log2": np.log2,
     "sin": np.sin,
     "cos": np.cos,
-    "erf": lambda x: _wide_unary("erf", x),
-    "erfc": lambda x: _wide_unary("erfc", np.where(x > 20, np.inf, x)),
+    "erf": estimates.erf,
+    "erfc": estimates.erfc,
 }
 _WIDE_ESTIMATES: dict[str, Callable[..., wide_functions.Estimate]] = {
     "exp": wide_functions.exp,
@@ -79,6 +73,9 @@ def evaluate(name: str, *operands: Array) -> Array:
     if dtype.bits <= 16:
         return in_chunks(partial(looked_up, _table(name, dtype)), dtype, x)
     if dtype is float32:
+        if jit.pays(x.size, tuning.JIT_ELEMENTS):
+            result: Array = jit.functions().evaluate(name, x, partial(_narrow, name, dtype))
+            return result
         if x.size <= tuning.CHUNK:
             return _narrow(name, dtype, x)
         return in_chunks(partial(_narrow, name, dtype), dtype, x)
@@ -103,11 +100,14 @@ def libm_is_close() -> bool:
     x = np.ldexp(np.linspace(1, 2, 61), np.arange(61) % 31 - 25)
     signed = np.concatenate([x, -x])
     calls = {"log": [np.concatenate([1 + x, x**5])], "pow": [x, np.linspace(-5, 5, 61)]}
-    calls |= {"log2": calls["log"], "rsqrt": [x], "log1p": [x], "erf": [x[:1]], "erfc": [x[:1]]}
-    for name, estimate in _ESTIMATES.items():
-        arguments = calls.get(name, [signed])
+    calls |= {"log2": calls["log"], "log1p": [np.concatenate([x**5, -x / 65])]}
+    calls |= {name: [signed] for name in ("exp", "expm1", "exp2")}
+    # A libm can be right on small angles, and reduce large ones with too few bits of π.
+    angles = np.concatenate([signed, x**25, np.float32(np.pi / 2 * np.arange(1, 4000, 131))])
+    calls |= {"sin": [angles[angles > 2.0**-126]], "cos": [angles[angles > 2.0**-126]]}
+    for name, arguments in calls.items():
         exact = _own_estimate(name, *arguments)
-        if not np.all(np.abs(estimate(*arguments) - exact) <= np.abs(exact) * (_TRUST / 2)):
+        if not np.all(np.abs(_ESTIMATES[name](*arguments) - exact) <= np.abs(exact) * (_TRUST / 2)):
             return False
     return True
 

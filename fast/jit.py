@@ -29,8 +29,13 @@ def kernels() -> Any:
     return import_module("gradlaw.fast.compiled")
 
 
+def functions() -> Any:
+    """The module `compiled_functions`."""
+    return import_module("gradlaw.fast.compiled_functions")
+
+
 def pays(work: int, worth_loading: int) -> bool:
-    """Whether to use `kernels()` for this many terms or multiplications."""
+    """Whether to use compiled code for this many terms, multiplications or elements."""
     mode = os.environ.get("GRADLAW_JIT") or "auto"
     if mode == "auto":
         is_loaded = self_tests.OUTCOMES.get(numba_keeps_order.__name__)

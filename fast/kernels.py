@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import averages, convolution, decisions, functions, pooling, products, sums
+from gradlaw.fast import averages, convolution, decisions, fma, functions, pooling, products, sums
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -139,6 +139,7 @@ class FastKernels(Movement, Kernels[Array]):
     offsets = staticmethod(decisions.offsets)
     last_writers = staticmethod(decisions.last_writers)
     cumsum = staticmethod(sums.running)
+    fma = staticmethod(fma.rounded_once)
     reduce_to = staticmethod(sums.down_to)
     sum_along = staticmethod(sums.along)
     scatter = staticmethod(sums.scatter)

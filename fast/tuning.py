@@ -24,5 +24,8 @@ JIT_TERMS = 2**22
 JIT_PRODUCTS = 2**26
 """So is a matrix product of this many multiplications."""
 
+JIT_ELEMENTS = 2**22
+"""So is a function of this many elements."""
+
 JIT_ONCE_LOADED = 2**14
 """Once numba is loaded, this many terms or multiplications repay a call."""
