@@ -16,7 +16,7 @@ from gradlaw.engine.conversions import array_words
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.declaration import Op
-from gradlaw.spec.errors import BadRequest, TooLarge, brief, unknown
+from gradlaw.spec.errors import BadIndex, BadRequest, TooLarge, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops import OPS, Grad
@@ -29,6 +29,7 @@ Kernel = Callable[..., Any]
 Values = dict[str, Any]
 
 _ALIGNMENT = 64
+_UNCHECKED = "the library leaves an index outside its axis undefined"
 
 
 def _unchanged(value: Any) -> Any:
@@ -63,13 +64,14 @@ class Adapter(Backend):
         device: str = "",
         compiles: bool = False,
         negative_axes: bool = True,
+        checks_indices: bool = True,
     ) -> None:
         converters = {"from_numpy": from_numpy, "to_numpy": to_numpy, "track": track}
         _require_functions(converters | ({} if vjp is None else {"vjp": vjp}))
         if isinstance(dtypes, str) or not isinstance(dtypes, Iterable):
             raise BadRequest(f'dtypes must be a list, such as ["float32"], not {brief(dtypes)}')
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
-        self._ops = _checked(ops)
+        self._ops, self._checks_indices = _checked(ops), checks_indices
         self.original: Adapter | None = None
         self.replaced: dict[str, Kernel] = {}
         """The adapter that `replace` began with, and what was put in it since."""
@@ -99,6 +101,8 @@ class Adapter(Backend):
         return not self.original and all(x.startswith("gradlaw.backends.") for x in homes)
 
     def answer(self, program: Program) -> Reply:
+        if not self._checks_indices and isinstance(program.refusal(), BadIndex):
+            return NotOffered(_UNCHECKED)
         track = self._track if "grad" in program.ops else _unchanged
         try:
             with np.errstate(all="ignore"):
@@ -128,10 +132,22 @@ class Adapter(Backend):
         values = dict(known)
 
         def forward(step: Step, *operands: Any) -> Any:
+            if not self._checks_indices:
+                self._require_inside(step, values)
             return self._forward(step, *with_whole_literals(program, step, operands))
 
         rules: Rules[Any] = {Grad: partial(self._gradient, program, values), Op: forward}
         return interpret(steps, values, rules)
+
+    def _require_inside(self, step: Step, values: Values) -> None:
+        """Indices that the library has worked out may be other than the spec's."""
+        for name in (x for x in step.indices if isinstance(x, str)):
+            found = np.asarray(self._to_numpy(values[name]))
+            ends = np.unique(found).tolist() if found.dtype.kind == "i" else []
+            try:
+                step.declaration.check_indices(tuple(values[step.names[0]].shape), ends)
+            except BadIndex:
+                raise NotImplementedError(_UNCHECKED) from None
 
     def _forward(self, step: Step, *given: Any) -> Any:
         operands, named = arguments_of(step, given)

@@ -1,10 +1,11 @@
 """The index arithmetic that a table's rows may use between braces."""
 
+from math import prod
 from typing import Any, NoReturn
 
 from gradlaw.spec.formats import float32
 from gradlaw.spec.rounding import float_of, word_of
-from gradlaw.spec.shapes import Shape, insert_axis, window_count
+from gradlaw.spec.shapes import Shape, insert_axis, replace_axis, require_shape, window_count
 
 
 def not_offered(reason: str) -> NoReturn:
@@ -49,6 +50,12 @@ def window_indices(extent: int, size: int, stride: int, dilation: int) -> list[i
 def merged(shape: Shape, axis: int) -> Shape:
     """The shape with an axis and the next made one."""
     return (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
+
+
+def slices(shape: Shape, axis: int, indices: Shape, updates: Shape) -> Shape:
+    """The shape of the updates, with the axes of the indices made one."""
+    require_shape("the updates", tuple(updates), replace_axis(shape, axis, *indices))
+    return replace_axis(shape, axis, prod(indices))
 
 
 def at_axis(shape: Shape, axis: int, index: Any) -> tuple[Any, ...]:

@@ -9,10 +9,11 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from gradlaw.backends.adapter import Kernel, arguments_of, with_whole_literals
-from gradlaw.backends.libraries import indices
+from gradlaw.backends.libraries import indices, operands
 from gradlaw.spec import shapes
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import Format
@@ -22,6 +23,7 @@ from gradlaw.spec.traits import AlongAxis
 
 Row = str | Mapping[str, str]
 OTHERWISE = "True"
+_IN_BRACES = vars(shapes) | vars(indices) | vars(operands)
 
 OPERATORS: dict[str, Row] = {
     "add": "{a} + {b}",
@@ -31,11 +33,26 @@ OPERATORS: dict[str, Row] = {
     "pow": "{a} ** {b}",
     "neg": "-{x}",
     "matmul": "{a} @ {b}",
+    "remainder": "{a} % {b}",
+    "equal": "{a} == {b}",
+    "not_equal": "{a} != {b}",
+    "less": "{a} < {b}",
+    "less_equal": "{a} <= {b}",
+    "greater": "{a} > {b}",
+    "greater_equal": "{a} >= {b}",
+    "logical_and": "{a} & {b}",
+    "logical_or": "{a} | {b}",
+    "logical_not": "~{x}",
 }
 METHODS: dict[str, Row] = {
     **{op: f"{{x}}.{op}()" for op in ("abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu")},
     **{op: f"{{x}}.{op}({{axis}})" for op in ("softmax", "log_softmax", "logsumexp")},
     **{op: f"{{x}}.{op}()" for op in ("rsqrt", "exp2", "log2", "sin", "cos", "erf")},
+    **{op: f"{{x}}.{op}()" for op in ("floor", "ceil", "trunc", "round", "sign", "isnan", "isinf")},
+    **{op: f"{{x}}.{op}({{diagonal}})" for op in ("tril", "triu")},
+    "cumsum": "{x}.cumsum({axis})",
+    "prod_along": "{x}.prod({axis})",
+    "variance_along": "{x}.var({axis}, correction={correction})",
     "sum": "{x}.sum()",
     "mean": "{x}.mean()",
     "sum_along": "{x}.sum({axis})",
@@ -49,6 +66,25 @@ METHODS: dict[str, Row] = {
     "unsqueeze": "{x}.unsqueeze({axis})",
 }
 """For the libraries whose tensors have torch's methods."""
+
+
+def declined(reason: str) -> str:
+    """The row for what a library documents as outside its range."""
+    return f'{{not_offered("{reason}")}}'
+
+
+def on_tensors(row: str, names: str, made: str) -> dict[str, str]:
+    """For a function that takes no literal: `made` turns a NUMBER into a tensor LIKE another."""
+    every, rows = names.split(), {}
+    made = made.replace("LIKE", f"{{first_tensor({', '.join(every)})}}")
+    for chosen in product((True, False), repeat=len(every)):
+        literals = [name for name, is_chosen in zip(every, chosen, strict=True) if is_chosen]
+        spelled = row
+        for name in literals:
+            spelled = spelled.replace(f"{{{name}}}", made.replace("NUMBER", f"{{{name}}}"))
+        if len(literals) < len(every):
+            rows[" and ".join(f"is_literal({name})" for name in literals) or OTHERWISE] = spelled
+    return rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,16 +121,17 @@ class Table:
     """How a snippet reads `x`: as a numpy array of unsigned integers of its `bits`."""
 
     def kernels(self, **modules: Any) -> dict[str, Kernel]:
-        names = vars(shapes) | vars(indices) | modules
+        names = _IN_BRACES | modules
         exec("\n".join(self.imports.values()), names)
         return {op: self._function(op, _to_run, names) for op in self.rows}
 
     def spelled(self, program: Program, step: Step) -> str:
         named = {name: _Name(name, *program.signatures[name]) for name in step.names}
-        operands = [_Literal(x) if isinstance(x, float) else x for x in step.operands(named)]
+        whole = with_whole_literals(program, step, step.operands(named))
         again = {"again": step.out in program.differentiated} if step.op == "grad" else {}
-        spell = self._function(step.op, lambda text: f"f{text!r}", vars(shapes) | vars(indices))
-        given, parameters = arguments_of(step, with_whole_literals(program, step, operands))
+        spell = self._function(step.op, lambda text: f"f{text!r}", dict(_IN_BRACES))
+        printed = [_Literal(x) if isinstance(x, float) else x for x in whole]
+        given, parameters = arguments_of(step, printed)
         return str(spell(*given, **parameters, **again))
 
     def _function(self, op: str, source: Callable[[str], str], names: dict[str, Any]) -> Kernel:

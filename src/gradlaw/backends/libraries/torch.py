@@ -5,18 +5,28 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from gradlaw.backends.adapter import Adapter, Values, structure
-from gradlaw.backends.libraries.table import METHODS, OPERATORS, OTHERWISE, Row, Table
+from gradlaw.backends.adapter import Adapter, Values, arguments_of, structure, with_whole_literals
+from gradlaw.backends.libraries.table import (
+    METHODS,
+    OPERATORS,
+    OTHERWISE,
+    Row,
+    Table,
+    declined,
+    on_tensors,
+)
 from gradlaw.engine.conversions import array_words, to_torch
 from gradlaw.fast.arrays import to_array
 from gradlaw.spec.errors import BadRequest
-from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.formats import DTYPES
 from gradlaw.spec.program import Program, Step
 
 # How torch words its refusal of a format, or of a case that it documents as outside its range.
 _NOT_OFFERED = re.compile(
     r"not implemented for|Promotion for Float8|pad should be .* half"
     r"|cannot be converted to type .* without overflow|does not currently support double backward"
+    r"|derivative for \S+ is not implemented|Expected more than 1 value per channel"
+    r"|batch_norm eps must be positive"
 )
 
 
@@ -24,20 +34,43 @@ def _index(indices: str) -> str:
     return f"{{x}}.new_tensor({{{indices}}}, dtype=torch.long)"
 
 
-def _on_tensors(function: str) -> Row:
-    """torch.maximum and torch.minimum take no Python numbers."""
-    return {
-        "isinstance(a, float)": function + "({b}.new_tensor({a}), {b})",
-        "isinstance(b, float)": function + "({a}, {a}.new_tensor({b}))",
-        OTHERWISE: function + "({a}, {b})",
-    }
+def _on_tensors(row: str, names: str = "a b") -> dict[str, str]:
+    return on_tensors(row, names, "LIKE.new_tensor(NUMBER)")
 
 
 def _on_images(row: str, extents: str = "x.shape[1:]") -> Row:
     """torch's image ops are documented for an empty batch, but for no other empty axis."""
-    declined = '{not_offered("an image with an empty axis other than the batch")}'
-    return {f"0 in {extents}": declined, OTHERWISE: row}
+    return {
+        f"0 in {extents}": declined("an image with an empty axis other than the batch"),
+        OTHERWISE: row,
+    }
 
+
+def _convolution(name: str, more: str = "") -> Row:
+    steps = f"stride={{stride}}, padding={{padding}}{more}, dilation={{dilation}}"
+    row = f"F.{name}({{x}}, {{weight}}, {{bias}}, {steps}, groups={{groups}})"
+    return _on_images(row, "(*x.shape[1:], *weight.shape)")
+
+
+def _cross_entropy(targets: str, when: str) -> dict[str, str]:
+    call = f"F.cross_entropy({{x}}, {targets}"
+    return {
+        f"{when} and ignore_index is None": f"{call})",
+        when: f"{call}, ignore_index={{ignore_index}})",
+    }
+
+
+# These ops count no index from the end.
+_FROM_THE_FRONT = (
+    "torch.where({integers(indices)} < 0, {indices} + {x.shape[axis]}, {indices}).long()"
+)
+_WRITTEN = (
+    "({axis}, " + _FROM_THE_FRONT + ".flatten(),"
+    " {updates}.reshape({slices(x.shape, axis, indices.shape, updates.shape)}))"
+)
+_BATCH_NORM = "F.batch_norm({x}, STATISTICS, {weight}, {bias}, {training}, {momentum}, {eps})"
+# It changes the running statistics in place, and refuses those that require a gradient.
+_COPIES = "{running_mean}.detach().clone(), {running_var}.detach().clone()"
 
 TABLE = Table(
     imports={"torch": "import torch", "F": "import torch.nn.functional as F"},
@@ -49,11 +82,37 @@ TABLE = Table(
         **OPERATORS,
         **METHODS,
         **{op: f"{{x}}.{op}()" for op in ("expm1", "log1p", "erfc")},
-        "maximum": _on_tensors("torch.maximum"),
-        "minimum": _on_tensors("torch.minimum"),
+        "maximum": _on_tensors("torch.maximum({a}, {b})"),
+        "minimum": _on_tensors("torch.minimum({a}, {b})"),
+        "logaddexp": _on_tensors("torch.logaddexp({a}, {b})"),
+        "clamp": {
+            "not (is_tensor(low) or is_tensor(high))": "torch.clamp({x}, {low}, {high})",
+            **_on_tensors("torch.clamp({x}, {low}, {high})", "x low high"),
+        },
+        "where": {
+            "is_literal(a) and is_literal(b)": "torch.where({mask},"
+            " {mask}.new_tensor({a}, dtype=torch.float64), {b})",
+            OTHERWISE: "torch.where({mask}, {a}, {b})",
+        },
+        "gelu": {
+            "approximate == 'tanh'": 'F.gelu({x}, approximate="tanh")',
+            OTHERWISE: "F.gelu({x})",
+        },
+        "leaky_relu": "F.leaky_relu({x}, {slope})",
+        # Above its threshold it gives x itself, which float64 can tell from the truth at 20.
+        "softplus": {
+            "format_of(x) == 'float64'": "F.softplus({x}, threshold=40)",
+            OTHERWISE: "F.softplus({x})",
+        },
         "silu": "F.silu({x})",
         "cast": "{x}.to(torch.{dtype.name})",
         "max_along": "{x}.max({axis}).values",
+        "min_along": "{x}.min({axis}).values",
+        "argmax_along": "{x}.argmax({axis})",
+        "argmin_along": "{x}.argmin({axis})",
+        "sort": "{x}.sort(dim={axis}, stable=True).values",
+        "argsort": "{x}.argsort(dim={axis}, stable=True)",
+        "norm_along": "torch.linalg.vector_norm({x}, dim={axis})",
         "sum_to_size": "{x}.sum_to_size({shape})",
         "reduce_to": "{x}.sum_to_size({shape}).unsqueeze(0).sum(0)",
         "broadcast_to": "{x}.broadcast_to({shape})",
@@ -69,15 +128,38 @@ TABLE = Table(
         "scatter": "{x}.new_zeros({replace_axis(x.shape, axis, extent)}).index_add({axis}, "
         + _index("indices")
         + ", {x})",
+        "take": "{x}.index_select({axis}, " + _FROM_THE_FRONT + ".flatten())"
+        ".reshape({replace_axis(x.shape, axis, *indices.shape)})",
+        "take_along": "{x}.take_along_dim({integers(indices)}.long(), {axis})",
+        "add_at": "{x}.index_add" + _WRITTEN,
+        "put_at": "{x}.index_copy" + _WRITTEN,
+        "linear": "F.linear({x}, {weight}, {bias})",
         "max_pool": _on_images("F.max_pool2d({x}, {size}, {stride}, {padding}, {dilation})"),
-        "avg_pool": _on_images("F.avg_pool2d({x}, {size}, {stride})"),
-        "conv2d": _on_images(
-            "F.conv2d({x}, {weight}, stride={stride}, padding={padding}, dilation={dilation})",
-            "(*x.shape[1:], *weight.shape)",
-        ),
-        "layer_norm": "F.layer_norm({x}, {x.shape[-1:]}, eps={eps})",
-        "rms_norm": "F.rms_norm({x}, {x.shape[-1:]}, eps={eps})",
-        "cross_entropy": "F.cross_entropy({x}, " + _index("targets") + ")",
+        "avg_pool": _on_images("F.avg_pool2d({x}, {size}, {stride}, {padding})"),
+        "conv1d": _convolution("conv1d"),
+        "conv2d": _convolution("conv2d"),
+        "conv_transpose2d": _convolution("conv_transpose2d", ", output_padding={output_padding}"),
+        "layer_norm": "F.layer_norm({x}, {x.shape[-1:]}, {weight}, {bias}, eps={eps})",
+        "rms_norm": "F.rms_norm({x}, {x.shape[-1:]}, {weight}, eps={eps})",
+        "group_norm": _on_images("F.group_norm({x}, {num_groups}, {weight}, {bias}, {eps})"),
+        "batch_norm": {
+            "running_mean is None or running_var is None": _BATCH_NORM.replace(
+                "STATISTICS", "{running_mean}, {running_var}"
+            ),
+            OTHERWISE: _BATCH_NORM.replace("STATISTICS", _COPIES),
+        },
+        "running_statistics": {
+            "is_empty(x)": declined("the statistics of no values"),
+            OTHERWISE: "(F.batch_norm({x}.detach(), *(both := [" + _COPIES + "]),"
+            " training=True, momentum={momentum}), torch.stack(both))[1]",
+        },
+        "attention": {
+            "causal and mask is not None": declined("a mask together with is_causal"),
+            OTHERWISE: "F.scaled_dot_product_attention({q}, {k}, {v}, {mask},"
+            " is_causal={causal}, scale={scale})",
+        },
+        "cross_entropy": _cross_entropy(_index("targets"), "labels is None")
+        | _cross_entropy("{integers(labels)}.long()", OTHERWISE),
         "grad": "torch.autograd.grad({y}, {x}, {cotangent}, retain_graph=True,"
         " create_graph={again}, materialize_grads=True)[0]",
     },
@@ -95,7 +177,7 @@ class TorchAdapter(Adapter):
             raise BadRequest(f"torch cannot use the device {device!r}: {error}") from None
         super().__init__(
             name,
-            dtypes=[dtype for dtype in FORMATS if (device, dtype) != ("mps", "float64")],
+            dtypes=[dtype for dtype in DTYPES if (device, dtype) != ("mps", "float64")],
             ops=TABLE.kernels(),
             from_numpy=lambda array: to_torch(array).to(place),
             to_numpy=lambda x: to_array(array_words(x)),
@@ -103,6 +185,8 @@ class TorchAdapter(Adapter):
             version=torch.__version__,
             device=torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
             compiles=compiles,
+            # Elsewhere a wrong index ends the process, or spoils the device for later cases.
+            checks_indices=place.type == "cpu" and not compiles,
         )
         self._autograd = self._ops["grad"]
 
@@ -153,7 +237,7 @@ class CompiledTorchAdapter(TorchAdapter):
         key = (structure(program), *(self._ops[step.op] for step in forward))
         if key not in self._compiled:
             wanted = {*program.outputs, *(name for step in gradients for name in step.names)}
-            self._compiled[key] = self._compile(forward, wanted)
+            self._compiled[key] = self._compile(program, forward, wanted)
         try:
             computed = self._compiled[key](inputs)
         except Unsupported:
@@ -161,18 +245,24 @@ class CompiledTorchAdapter(TorchAdapter):
             raise
         return self._run(program, gradients, inputs | computed)
 
-    def _compile(self, steps: list[Step], wanted: set[str]) -> Callable[[Values], Values]:
+    def _compile(
+        self, program: Program, steps: list[Step], wanted: set[str]
+    ) -> Callable[[Values], Values]:
         import torch
 
         # Plain data, because Dynamo cannot trace the walk over a program.
-        calls = [(step.out, step.args, self._ops[step.op], dict(step.params)) for step in steps]
+        calls = []
+        for step in steps:
+            args, named = arguments_of(step, with_whole_literals(program, step, step.args))
+            calls.append((step.out, self._ops[step.op], args, named, step.declaration.given))
         returned = [step.out for step in steps if step.out in wanted]
 
         def function(inputs: Values) -> Values:
             values = dict(inputs)
-            for out, args, kernel, parameters in calls:
+            for out, kernel, args, named, given in calls:
                 operands = [values[x] if isinstance(x, str) else x for x in args]
-                values[out] = kernel(*operands, **parameters)
+                options = {x: values[named[x]] for x in given if isinstance(named[x], str)}
+                values[out] = kernel(*operands, **{**named, **options})
             return {name: values[name] for name in returned}
 
         # Dynamo keeps a few compilations for each code object, so each program gets its own.
