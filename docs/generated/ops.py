@@ -6,6 +6,7 @@ from dataclasses import MISSING
 from pathlib import Path
 
 from gradlaw.spec import traits
+from gradlaw.spec.clauses import page_of
 from gradlaw.spec.conventions import CONVENTIONS, COSTLY
 from gradlaw.spec.declaration import Op, Primitive, Reads
 from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, PUBLIC_OPS
@@ -53,7 +54,7 @@ def read_set(op: type[Op]) -> str:
 
 def row(op: type[Op]) -> list[str]:
     return [
-        f"[`{op.name}`](../spec/ops.md#op{op.name})",
+        f"[`{op.name}`](../spec/{page_of(f'op.{op.name}')}#op{op.name})",
         f"`{op.takes}`",
         parameters(op),
         "primitive" if issubclass(op, Primitive) else "composite",
@@ -71,7 +72,9 @@ def page() -> str:
 def signatures() -> str:
     alike: dict[tuple[str, str], list[str]] = {}
     for op in map(OPS.get, PUBLIC_OPS):
-        alike.setdefault((str(op.arity or "1 or more"), parameters(op)), []).append(f"`{op.name}`")
+        names = [x.name + "?" * x.is_optional for x in op.operands + op.optional]
+        operands = ", ".join(names) if op.arity else "one or more"
+        alike.setdefault((operands, parameters(op)), []).append(f"`{op.name}`")
     rows = [[", ".join(names), *signature] for signature, names in sorted(alike.items())]
     return table(["ops", "operands", "parameters, with their defaults"], rows)
 
