@@ -23,9 +23,13 @@ from gradlaw.fast.arrays import (
 from gradlaw.fast.blocks import blocks, in_chunks
 from gradlaw.fast.close_calls import settle
 from gradlaw.fast.self_tests import self_test
+from gradlaw.spec.families import curve_of
 from gradlaw.spec.formats import Format, float32, float64
+from gradlaw.spec.ops.elementwise import Curve
 
 _TRUST = 2.0**-44
+# Below this, the second term of a series is less than a quarter of an ULP of the first.
+_LINEAR = 2.0**-60
 # Arrays, because numpy converts a Python float anew at each use.
 _LESS, _MORE = np.array(1 - _TRUST), np.array(1 + _TRUST)
 
@@ -85,7 +89,7 @@ def evaluate(name: str, *operands: Array) -> Array:
 
 
 def estimate(name: str, x: Array) -> Array:
-    """A function of float64, to 2^-44 of the result if that lies within float32's range."""
+    """A function of float64, as near as a bound in a narrower format needs it."""
     return _ESTIMATES[name](x.reshape(-1)).reshape(x.shape)
 
 
@@ -164,32 +168,34 @@ def _settled(name: str, result: Array, open_calls: Array, arguments: Sequence[Ar
 
 
 def _wide_unary(name: str, x: Array) -> Array:
-    return finish(_with_edges(name, x), float64)
+    smooth, edges = _edges(name, x)
+    inside = np.where(smooth, x, 2)
+    if Curve.ODD | Curve.SATURATES in curve_of(name):  # their estimates take no sign
+        result = np.copysign(_wide(name, np.abs(inside)), x)
+    else:
+        result = _wide(name, inside)
+    return finish(np.where(smooth, result, edges), float64)
 
 
-def _with_edges(name: str, x: Array) -> Array:
-    if name == "tanh":  # below 2^-30, x³/3 is less than a quarter of an ULP of x
-        smooth = np.abs(x) >= 2.0**-30
-        return np.where(smooth, np.copysign(_wide(name, np.where(smooth, np.abs(x), 1)), x), x)
-    if name in ("expm1", "log1p", "sin", "cos"):
-        smooth = np.abs(x) >= 2.0**-60
-        edges = np.where(smooth, np.nan, x * 0 + 1 if name == "cos" else x)
-        if name == "log1p":
-            smooth &= x > -1
-            edges = np.where(x == -1, -np.inf, np.where(x == np.inf, x, edges))
-        if name != "expm1":
-            smooth &= np.isfinite(x)
-        return np.where(smooth, _wide(name, np.where(smooth, x, 2)), edges)
-    if name == "erf":
-        return np.where(x == x, np.copysign(_wide(name, np.where(x == x, np.abs(x), 1)), x), x)
-    if name == "rsqrt":
-        smooth = (x > 0) & (x < np.inf)
-        return np.where(smooth, _wide(name, np.where(smooth, x, 2)), 1 / np.sqrt(x))
-    if name in ("log", "log2"):
-        smooth = (x > 0) & (x < np.inf)
-        edges = np.where(x == 0, -np.inf, np.where(x > 0, np.inf, np.nan))
-        return np.where(smooth, _wide(name, np.where(smooth, x, 2)), edges)
-    return np.where(np.isnan(x), x, _wide(name, np.where(np.isnan(x), 0, x)))
+def _edges(name: str, x: Array) -> tuple[Array, Array]:
+    """Where the estimate in double-double serves, and the results elsewhere."""
+    size, is_positive = np.abs(x), (x > 0) & (x < np.inf)
+    match name:
+        case "tanh":  # below 2^-30, x³/3 is less than a quarter of an ULP of x
+            return size >= 2.0**-30, x
+        case "expm1":
+            return size >= _LINEAR, x
+        case "log1p":
+            edges = np.where(x > -1, x, np.where(x == -1, -np.inf, np.nan))
+            return (size >= _LINEAR) & (x > -1) & (x < np.inf), edges
+        case "sin" | "cos":
+            edges = np.where(size < _LINEAR, x if name == "sin" else 1, np.nan)
+            return (size >= _LINEAR) & (size < np.inf), edges
+        case "rsqrt":
+            return is_positive, 1 / np.sqrt(x)
+        case "log" | "log2":
+            return is_positive, np.where(x == 0, -np.inf, np.where(x > 0, np.inf, np.nan))
+    return ~np.isnan(x), x
 
 
 def _power(dtype: Format, a: Array, b: Array) -> Array:

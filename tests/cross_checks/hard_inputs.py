@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import product
 
 import gmpy2
+import ml_dtypes
 import numpy as np
 
 COUNT = 1000
@@ -37,6 +38,8 @@ def _specials(dtype):
 
 def random(op, dtype, arity):
     rng = _rng()
+    if op == "fma":
+        return fma_triples(rng, dtype, 2 * COUNT)
     columns = [
         np.concatenate([_any_words(rng, dtype), _spread(rng, -8, 10).astype(dtype)])
         for _ in range(arity)
@@ -49,9 +52,40 @@ def random(op, dtype, arity):
     return [column.astype(dtype) for column in columns]
 
 
+def fma_triples(rng, dtype, count):
+    """Any words; addends that cancel or blur the product; and products that are midpoints."""
+    info = ml_dtypes.finfo(dtype)
+    a, b, c = np.frombuffer(rng.bytes(3 * count * dtype.itemsize), dtype).reshape(3, -1).copy()
+    kind = np.arange(count) % 4
+    b[kind > 1] = (rng.uniform(-2, 2, count) * (kind == 2) + 1.5 * (kind == 3))[kind > 1]
+    near = rng.integers(0, 2, count) * rng.integers(-3 * info.nmant - 8, info.nmant + 4, count)
+    product = a.astype(float) * b.astype(float)
+    return [a, b, np.where(kind, np.ldexp(-product, near).astype(dtype), c)]
+
+
+def _of_its_own(op, dtype):
+    """Where one function has zeros, exact results, or subnormal results of its own."""
+    info, rng = np.finfo(dtype), _rng()
+    quantum = info.minexp - info.nmant
+    if op in ("sin", "cos"):  # the first two are float32's and float64's nearest to such a turn
+        angles = [16367173 * 2.0**72, 6381956970095103 * 2.0**797, 2.0**22]
+        return neighbours([*angles, *np.pi / 2 * rng.integers(1, 2**22, COUNT // 4)], dtype, 1)
+    if op in ("erf", "erfc"):
+        underflows = np.sqrt(np.log(2) * rng.uniform(-info.minexp - 9, -quantum, COUNT // 4))
+        tiny = np.exp2(rng.uniform(quantum, info.minexp + 4, COUNT // 4))
+        return np.concatenate([underflows, tiny, np.linspace(-7, 7, 897)]).astype(dtype)
+    exponents = np.arange(quantum - 2, info.maxexp + 1, 1 + 4 * (dtype.itemsize == 8))
+    if op == "exp2":
+        subnormal_results = rng.uniform(quantum, info.minexp, COUNT // 4)
+        return neighbours([*exponents, quantum - 1, info.maxexp, *subnormal_results], dtype, 1)
+    return neighbours(np.exp2(exponents) if op in ("log2", "rsqrt") else [], dtype, 1)
+
+
 def edges(op, dtype, arity):
     """Special values, arguments near 0 and 1, and the thresholds of overflow and underflow."""
     info = np.finfo(dtype)
+    if arity == 3:
+        return list(np.array(list(product(_specials(dtype), repeat=3)), dtype).T)
     if arity == 2:
         values = neighbours(_specials(dtype), dtype, 1)
         return [np.repeat(values, len(values)), np.tile(values, len(values))]
@@ -64,6 +98,7 @@ def edges(op, dtype, arity):
         neighbours([*_specials(dtype), *thresholds, *-thresholds], dtype, 20),
         neighbours([*small, *-small, *(1 + small), *(1 - small)], dtype, 1),
         subnormal_results.astype(dtype),
+        _of_its_own(op, dtype),
     ]
     return [np.concatenate(parts)]
 
@@ -72,6 +107,15 @@ def _midpoints(values, dtype):
     below = np.asarray(values).astype(dtype)
     pairs = zip(below.tolist(), np.nextafter(below, np.inf).tolist(), strict=True)
     return [(gmpy2.mpfr(low) + high) / 2 for low, high in pairs]
+
+
+def _inverse_erfc(y):
+    """Newton's method on the logarithm, which is concave."""
+    x = gmpy2.sqrt(-gmpy2.log(y)) if y < 1 else gmpy2.mpfr(0)
+    for _ in range(7):
+        tail = gmpy2.erfc(x)
+        x += gmpy2.log(tail / y) * tail * gmpy2.exp(x * x) * gmpy2.sqrt(gmpy2.const_pi()) / 2
+    return x
 
 
 def near_midpoints(op, dtype, arity):
@@ -84,7 +128,9 @@ def near_midpoints(op, dtype, arity):
     if op in ("mul", "div"):  # (1 + i·ULP)(1.5 + j·ULP) is a midpoint but for i·j·ULP²
         i, j = np.array(list(product(range(-16, 16), repeat=2))).T * 2.0**-bits
         return [(1.5 + j).astype(dtype), (1 + i).astype(dtype)]
-    if op == "sqrt":  # so is the root of 1 + i·ULP for an odd i
+    if op == "fma":  # a·1.5 is a midpoint for an odd a, and the addend is far below it
+        return [a, np.full_like(a, 1.5), _spread(rng, -4 * bits, -bits).astype(dtype)]
+    if op in ("sqrt", "rsqrt"):  # so is the root of 1 + i·ULP for an odd i
         return [neighbours([1, 4], dtype, COUNT // 2)]
     results, inverse = {
         "exp": (1 + near_zero, lambda y, _: gmpy2.log(y)),
@@ -92,6 +138,14 @@ def near_midpoints(op, dtype, arity):
             rng.uniform(-0.69, 0.69, COUNT) * np.finfo(dtype).maxexp,
             lambda y, _: gmpy2.exp(y),
         ),
+        "expm1": (np.abs(near_zero) - 1, lambda y, _: gmpy2.log1p(y)),
+        "exp2": (1 + near_zero, lambda y, _: gmpy2.log2(y)),
+        "log1p": (a * 0.34 * np.finfo(dtype).maxexp, lambda y, _: gmpy2.expm1(y)),
+        "log2": (a * 0.49 * np.finfo(dtype).minexp, lambda y, _: gmpy2.exp2(y)),
+        "sin": (1 - np.abs(near_zero), lambda y, _: gmpy2.asin(y)),
+        "cos": (1 - np.abs(near_zero), lambda y, _: gmpy2.acos(y)),
+        "erf": (1 - np.abs(near_zero[::4]), lambda y, _: _inverse_erfc(1 - y)),
+        "erfc": (1 + near_zero[::4], lambda y, _: _inverse_erfc(y)),
         "tanh": (1 - np.abs(near_zero), lambda y, _: gmpy2.atanh(y)),
         "sigmoid": (0.5 + near_zero, lambda y, _: gmpy2.log(y / (1 - y))),
         "pow": (1 + near_zero, lambda y, base: gmpy2.log(y) / gmpy2.log(base)),

@@ -52,11 +52,31 @@ def _selection(beats):
     return lambda _, a, b: b if beats(b, a) or gmpy2.is_nan(b) else a
 
 
+def _rsqrt(target, x):
+    """MPFR's is +inf at either zero."""
+    return target.div(1, x) if gmpy2.is_zero(x) else target.rec_sqrt(x)
+
+
+def _remainder(target, a, b):
+    """MPFR's `fmod` has the dividend's sign, and ours the divisor's."""
+    rest = target.fmod(a, b)
+    if gmpy2.is_zero(rest):
+        return gmpy2.copy_sign(rest, b)
+    return target.add(rest, b) if gmpy2.is_signed(rest) != gmpy2.is_signed(b) else rest
+
+
 _maximum = _selection(lambda b, a: b > a)
 _COMPOSED = {
     "cast": lambda target, x: target.mul(x, _ONE),
     "neg": lambda target, x: target.minus(x),
     "sigmoid": _sigmoid,
+    "rsqrt": _rsqrt,
+    "floor": lambda target, x: target.rint_floor(x),
+    "ceil": lambda target, x: target.rint_ceil(x),
+    "trunc": lambda target, x: target.rint_trunc(x),
+    "round": lambda target, x: target.rint(x),
+    "sign": lambda target, x: x if gmpy2.is_nan(x) else gmpy2.mpfr(gmpy2.sign(x)),
+    "remainder": _remainder,
     "maximum": _maximum,
     "minimum": _selection(lambda b, a: b < a),
     "relu": lambda target, x: _maximum(target, gmpy2.mpfr(0), x),

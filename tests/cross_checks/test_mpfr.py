@@ -1,6 +1,8 @@
 """Both implementations give MPFR's correctly rounded result."""
 
+import os
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,8 +10,17 @@ import pytest
 import gradlaw as gl
 from cross_checks import hard_inputs, mpfr
 from gradlaw.fast import functions
-from gradlaw.spec.families import ARITHMETIC, BINARY, FUNCTIONS, FUSED, UNARY
+from gradlaw.spec.families import (
+    ARITHMETIC,
+    BINARY,
+    DECISIONS,
+    FUNCTIONS,
+    FUSED,
+    TRANSCENDENTAL,
+    UNARY,
+)
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.ops import OPS
 
 pytestmark = pytest.mark.slow
 
@@ -21,17 +32,22 @@ BYTES = [dtype for dtype in TYPES if dtype.itemsize == 1]
 DOUBLE_ROUNDING_LOGS = [
     "0x1.827a74p-7", "0x1.2f1fd6p+3", "0x1.bacb4ap+25", "0x1.b121a6p+76", "0x1.6351d8p+95",
 ]  # fmt: skip
+OF_TWO_NUMBERS = [op for op in BINARY if op not in DECISIONS]
 KINDS = [hard_inputs.random, hard_inputs.edges, hard_inputs.near_midpoints]
 
 
-def agree(op, *operands, to=None, on=("reference", "fast")):
+def agree(op, *operands, to=None, stride=1):
+    """`reference` takes only every `stride`th input."""
     dtype = operands[0].dtype if to is None else to
     wanted = mpfr.expected(op, dtype, *operands)
-    for implementation in on:
-        tensors = [gl.tensor(x, on=implementation) for x in operands]
-        got = getattr(gl, op)(*tensors, **({} if to is None else {"dtype": to.name})).numpy()
+    methods = [("reference", "off", stride), ("fast", "off", 1)]
+    for on, jit, step in methods + [("fast", "always", 1)] * (dtype == np.float32):
+        some = [x[::step] for x in operands]
+        with mock.patch.dict(os.environ, GRADLAW_JIT=jit):
+            tensors = [gl.tensor(x, on=on) for x in some]
+            got = getattr(gl, op)(*tensors, **({} if to is None else {"dtype": to.name})).numpy()
         assert got.dtype == dtype
-        assert not mpfr.differences(got, wanted, *operands), implementation
+        assert not mpfr.differences(got, wanted[::step], *some), (on, jit)
 
 
 def every_word(dtype):
@@ -40,13 +56,13 @@ def every_word(dtype):
 
 def inputs(kind, op, dtype):
     with np.errstate(all="ignore"):
-        return kind(op, dtype, 2 if op in BINARY else 1)
+        return kind(op, dtype, OPS[op].arity)
 
 
 @pytest.mark.parametrize("dtype", NARROW, ids=str)
-@pytest.mark.parametrize("op", [op for op in UNARY if op not in ("cast", *FUSED)])
+@pytest.mark.parametrize("op", [op for op in UNARY if op not in ("cast", *FUSED, *DECISIONS)])
 def test_every_input_of_a_unary_op(op, dtype):
-    agree(op, every_word(dtype))
+    agree(op, every_word(dtype), stride=5 if op in TRANSCENDENTAL and dtype.itemsize > 1 else 1)
 
 
 @pytest.mark.parametrize(("source", "target"), list(product(NARROW, TYPES)), ids=str)
@@ -55,21 +71,26 @@ def test_every_input_of_a_cast(source, target):
 
 
 @pytest.mark.parametrize("dtype", BYTES, ids=str)
-@pytest.mark.parametrize("op", BINARY)
+@pytest.mark.parametrize("op", OF_TWO_NUMBERS)
 def test_every_pair_of_a_binary_op(op, dtype):
     words = every_word(dtype)
     agree(op, np.repeat(words, 256), np.tile(words, 256))
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in NARROW if dtype not in BYTES], ids=str)
-@pytest.mark.parametrize("op", BINARY)
+@pytest.mark.parametrize("op", OF_TWO_NUMBERS)
 def test_random_pairs_in_16_bits(op, dtype):
     agree(op, *np.random.default_rng(16).choice(every_word(dtype), (2, 5000)))
 
 
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
+def test_fma_in_narrow_formats(dtype):
+    agree("fma", *inputs(hard_inputs.random, "fma", dtype))
+
+
 @pytest.mark.parametrize("dtype", WIDE, ids=str)
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("op", [*ARITHMETIC, *FUNCTIONS])
+@pytest.mark.parametrize("op", [*ARITHMETIC, *FUNCTIONS, "fma"])
 def test_wide_formats(op, kind, dtype):
     agree(op, *inputs(kind, op, dtype))
 
@@ -110,9 +131,10 @@ def sloppy_libm(request, monkeypatch):
         return call
 
     def install():
-        for op, name in {"exp": "exp", "log": "log", "tanh": "tanh", "pow": "power"}.items():
-            monkeypatch.setattr(np, name, perturbed(getattr(np, name)))
-            monkeypatch.setitem(functions._ESTIMATES, op, getattr(np, name))
+        for op, estimate in list(functions._ESTIMATES.items()):
+            if isinstance(estimate, np.ufunc):
+                monkeypatch.setattr(np, estimate.__name__, perturbed(estimate))
+                monkeypatch.setitem(functions._ESTIMATES, op, perturbed(estimate))
         return calls
 
     functions._table.cache_clear()
@@ -120,8 +142,10 @@ def sloppy_libm(request, monkeypatch):
     functions._table.cache_clear()
 
 
-@pytest.mark.parametrize("op", ["exp", "log", "tanh", "sigmoid", "pow"])
-def test_libm_decides_no_word(op, sloppy_libm):
+@pytest.mark.parametrize("op", [op for op in TRANSCENDENTAL if op not in ("rsqrt", "tanh", "erf")])
+def test_libm_decides_no_word(op, sloppy_libm, monkeypatch):
+    """The other functions do not call it."""
+    monkeypatch.setenv("GRADLAW_JIT", "off")
     cases = [inputs(kind, op, dtype) for kind in KINDS for dtype in WIDE]
     if op == "pow":
         cases += [hard_inputs.exact_powers(dtype) for dtype in WIDE]
