@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from gradlaw.spec import traits
 from gradlaw.spec.declaration import Composite, Op
+from gradlaw.spec.formats import float32
 from gradlaw.spec.ops import OPS, Grad, Norm, OfLogits
 from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed, Curve, Function
 
@@ -52,7 +53,11 @@ MAXIMA, MOVES, REPEATS = having(traits.Selects), having(traits.Moves), having(tr
 SUMS, PRODUCTS, MEANS = having(traits.Sums), having(traits.Contracts), having(traits.Averages)
 NORMS = having(Norm)
 DECISIONS, REARRANGING = having(traits.Decides), having(traits.Rearranges)
-DIFFERENTIABLE = tuple(op for op in FORWARD_OPS if op not in DECISIONS)
+DIFFERENTIABLE = tuple(
+    op
+    for op in FORWARD_OPS
+    if op not in DECISIONS and any(x.has_gradient(float32) for x in OPS[op].operands)
+)
 _UNFUSED = MAXIMA + MOVES + SUMS + PRODUCTS + MEANS + DECISIONS + REARRANGING
 FUSED = tuple(op for op in having(Composite) if op not in _UNFUSED)
 EXTRAS = tuple(f"{op}.{name}" for op in FORWARD_OPS for name in OPS[op].added)

@@ -32,6 +32,11 @@ class Operand(NamedTuple):
     role: Role
     is_optional: bool
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it may have more axes than it names."""
+        return self.is_batched or self.trails
+
     def is_number(self, dtype: Format) -> bool:
         """Whether an operand of this format is one. It raises if the role wants another kind."""
         if self.role is Role.BOOL and dtype is not boolean:

@@ -3,7 +3,7 @@
 # ruff: noqa: I001
 from gradlaw.laws.catalogue import sums, broadcasts, selection, literals, each_op, adjoints
 from gradlaw.laws.catalogue import algebra, invariants, fused, derivatives, refusals, windows
-from gradlaw.laws.catalogue import fma, sizes, layouts, precision, methods, programs, myths
+from gradlaw.laws.catalogue import fma, sizes, kinds, layouts, precision, methods, programs, myths
 from gradlaw.laws.search.law import LAWS
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "fma",
     "fused",
     "invariants",
+    "kinds",
     "layouts",
     "literals",
     "methods",

@@ -6,6 +6,7 @@
 from collections.abc import Callable
 from functools import reduce
 from math import prod
+from typing import cast
 
 from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor, data_of
@@ -17,11 +18,13 @@ from gradlaw.laws.judge.oracles import AGREEMENT, derivative_gap, precise
 from gradlaw.laws.search.law import Statement, law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import ops
-from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, NORMS, curve_of
+from gradlaw.spec.families import DIFFERENTIABLE, FUNCTIONS, FUSED, curve_of
 from gradlaw.spec.formats import float64
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
+
+_CURVED = tuple(op for op in DIFFERENTIABLE if op in ("mul", "div", *FUNCTIONS, *FUSED))
 
 
 class _GenericPoint:
@@ -30,16 +33,21 @@ class _GenericPoint:
     def __init__(self, trial: Trial) -> None:
         # Hashed, because Hypothesis shrinks toward equal elements, where there is no derivative.
         trial.values = self.source = FixedSource(trial.values.block(8))
-        op, shapes = trial.pin.call or trial.drawn_call()
-        if trial.op in NORMS and not op.parameters["eps"]:
-            op = op.build({"eps": 0.25})
+        valid = trial.pin.call or trial.drawn_call()
+        own = valid.op.parameters  # of which these could leave a row of one element with 0 / 0
+        op = valid.op.build(own | {name: 0.25 for name in ("eps", "correction") if name in own})
         has_an_edge = curve_of(trial.op) & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE)
         palette = palettes.positive if has_an_edge else palettes.ordinary
-        terms = [trial.tensor(shape, palette) for shape in shapes if isinstance(shape, tuple)]
-        self.result_shape = trial.step(op, terms).shape
+        terms = [trial.operand(valid, at, palette) for at in range(len(valid.operands))]
+        self.op, self.result_shape = op, trial.step(op, terms).shape
         trial.conforms()
-        self.function: Callable[..., Tensor] = op
-        self.point = [precise(trial.inputs[x.name]) for x in terms]
+        self.free = [terms.index(x) for x in trial.differentiable(terms)]
+        self.operands = [precise(trial.inputs[x.name]) if isinstance(x, Term) else x for x in terms]
+        self.point = [cast("Tensor", self.operands[at]) for at in self.free]
+
+    def function(self, *point: Tensor) -> Tensor:
+        moved = dict(zip(self.free, point, strict=True))
+        return self.op(*(moved.get(at, x) for at, x in enumerate(self.operands)))
 
     def random(self, shape: Shape, like: Tensor) -> Tensor:
         return precise(palettes.draw_words(self.source, palettes.ordinary, like.dtype, shape, 0))
@@ -68,10 +76,11 @@ def _oracle_law(
         pins=_short_calls,
         effort=0.4,
         of_the_spec=True,
+        varies=True,
     )
 
 
-@_oracle_law("derivative.first", FORWARD_OPS, "grad.rules")
+@_oracle_law("derivative.first", DIFFERENTIABLE, "grad.rules")
 def a_rule_is_the_derivative(trial: Trial) -> None:
     """In 640-bit arithmetic, each rule agrees with a difference quotient of the forward op."""
     at = _GenericPoint(trial)
@@ -79,7 +88,7 @@ def a_rule_is_the_derivative(trial: Trial) -> None:
     trial.holds(gap < AGREEMENT, f"The rule and the quotient differ by {gap:.3g}.")
 
 
-@_oracle_law("derivative.second", FORWARD_OPS, "grad.higher")
+@_oracle_law("derivative.second", DIFFERENTIABLE, "grad.higher")
 def a_rule_of_a_rule_is_the_second_derivative(trial: Trial) -> None:
     """A gradient's derivative by the rules agrees with a difference quotient of that gradient."""
     at = _GenericPoint(trial)
@@ -92,7 +101,7 @@ def a_rule_of_a_rule_is_the_second_derivative(trial: Trial) -> None:
         trial.holds(gap < AGREEMENT, f"The rules and the quotient differ by {gap:.3g}.")
 
 
-@_oracle_law("derivative.symmetric", ("mul", "div", *FUNCTIONS, *FUSED), "grad.higher")
+@_oracle_law("derivative.symmetric", _CURVED, "grad.higher")
 def second_derivatives_are_symmetric(trial: Trial) -> None:
     """In 640-bit arithmetic, <Hu, v> = <Hv, u> for the Hessian H of <op(x), cotangent>."""
     at = _GenericPoint(trial)

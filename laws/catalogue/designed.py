@@ -9,11 +9,14 @@ from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.trial import Setting, Trial
 from gradlaw.spec import ops, traits
 from gradlaw.spec.families import (
+    DECISIONS,
+    DIFFERENTIABLE,
     FUNCTIONS,
     FUSED,
     MEANS,
     MOVES,
     PRODUCTS,
+    REARRANGING,
     REPEATS,
     SUMS,
     having,
@@ -22,7 +25,10 @@ from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.verdicts import Verdict
 
-IMAGES, LOGITS = having(traits.OnImages), having(ops.OfLogits)
+IMAGES = tuple(dict.fromkeys(having(traits.OnImages) + having(traits.Convolves)))
+LOGITS, STAIRCASES = having(ops.OfLogits), having(ops.Staircase)
+LIGHT = (*MOVES, *DECISIONS, *STAIRCASES)
+"""They round nothing, so one format tells much of the others."""
 IN_ROWS = tuple(op for op in FUSED if op not in having(traits.Elementwise))
 ADDING = (*SUMS, *PRODUCTS, *MEANS, *IN_ROWS)
 FROM_16_BITS = tuple(dtype for dtype in FORMATS.values() if dtype.bits >= 16)
@@ -30,8 +36,9 @@ FROM_16_BITS = tuple(dtype for dtype in FORMATS.values() if dtype.bits >= 16)
 
 def exercise(trial: Trial) -> None:
     """The op and its gradients: each step is judged, and measured where its values allow."""
-    applied = [trial.applied() for _ in range(trial.pin.copies)]
-    if trial.lists("grad") and not trial.pin.is_forward:
+    calls = (trial.applied() for _ in range(trial.pin.copies))
+    applied = [(trial.differentiable(operands), y) for operands, y in calls]
+    if trial.lists("grad") and trial.op in DIFFERENTIABLE and not trial.pin.is_forward:
         forward = trial.program()
         for operands, y in applied:
             cotangent = _cotangent(trial, operands[0], y)
@@ -54,7 +61,10 @@ def telling(op: str) -> Palette:
     """Values on which a lost or misplaced element shows at any size."""
     if op in FUNCTIONS:
         return palettes.positive
-    return rows.scattered if op in (*FUSED, *MOVES) and op not in REPEATS else palettes.integers
+    if op in having(ops.ProdAlong):
+        return palettes.near_one
+    is_fine = op in (*FUSED, *MOVES, *STAIRCASES, *REARRANGING, *having(ops.Ranking), "remainder")
+    return rows.scattered if is_fine and op not in REPEATS else palettes.integers
 
 
 def call_of(setting: Setting, size: Shape, level: int = 0, rank: int = 2) -> Call:

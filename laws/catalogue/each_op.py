@@ -1,7 +1,7 @@
 """The laws that every op has. On our own implementations they say that `fast` is `reference`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import MISSING, replace
+from dataclasses import replace
 from math import prod
 
 from gradlaw.backends.base import reply_of
@@ -15,28 +15,31 @@ from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
 from gradlaw.laws.search.ulps import samples
 from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.declaration import OPS, Composite, Op
-from gradlaw.spec.families import BINARY, FORWARD_OPS, FUNCTIONS, UNARY, having
-from gradlaw.spec.parameters import integer, integers, reader_of
+from gradlaw.spec.families import DIFFERENTIABLE, FORWARD_OPS, FUNCTIONS, having
+from gradlaw.spec.ops import Remainder, Staircase
+from gradlaw.spec.parameters import Diagonal, integer, integers, reader_of
+from gradlaw.spec.traits import Elementwise
 from gradlaw.spec.verdicts import Aspect
 
 _MOST_TELLING = (palettes.edges, palettes.specials, palettes.ordinary, palettes.offset)
+_ELEMENTWISE, _STEPPING = having(Elementwise), (*having(Staircase), Remainder.name)
 
 
 def _as_offered(valid: Call, setting: Setting) -> Call:
     """Most pins share this call, so one parameter that is not offered must not cost them all."""
-    defaults = {key: x.default for key, x in valid.op.declared.items() if x.default is not MISSING}
-    plain = Call(replace(valid.op, **defaults), valid.operands)
+    plain = Call(replace(valid.op, **valid.op.defaults()), valid.operands)
     if plain == valid or plain.result is None:
         return valid
-    program = one_call(valid, setting.dtype, FixedSource(), [palettes.integers], None)
+    kinds = setting.examiner.backend.greeting.kinds
+    program = one_call(valid, setting.dtype, FixedSource(), [palettes.integers], None, kinds)
     return plain if isinstance(reply_of(setting.examiner.backend, program), NotOffered) else valid
 
 
 def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
     """Every pair of edge values, then each palette, and then each layout."""
     calls = [_as_offered(call, setting) for call in standard_calls(setting.op, setting.formats)]
-    pins = each_palette(setting)
-    if setting.examiner.backend.is_ours and setting.op in (*BINARY, *UNARY):
+    pins = each_palette(setting) + [Pin(palettes.halves)] * (setting.op in _STEPPING)
+    if setting.examiner.backend.is_ours and setting.op in _ELEMENTWISE:
         yield from pins  # the standard call is long, and `reference` is slow
         pins = []
     for call in calls:
@@ -48,7 +51,7 @@ def _in_each_layout(setting: Setting, valid: Call) -> Iterator[Pin]:
     if setting.budget.is_one_shape or setting.budget.is_brief:
         return
     op, shapes = valid
-    if setting.op in (*BINARY, *UNARY):  # a single axis cannot be transposed
+    if setting.op in _ELEMENTWISE:  # a single axis cannot be transposed
         shapes = ((3, 5),) * len(shapes)
     for layout in ("column-major", "sliced", "broadcast"):
         yield Pin(palettes.ordinary, Call(op, shapes), layouts=Layouts(layout, layout, layout))
@@ -57,7 +60,7 @@ def _in_each_layout(setting: Setting, valid: Call) -> Iterator[Pin]:
 def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
     """The gradient's law judges the forward step of its pinned examples too."""
     pins = on_the_standard_call(setting)
-    if "grad" not in setting.examiner.backend.greeting.ops:
+    if "grad" not in setting.examiner.backend.greeting.ops or setting.op not in DIFFERENTIABLE:
         return pins
     return (pin for pin in pins if pin.palette in _MOST_TELLING)
 
@@ -92,6 +95,7 @@ def _for_values(setting: Setting) -> Iterator[Pin]:
     ops=FORWARD_OPS,
     clauses=["shape.rule", "tensor.immutable", *(f"op.{op}" for op in having(Composite))],
     pins=_for_values,
+    varies=True,
 )
 def an_op_gives_what_its_clause_says(trial: Trial) -> None:
     """An op gives the format, shape and words of its clause, and leaves its operands unchanged."""
@@ -109,15 +113,16 @@ def _for_gradients(setting: Setting) -> Iterable[Pin]:
 
 @law(
     "op.gradient",
-    ops=FORWARD_OPS,
+    ops=DIFFERENTIABLE,
     uses=["grad"],
     clauses=["grad.rules", "tensor.immutable"],
     pins=_for_gradients,
+    varies=True,
 )
 def a_gradient_follows_its_rule(trial: Trial) -> None:
     """Each operand's gradient follows the op's rule, and the backward pass changes no value."""
     operands, y = trial.applied()
-    cotangent = trial.cotangent(y)
+    operands, cotangent = trial.differentiable(operands), trial.cotangent(y)
     for x in operands:
         trial.grad(y, cotangent, x)
     trial.conforms()
@@ -129,16 +134,17 @@ def _on_smooth_values(setting: Setting) -> list[Pin]:
 
 @law(
     "op.second_derivative",
-    ops=FORWARD_OPS,
+    ops=DIFFERENTIABLE,
     uses=["grad"],
     clauses=["grad.higher"],
     pins=_on_smooth_values,
+    varies=True,
     effort=0.25,
 )
 def a_gradient_has_a_gradient(trial: Trial) -> None:
     """A gradient can be differentiated in its turn, by each operand and by the cotangent."""
     operands, y = trial.applied()
-    cotangent = trial.cotangent(y)
+    operands, cotangent = trial.differentiable(operands), trial.cotangent(y)
     gradient = trial.grad(y, cotangent, trial.draw.choice(operands))
     second_cotangent = trial.cotangent(gradient)
     for x in (cotangent, *operands):
@@ -148,11 +154,13 @@ def a_gradient_has_a_gradient(trial: Trial) -> None:
 
 def _has_an_integer(op: type[Op]) -> bool:
     """With none, an op of one operand has no near miss that a backend is sent."""
-    return any(reader_of(field.type) in (integer, integers) for field in op.declared.values())
+    fields = (field for field in op.declared.values() if field.type is not Diagonal)
+    return any(reader_of(field.type) in (integer, integers) for field in fields)
 
 
 def _invalid(setting: Setting) -> list[Pin]:
-    programs = invalid_programs(setting.op, setting.dtype, setting.formats)
+    every = invalid_programs(setting.op, setting.dtype, setting.formats)
+    programs = [x for x in every if not setting.examiner.backend.greeting.lacks(x)]
     valid = Pin(palettes.integers, standard_calls(setting.op, setting.formats)[0])
     return [valid, *(Pin(palettes.integers, program=program) for program in programs)]
 

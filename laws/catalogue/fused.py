@@ -28,6 +28,7 @@ def _with_overlaps(setting: Setting) -> list[Pin]:
     of_the_spec=True,
     pins=_with_overlaps,
     effort=0.3,
+    varies=True,
 )
 def a_fused_composite_equals_its_composition(trial: Trial) -> None:
     """A fused composite has its composition's words: in its value, and in gradients of gradients.
@@ -35,8 +36,14 @@ def a_fused_composite_equals_its_composition(trial: Trial) -> None:
     Each order is claimed before the next is asked for, since an implementation may fuse only the
     programs that stop at the first.
     """
-    operands, fused = trial.applied()
-    composed = cast("Term", cast("Composite", trial.steps[-1].declaration).compose(*operands))
+    every, fused = trial.applied()
+    step, operands = trial.steps[-1], trial.differentiable(every)
+    named = {x.name: x for x in every}
+    tensors = [x if isinstance(x, Term) else fused.constant(x) for x in step.operands(named)]
+    composed = cast("Term", cast("Composite", step.declaration).compose(*tensors))
+    if not operands:
+        trial.same(fused, composed)
+        return
     cotangent = trial.cotangent(fused)
     first = [[trial.grad(y, cotangent, x) for y in (fused, composed)] for x in operands]
     for actual, expected in [(fused, composed), *first]:

@@ -4,23 +4,24 @@ from collections.abc import Iterator, Sequence
 
 from gradlaw.laws.catalogue.designed import (
     IMAGES,
+    LIGHT,
     LOGITS,
     call_of,
     exercise,
     telling,
 )
 from gradlaw.laws.generators import designs, palettes, rows
+from gradlaw.laws.generators.calls import usual_operands
 from gradlaw.laws.generators.designs import LEVELS, RANKS, sizes_of
 from gradlaw.laws.generators.layouts import LAYOUTS
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
 from gradlaw.spec.families import (
-    BINARY,
     FORWARD_OPS,
-    MOVES,
     PRODUCTS,
 )
+from gradlaw.spec.ops import OPS
 
 _CROSSED_LAYOUTS: Sequence[Sequence[str | None]] = (
     *([None], ["transposed"], ["channels-last", "column-major"], ["sliced", "stepped"], ["offset"]),
@@ -29,6 +30,8 @@ _CROSSED_LAYOUTS: Sequence[Sequence[str | None]] = (
 
 
 def _crossed_values(op: str) -> Sequence[Palette]:
+    if telling(op) is palettes.near_one:  # a long product of any other overflows
+        return [palettes.near_one] * LEVELS
     special = rows.masked if op in LOGITS else palettes.positive
     usual = (rows.scattered, palettes.integers, rows.outliers, rows.on_an_offset, rows.all_tiny)
     return (*usual, rows.peaked, special)
@@ -42,7 +45,7 @@ def _each_layout(setting: Setting) -> Iterator[Pin]:
     for turn, layout in enumerate(LAYOUTS):
         rank = {"channels-last": 4, "column-major": 3}.get(layout, 2)
         alone = [Layouts(first=layout), Layouts(cotangent=layout)]
-        alone += [Layouts(others=layout)] * (op in (*BINARY, *PRODUCTS))
+        alone += [Layouts(others=layout)] * (len(usual_operands(OPS[op])) > 1)
         together = Layouts(layout, layout, layout)
         for layouts in (
             alone if setting.budget.depth > 2 or (is_product and turn < 2) else [together]
@@ -61,7 +64,7 @@ def _each_layout(setting: Setting) -> Iterator[Pin]:
 
 def _crossed(setting: Setting) -> Iterator[Pin]:
     op, budget = setting.op, setting.budget
-    is_light = op in MOVES and budget.depth in (1, 2)
+    is_light = op in LIGHT and budget.depth in (1, 2)
     if budget.depth >= 2:
         yield from _each_layout(setting)
     for row, levels in enumerate(designs.crossings(LEVELS if is_light else budget.crossings)):
@@ -71,7 +74,14 @@ def _crossed(setting: Setting) -> Iterator[Pin]:
         yield Pin(_crossed_values(op)[levels.values], call, layouts=layouts)
 
 
-@law("op.layouts", ops=FORWARD_OPS, clauses=["verdict.coverage"], pins=_crossed, effort=0)
+@law(
+    "op.layouts",
+    ops=FORWARD_OPS,
+    clauses=["verdict.coverage"],
+    pins=_crossed,
+    effort=0,
+    varies=True,
+)
 def layout_changes_nothing(trial: Trial) -> None:
     """An op and its gradient mean the same in every layout, at any rank, size and parameters."""
     exercise(trial)

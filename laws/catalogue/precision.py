@@ -12,6 +12,7 @@ from gradlaw.laws.catalogue.designed import (
     call_of,
     exercise,
     long_calls_of,
+    telling,
 )
 from gradlaw.laws.generators import designs, palettes, rows
 from gradlaw.laws.generators.designs import sizes_of
@@ -21,6 +22,7 @@ from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec import traits
 from gradlaw.spec.families import (
     BINARY,
+    DECISIONS,
     FORWARD_OPS,
     FUNCTIONS,
     FUSED,
@@ -33,6 +35,7 @@ from gradlaw.spec.families import (
 from gradlaw.spec.shapes import Shape
 
 _TRANSFORMERS = (128, 3072, 768)
+_ROWS: Sequence[Shape] = ((8, 130), (4, 4099), (12, 24), (6, 1000))
 
 
 def _of_products(setting: Setting) -> Iterator[Pin]:
@@ -56,7 +59,7 @@ def _of_rows(setting: Setting) -> Iterator[Pin]:
     if op in IN_ROWS:
         kinds = [rows.on_an_offset, rows.peaked, rows.outliers, rows.all_tiny]
         kinds += [rows.masked, rows.masked_in_front] * (op in LOGITS)
-    sizes = [(8, 130), (4, 4099), (12, 24), (6, 1000)] if op not in IMAGES else sizes_of(op)[1:3]
+    sizes = _ROWS if op not in IMAGES else sizes_of(op)[1:3]
     if op in SUMS and standard_calls(op, [])[0].result == ():  # one rounding shows only by luck
         yield Pin(rows.two_terms, call_of(setting, (2, 4)), copies=32, is_forward=True)
     for size in sizes[: setting.budget.depth + 1]:
@@ -70,6 +73,9 @@ def _of_rows(setting: Setting) -> Iterator[Pin]:
 
 
 def _of_precision(setting: Setting) -> Iterator[Pin]:
+    if telling(setting.op) is palettes.near_one:
+        yield from (Pin(palettes.near_one, call_of(setting, size)) for size in _ROWS)
+        return
     if setting.op in PRODUCTS:
         yield from _of_products(setting)
     elif setting.op in ADDING:
@@ -83,10 +89,11 @@ def _of_precision(setting: Setting) -> Iterator[Pin]:
 
 @law(
     "op.precision",
-    ops=[op for op in FORWARD_OPS if op in (*ADDING, *REPEATS, *BINARY)],
+    ops=[op for op in FORWARD_OPS if op in (*ADDING, *REPEATS, *BINARY) and op not in DECISIONS],
     clauses=["bound.certificate", "bound.closed_form", "verdict.gross"],
     formats=FROM_16_BITS,
     pins=_of_precision,
+    varies=True,
     effort=0,
 )
 def no_precision_is_lost(trial: Trial) -> None:
@@ -104,8 +111,9 @@ def _many_rows(setting: Setting) -> Iterator[Pin]:
         sizes = [(96, 32, 96)]
     elif op not in (*IN_ROWS, *MEANS) or not is_narrow:
         sizes = [sizes[0], (130, 1030)][: 1 + (op in ADDING and setting.budget.depth > 1)]
+    palette = palettes.near_one if telling(op) is palettes.near_one else rows.scattered
     for size in sizes[: setting.budget.depth + 1]:
-        yield Pin(rows.scattered, call_of(setting, size, level=2 * (op in IMAGES)))
+        yield Pin(palette, call_of(setting, size, level=2 * (op in IMAGES)))
     # One result tells nothing, and an enclosure is sharp enough for a sum.
     is_scalar = op not in SUMS and standard_calls(op, [])[0].result == ()
     if is_narrow and is_scalar and not setting.examiner.backend.is_ours:
@@ -124,6 +132,7 @@ def _many_rows(setting: Setting) -> Iterator[Pin]:
     ],
     formats=FROM_16_BITS,
     pins=_many_rows,
+    varies=True,
     effort=0,
 )
 def errors_average_out(trial: Trial) -> None:

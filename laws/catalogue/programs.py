@@ -5,6 +5,7 @@ from math import prod
 
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import draw_call_on, has_rank_for
+from gradlaw.laws.generators.operands import role_of, words_for
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
@@ -12,20 +13,20 @@ from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import (
-    FORWARD_OPS,
+    DIFFERENTIABLE,
     MAXIMA,
     MEANS,
     having,
     with_domain,
 )
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, boolean
 from gradlaw.spec.traits import Bilinear, Linear
 from gradlaw.spec.verdicts import Verdict
 
 _ORDER_PROOF = tuple(
     op for op in (*having(Linear), *having(Bilinear), *MAXIMA, "abs") if op not in MEANS
 )
-_ANY = tuple(op for op in FORWARD_OPS if op not in with_domain(Format))
+_ANY = tuple(op for op in DIFFERENTIABLE if op not in with_domain(Format))
 # Drawn more often: they join two values, and so make fan-out.
 _JOINING = ("add", "mul", "sub", "mul", "add", "mul") * 2
 _MOST_ELEMENTS = 200
@@ -43,8 +44,18 @@ def _grow(trial: Trial, pool: Sequence[str], palette: Palette | None) -> list[Te
             break
         if not (drawn := draw_call_on(draw.choice(usable), draw, x.shape, [trial.dtype])):
             continue
-        operands = [x]
-        for other in drawn.shapes[1:]:
+        operands: list[Term] = []
+        for at, other in enumerate(drawn.shapes):
+            if words := words_for(trial.values, drawn, at, trial.dtype, trial.kinds):
+                is_computed = words.dtype is boolean and other == x.shape and "less" in listed
+                operands.append(x < 0.5 if is_computed else trial.given(words, "c"))
+                continue
+            if role_of(drawn.op, at):
+                operands.append(trial.tensor(other, palette, letter="c"))
+                continue
+            if not at:
+                operands.append(x)
+                continue
             earlier = [value for value in values if value.shape == other]
             if not earlier or draw.one_in(3):
                 earlier = [trial.tensor(other, palette)]
@@ -55,7 +66,7 @@ def _grow(trial: Trial, pool: Sequence[str], palette: Palette | None) -> list[Te
     if "grad" in trial.setting.examiner.backend.greeting.ops and trial.steps:
         used = trial.program().ancestors([values[-1].name])
         inputs = [x for x in values if x.name in trial.inputs and x.name in used]
-        for _ in range(draw.choice((1, 1, 2))):
+        for _ in range(draw.choice((1, 1, 2)) if inputs else 0):
             cotangent = trial.tensor(results[-1].shape, palette or palettes.integers, letter="g")
             results.append(trial.grad(results[-1], cotangent, draw.choice(inputs)))
     return results

@@ -9,8 +9,10 @@ from itertools import combinations, product
 from math import inf, nan, prod
 from typing import Any
 
+import numpy as np
+
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.calls import Call, call
+from gradlaw.laws.generators.calls import Call, call, signatures_of
 from gradlaw.laws.generators.fixed_calls import long_calls, near_misses, standard_calls
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Pin, Setting, Trial
@@ -19,8 +21,8 @@ from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.ops import OPS
-from gradlaw.spec.shapes import Shape, Signature
-from gradlaw.spec.traits import AlongAxis
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.traits import AlongAxis, Elementwise
 
 Conditions = Iterator[tuple[bool, str]]
 """Each condition of a clause, in order, and the error that is owed where it is false."""
@@ -62,7 +64,7 @@ def _counted_axes(op: Any, x: Shape) -> int:
 
 
 def _conditions(op: Any, x: Shape, *others: Shape) -> Conditions:
-    yield op.arity in (None, 1 + len(others)), "BadCase"
+    yield op.arity in (None, 1 + len(others) - len(op.given)), "BadCase"
     yield op.name != "fold" or len(x) >= 2, "BadRank"
     axes = [op.axis] if hasattr(op, "axis") else getattr(op, "axes", ())
     rank = _counted_axes(op, x)
@@ -83,7 +85,7 @@ def _along_an_axis(op: Any, axis: int, x: Shape, *others: Shape) -> Conditions:
     match op:
         case ops.Squeeze():
             yield x[axis] == 1, "BadExtent"
-        case ops.MaxAlong():
+        case ops.MaxAlong() | ops.MinAlong() | ops.ArgmaxAlong() | ops.ArgminAlong():
             yield x[axis] > 0, "BadExtent"
         case ops.BroadcastAlong():
             yield op.extent > 0, "BadExtent"
@@ -107,11 +109,17 @@ def _along_an_axis(op: Any, axis: int, x: Shape, *others: Shape) -> Conditions:
         case ops.Scatter():
             yield op.extent >= 0 and len(op.indices) == x[axis], "BadExtent"
             yield _inside(op.indices, op.extent), "BadIndex"
+        case ops.VarianceAlong():
+            yield -inf < op.correction < inf, "BadExtent"
+        case ops.TakeAlong():
+            yield len(others[0]) == len(x), "BadRank"
+            rows = ((*shape[:axis], *shape[axis + 1 :]) for shape in (x, *others))
+            yield broadcasting(*rows), "IncompatibleBroadcast"
+        case ops.Writes():
+            yield from _of_shape(others[1], (*x[:axis], *others[0], *x[axis + 1 :]))
 
 
-def _of_whole_shapes(
-    op: Any, axes: Sequence[int], x: Shape, y: Shape = (), *more: Shape
-) -> Conditions:
+def _of_whole_shapes(op: Any, axes: Sequence[int], x: Shape, *others: Shape) -> Conditions:
     match op:
         case ops.Reshape():
             yield prod(op.shape) == prod(x), "BadExtent"
@@ -122,6 +130,7 @@ def _of_whole_shapes(
             yield broadcasting(x, op.shape), "IncompatibleBroadcast"
             yield _stretches(op.shape, x), "NotReducible"
         case ops.Matmul():
+            (y,) = others
             yield min(len(x), len(y)) >= 2, "BadRank"
             yield x[-1] == y[-2], "BadExtent"
             yield broadcasting(x[:-2], y[:-2]), "IncompatibleBroadcast"
@@ -129,21 +138,95 @@ def _of_whole_shapes(
             yield len(x) == 4, "BadRank"
             yield from _of_windows(op, x[2:], (op.size, op.size))
             windows = ((lanes, n) for n in x[2:] for lanes in _windows(n, op.size, op))
-            yield all(any(0 <= at < n for at in lanes) for lanes, n in windows), "WindowDoesNotFit"
-        case ops.Conv2d():
-            yield len(x) == len(y) == 4, "BadRank"
-            yield x[1] == y[1], "BadExtent"
-            yield from _of_windows(op, x[2:], y[2:])
+            has_lanes = all(any(0 <= at < n for at in lanes) for lanes, n in windows)
+            yield has_lanes or isinstance(op, ops.AvgPool), "WindowDoesNotFit"
+        case ops.Triangle():
+            yield len(x) >= 2, "BadRank"
+        case Elementwise():
+            yield bool(others) or not isinstance(op, ops.Clamp), "BadCase"
+            pairs = combinations((x, *others), 2)
+            yield all(broadcasting(*pair) for pair in pairs), "IncompatibleBroadcast"
+        case _:
+            yield from _of_layers(op, x, *others)
+
+
+def _of_shape(shape: Shape, owed: Shape) -> Conditions:
+    yield len(shape) == len(owed), "BadRank"
+    yield shape == owed, "BadExtent"
+
+
+def _of_vectors(shapes: Sequence[Shape], extent: int) -> Conditions:
+    for shape in shapes:
+        yield from _of_shape(shape, (extent,))
+
+
+def _of_layers(op: Any, x: Shape, *others: Shape) -> Conditions:
+    match op:
+        case ops.LinearLayer():
+            yield len(x) > 0 and len(others[0]) == 2, "BadRank"
+            yield x[-1] == others[0][1], "BadExtent"
+            yield from _of_vectors(others[1:], others[0][0])
+        case ops.Conv2d() | ops.Conv1d():
+            yield from _of_convolutions(op, x, *others)
+        case ops.ConvTranspose2d():
+            yield from _of_transposed_convolutions(op, x, *others)
         case ops.CrossEntropy():
+            yield not (others and op.targets), "BadCase"
             yield len(x) == 2, "BadRank"
-            yield len(op.targets) == x[0], "BadExtent"
-            yield _inside(op.targets, x[1]), "BadIndex"
+            yield from _of_vectors(others or [(len(op.targets),)], x[0])
+            yield _inside([at for at in op.targets if at != op.ignore_index], x[1]), "BadIndex"
         case ops.Norm():
             yield len(x) > 0, "BadRank"
             yield 0 <= op.eps < inf, "BadExtent"
-        case _:
-            pairs = combinations((x, y, *more), 2)
-            yield all(broadcasting(*pair) for pair in pairs), "IncompatibleBroadcast"
+            yield from _of_vectors(others, x[-1])
+        case ops.OfChannels():
+            running = sum(name.startswith("running") for name in op.given)
+            yield running == 2 or (not running and getattr(op, "training", True)), "BadCase"
+            yield len(x) >= 2, "BadRank"
+            yield from _of_vectors(others, x[1])
+            groups = getattr(op, "num_groups", 1)
+            yield (
+                0 <= getattr(op, "eps", 0) < inf and groups > 0 and x[1] % groups == 0,
+                "BadExtent",
+            )
+        case ops.Attention():
+            k, v, *mask = others
+            yield min(len(x), len(k), len(v)) >= 2, "BadRank"
+            yield (x[-1], k[-2]) == (k[-1], v[-2]), "BadExtent"
+            batches = [x[:-2], k[:-2], v[:-2]]
+            yield (
+                all(broadcasting(*pair) for pair in combinations(batches, 2)),
+                "IncompatibleBroadcast",
+            )
+            scores = (*np.broadcast_shapes(*batches), x[-2], k[-2])
+            yield all(_stretches(shape, scores) for shape in mask), "IncompatibleBroadcast"
+
+
+def _of_convolutions(op: Any, x: Shape, weight: Shape, *bias: Shape) -> Conditions:
+    yield len(x) == len(weight) == len(op.operands[0].axes), "BadRank"
+    steps = (op.stride, op.padding, op.dilation)
+    is_early = isinstance(op, ops.Conv1d)  # it pads before it hands the rest to `conv2d`
+    yield not is_early or (tuple not in map(type, steps) and op.padding >= 0), "BadExtent"
+    yield from _of_vectors(bias, weight[0])
+    yield op.groups > 0 and weight[0] % op.groups == 0, "BadExtent"
+    yield x[1] == weight[1] * op.groups, "BadExtent"
+    yield from _of_windows(op, x[2:], weight[2:])
+
+
+def _of_transposed_convolutions(op: Any, x: Shape, weight: Shape, *bias: Shape) -> Conditions:
+    yield len(x) == len(weight) == 4, "BadRank"
+    yield op.groups > 0 and x[1] % op.groups == 0 and x[1] == weight[0], "BadExtent"
+    yield from _of_vectors(bias, weight[1] * op.groups)
+    steps = (op.stride, op.dilation, op.padding, op.output_padding)
+    yield all(np.shape(each) in ((), (2,)) for each in steps), "BadExtent"
+    stride, dilation, padding, overhang = (np.broadcast_to(each, 2) for each in steps)
+    yield min(*stride, *dilation, *x[2:], *weight[2:]) > 0, "BadExtent"
+    yield (
+        min(*padding, *overhang) >= 0 and all(overhang < np.maximum(stride, dilation)),
+        "BadExtent",
+    )
+    reached = np.subtract(x[2:], 1) * stride + np.subtract(weight[2:], 1) * dilation + overhang
+    yield all(reached >= 2 * padding), "WindowDoesNotFit"
 
 
 def _neighbours(valid: Call) -> Iterator[Call]:
@@ -152,12 +235,14 @@ def _neighbours(valid: Call) -> Iterator[Call]:
     yield from near_misses(valid)
     yield from (Call(op, other) for other in (((),) * len(operands), operands[:1], operands * 2))
     for name, value in op.parameters.items():
-        changes: Sequence[object] = ()
-        if isinstance(value, float):
+        changes: Sequence[Any] = ()
+        if isinstance(value, bool):
+            changes = (not value,)
+        elif isinstance(value, float):
             changes = (0.0, -1e-9, inf, nan)
         elif isinstance(value, int):
             changes = (*range(-5, 6), value - 1)
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple) and name != "given":
             changes = [tuple(-n for n in value), *((*value[:-1], n) for n in range(-5, 8))]
         yield from (Call(replace(op, **{name: change}), operands) for change in changes)
 
@@ -183,6 +268,7 @@ def _valid_calls(setting: Setting) -> list[Pin]:
     pins=_valid_calls,
     effort=0.15,
     of_the_spec=True,
+    varies=True,
 )
 def each_refusal_has_its_name(trial: Trial) -> None:
     """A call is refused just where a condition of its clause fails, with the error named there."""
@@ -190,10 +276,10 @@ def each_refusal_has_its_name(trial: Trial) -> None:
     trial.conforms()
     pools = _small_poolings() if trial.op == "max_pool" and trial.pin.call else ()
     for op, operands in (*_neighbours(trial.call()), *pools):
-        shapes = [x for x in operands if isinstance(x, tuple)]
+        shapes = [x if isinstance(x, tuple) else () for x in operands]
         owed = next((error for holds, error in _conditions(op, *shapes) if not holds), "a result")
         try:
-            op.check([Signature(trial.dtype, shape) for shape in shapes])
+            op.check(signatures_of(op, shapes, trial.dtype))
             given = "a result"
         except Refusal as refusal:
             given = type(refusal).__name__

@@ -6,6 +6,7 @@ from gradlaw.laws.catalogue.designed import (
     ADDING,
     FROM_16_BITS,
     IMAGES,
+    LIGHT,
     call_of,
     exercise,
     long_calls_of,
@@ -24,17 +25,17 @@ from gradlaw.spec.families import (
     FUSED,
     MAXIMA,
     MEANS,
-    MOVES,
     PRODUCTS,
     SUMS,
     UNARY,
     having,
 )
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import OPS, Matmul, Ranking
 from gradlaw.spec.shapes import Shape
 
 _SHORT_TAILS = range(31, 39)
-_WINNING = tuple(op for op in MAXIMA if op not in having(traits.Elementwise))
+_ORDERING = (*MAXIMA, *having(Ranking), *having(traits.Rearranges, traits.AlongAxis))
+_WINNING = tuple(op for op in _ORDERING if op not in having(traits.Elementwise))
 # Past the largest float16 and the largest 16-bit index.
 _PAST_16_BITS = 70_001
 
@@ -49,12 +50,12 @@ def _ragged(setting: Setting) -> Iterator[Pin]:
 
 
 def _rare_values(op: str) -> list[Palette]:
-    special = [palettes.ties, palettes.negative] if op in MAXIMA else [palettes.one_infinity]
+    special = [palettes.ties, palettes.negative] if op in _ORDERING else [palettes.one_infinity]
     return [palettes.one_nan, palettes.ordinary, palettes.runs, *special]
 
 
 def _at_the_end(op: str, rung: int) -> list[Palette]:
-    if op in MAXIMA:
+    if op in _ORDERING:
         return [rows.ending_high, rows.ending_in_nan]
     return [(rows.ending_in_infinity, rows.ending_in_nan)[rung % 2]] * (op in ADDING)
 
@@ -88,7 +89,7 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
     for index, each in enumerate(
         long_calls_of(setting, 4097)[: 1 if budget.is_one_shape else None]
     ):
-        count = budget.pinned // 3 if index == 0 or op in MAXIMA else 1
+        count = budget.pinned // 3 if index == 0 or op in _ORDERING else 1
         yield from (Pin(palette, each) for palette in (usual, *rare[:count]))
     if budget.top < 16:
         return
@@ -98,7 +99,7 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
     first, *rest = long_calls_of(setting, _PAST_16_BITS)
     is_dear = op in (*FUSED, *IMAGES)
     yield from (Pin(usual, each) for each in (first, *rest * (depth > 2 or not is_dear)))
-    yield from [Pin(x, first) for x in (rows.ones, *_at_the_end(op, 0))] * (op in MAXIMA)
+    yield from [Pin(x, first) for x in (rows.ones, *_at_the_end(op, 0))] * (op in _ORDERING)
     if budget.top > 16:  # past a grid of 65,535 blocks, where that is cheap to judge
         is_dear |= (
             op in (*FUNCTIONS, *PRODUCTS, *set(MAXIMA) - {*_WINNING}) or len(OPS[op].declared) > 1
@@ -110,11 +111,11 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
 
 def _every_size(setting: Setting) -> Iterator[Pin]:
     op, depth = setting.op, setting.budget.depth
-    depth -= op in MOVES and depth == 2
+    depth -= op in LIGHT and depth == 2
     yield from _up_the_ladder(setting, depth)
     if depth >= 2 and op not in UNARY:
         yield from _ragged(setting)
-    if depth and op in PRODUCTS and op not in IMAGES:  # more matrices than one launch takes
+    if depth and op in having(Matmul):  # more matrices than one launch takes
         yield from (Pin(telling(op), call(op, (n, 2, 3), (n, 3, 2))) for n in (67, 4099))
     if depth and op in having(traits.AlongAxis):  # a kernel for each of the last, first and inner
         for level, rank in ((0, 2), (2, 2), (3, 3)):
@@ -122,7 +123,9 @@ def _every_size(setting: Setting) -> Iterator[Pin]:
     yield from _past_the_ladder(setting, depth)
 
 
-@law("op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_every_size, effort=0)
+@law(
+    "op.sizes", ops=FORWARD_OPS, clauses=["verdict.sizes"], pins=_every_size, effort=0, varies=True
+)
 def size_changes_nothing(trial: Trial) -> None:
     """An op and its gradient mean the same at every length of every axis."""
     exercise(trial)

@@ -3,7 +3,7 @@
 Nothing here depends on the seed, which only chooses the values.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec import parameters as p
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import OPS, Attention, GroupNorm, OfChannels
 from gradlaw.spec.shapes import Shape, replace_axis, window_span
-from gradlaw.spec.traits import AlongAxis, Contracts, OnImages
+from gradlaw.spec.traits import AlongAxis, Contracts, Convolves, OnImages
 
 LEVELS = 7
 """Of each factor. It is a prime, so that the rows of `crossings` hold every pair."""
@@ -34,13 +34,20 @@ IMAGE_SIZES = (
 RANKS = (2, 3, 4, 5, 6, 1, 2)
 
 # Read down a column for one call. Axes count from the end where they are negative.
-_PARAMETERS: Mapping[object, Sequence[Any]] = {
+_PARAMETERS: dict[object, Sequence[Any]] = {
     p.Size: (3, 1, 2, 5, 3, 7, 4),
     p.Stride: (1, 2, 2, 1, 2, 3, 1),
     p.Padding: (1, 0, 0, 2, 1, 3, 0),
     p.Dilation: (1, 1, 1, 1, 2, 1, 3),
     p.Epsilon: (1e-5, 1e-12, 1e-6, 0.0, 1e-3, 0.25, 1e-8),
+    p.Overhangs: (0, 1, 0, 0, 1, 2, 0),
 }
+_PARAMETERS |= {
+    p.Strides: _PARAMETERS[p.Stride],
+    p.Paddings: _PARAMETERS[p.Padding],
+    p.Dilations: _PARAMETERS[p.Dilation],
+}
+_DEPTHS = (16, 8, 64, 5, 32, 128, 40)
 _AXES = (None, -1, 0, 1, -2, None, -1)
 _PARTS = (2, 3, 9, 1, 18, 4, 2)
 _ATTEMPTS = 4
@@ -68,13 +75,13 @@ def crossings(count: int) -> Iterator[Crossing]:
 
 def sizes_of(name: str) -> Sequence[Shape]:
     op = OPS[name]
-    if issubclass(op, OnImages):
+    if issubclass(op, OnImages | Convolves):
         return IMAGE_SIZES
     return PRODUCT_SIZES if issubclass(op, Contracts) else ROW_SIZES
 
 
 def _given(op: type[Op], level: int) -> dict[str, Any]:
-    fields = op.declared.values()
+    fields = (x for x in op.declared.values() if x.name not in op.added)
     return {x.name: _PARAMETERS[x.type][level] for x in fields if x.type in _PARAMETERS}
 
 
@@ -82,7 +89,9 @@ def _on_images(op: type[Op], size: Shape, level: int) -> Call:
     given, side = _given(op, level), _PARAMETERS[p.Size][level]
     span = window_span(side, given.get("dilation", 1))
     image = (*size[:2], *(max(extent, span) for extent in size[2:4]))
-    filters = [(size[4], size[1], side - (level == LEVELS - 1), side)] * len(op.operands[1:])
+    extents = {"filters": size[4], "channels": size[1], "rows": side - (level == LEVELS - 1)}
+    filters = [tuple(extents.get(axis, side) for axis in x.axes) for x in op.operands[1:]]
+    image = image if issubclass(op, OnImages) else (*image[:2], prod(image[2:]))
     return call(op.name, image, *filters, **given)
 
 
@@ -91,7 +100,16 @@ def _product(op: type[Op], size: Shape, rank: int, level: int) -> Call:
     (m, k, n), is_small = size, prod(size) < 2**16
     batch = ((2, 3, 1, 2) if is_small else (2, 1, 1, 1))[: max(rank - 2, 0)]
     other = (batch, (), (1,) * len(batch), batch[1:])[level % 4]
-    return call(op.name, (*batch, m, k), (*other, k, n))
+    return call(op.name, (*batch, m, k), (*other, k, n) if op.operands[1].is_batched else (n, k))
+
+
+def _attending(op: type[Op], size: Shape, rank: int, level: int) -> Call:
+    """The keys and values are each head's own, or are shared."""
+    (queries, keys), depth = size, min(_DEPTHS[level], max(size) + 1)
+    batch = ((2, 3, 1, 2) if prod(size) < 2000 else (1, 2, 1, 1))[: max(rank - 2, 0)]
+    shared = batch if level % 3 < 2 else (*batch[:-1], 1)[: len(batch)]
+    width = depth if level % 4 else depth // 2 + 1
+    return call(op.name, (*batch, queries, depth), (*shared, keys, depth), (*shared, keys, width))
 
 
 def _in_rows(size: Shape, rank: int, axis: int) -> Shape:
@@ -117,10 +135,14 @@ def _with_indices(valid: Call, level: int) -> Call:
     return Call(valid.op.build({x: parameters[x] for x in valid.op.declared}), valid.operands)
 
 
+def _is_over_the_batch(op: type[Op]) -> bool:
+    return issubclass(op, OfChannels) and not issubclass(op, GroupNorm)
+
+
 def _along_rows(op: type[Op], size: Shape, rank: int, level: int, dtype: Format) -> Call:
     first, given = op.operands[0], _given(op, level)
-    rank = max(rank, len(first.axes)) if first.is_batched else len(first.axes)
-    axis, written = rank - 1, _AXES[level]
+    rank = max(rank, len(first.axes)) if first.is_open else len(first.axes)
+    axis, written = 0 if rank == 2 and _is_over_the_batch(op) else rank - 1, _AXES[level]
     if issubclass(op, AlongAxis):
         count = op.counted_axes(rank)
         given["axis"] = count - 1 if written is None else min(written, count - 1) % count
@@ -152,7 +174,9 @@ def _along_rows(op: type[Op], size: Shape, rank: int, level: int, dtype: Format)
 def designed_call(name: str, size: Shape, rank: int, level: int, dtype: Format) -> Call:
     """`level` chooses the parameters, and `dtype` is for one that names a format."""
     op = OPS[name]
-    if issubclass(op, OnImages):
+    if issubclass(op, Attention):
+        return _attending(op, size, rank, level)
+    if issubclass(op, OnImages | Convolves):
         return _on_images(op, size, level)
     if issubclass(op, Contracts):
         return _product(op, size, rank, level)
@@ -163,11 +187,13 @@ def row_axes(valid: Call, position: int) -> tuple[int, ...]:
     """The axes of an operand that one result is computed from. One more position is the result."""
     op, shape = valid.op, [*valid.operands, valid.result][position]
     rank = len(shape) if isinstance(shape, tuple) else 0
-    if isinstance(op, Contracts) and position < len(valid.operands):
+    if isinstance(op, Contracts) and position < 2:
         own, other = op.operands[position].axes, op.operands[1 - position].axes
-        is_filter = isinstance(op, OnImages) and position > 0
-        summed = own[1:] if is_filter else [axis for axis in own if axis in other]
+        is_filter = isinstance(op, Convolves) and position > 0
+        summed = [axis for axis in own if axis in other or (is_filter and axis != "filters")]
         return tuple(own.index(axis) - len(own) + rank for axis in summed)
+    if isinstance(op, OfChannels) and shape == valid.operands[0]:
+        return tuple(axis for axis in range(rank) if axis != _is_over_the_batch(type(op)))
     if isinstance(op, AlongAxis) and rank == len(valid.shapes[0]):
         return (min(op.axis % op.counted_axes(rank), rank - 1),)[:rank]
     return tuple(range(rank)) if valid.result == () and not op.declared else (rank - 1,)[:rank]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 from struct import iter_unpack
 from typing import Any, NamedTuple
 
@@ -59,6 +59,20 @@ def _among(*values: object) -> Domain:
     return Domain(lambda draft, source: source.choice(values), lambda draft, n: values[:1])
 
 
+def _for_each_axis(*values: int) -> Domain:
+    def draw(draft: Draft, source: Source) -> object:
+        count = len(draft.x) - 2 if source.one_in(3) else 1
+        return [source.choice(values) for _ in range(count)]
+
+    return Domain(draw, lambda draft, n: values[:1])
+
+
+def _divisors(draft: Draft) -> list[int]:
+    """Of the channels: the least, all of them, and the next."""
+    channels = draft.x[1] or 1
+    return [1, channels, *(n for n in (2, 3, 4, 5, 7) if n < channels and not channels % n)]
+
+
 def _indices(source: Source, count: int, extent: int) -> list[int]:
     return [number % max(extent, 1) for (number,) in iter_unpack("<I", source.block(4 * count))]
 
@@ -98,6 +112,22 @@ _DOMAINS: dict[object, Domain] = {
     p.Epsilon: _among(1e-3, 1e-5, 0.25, 0.0),
     p.Dilation: _among(1, 1, 2, 3),
     p.Padding: _among(0, 0, 1, 2),
+    bool: _among(False, True),
+    p.Approximation: _among("none", "tanh"),
+    p.Scale: _among(None, None, 0.3, 1.0),
+    p.Correction: _among(0.0, 1.0, 0.5),
+    p.Share: _among(0.1, 0.25, 1.0, 0.0),
+    p.Diagonal: _among(0, 1, -1, 2, -3, 40),
+    p.Groups: _among(1),  # `operands.variant` chooses others, and changes the shapes to fit
+    p.Divisor: Domain(
+        lambda d, s: s.choice(_divisors(d)),
+        lambda d, n: _divisors(d)[:1],
+        lambda d, groups: gcd(groups, d.x[1]),
+    ),
+    p.Strides: _for_each_axis(1, 2, 3, 2),
+    p.Dilations: _for_each_axis(1, 1, 2, 3),
+    p.Paddings: _for_each_axis(0, 0, 1, 2),
+    p.Overhangs: _for_each_axis(0, 0, 1),
     p.Axis: Domain(lambda d, s: s.integer(0, len(d.x)), lambda d, n: range(len(d.x) + 1)),
     p.Extent: Domain(lambda d, s: s.integer(1, 4), lambda d, n: (2, n)),
     p.Size: Domain(
@@ -161,6 +191,7 @@ _DOMAINS: dict[object, Domain] = {
 
 
 def domains_of(op: type[Op]) -> dict[str, Domain]:
-    """Each parameter's, in the order of choosing."""
-    declared = sorted(op.declared.values(), key=lambda field: list(_DOMAINS).index(field.type))
+    """Each parameter's, in the order of choosing. What is `added` keeps its default."""
+    fields = (field for field in op.declared.values() if field.name not in op.added)
+    declared = sorted(fields, key=lambda field: list(_DOMAINS).index(field.type))
     return {field.name: _DOMAINS[field.type] for field in declared}

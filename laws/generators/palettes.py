@@ -12,8 +12,8 @@ import numpy as np
 
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, bits_of, finish, to_words
 from gradlaw.laws.generators.sources import Source
-from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.rounding import word_of
+from gradlaw.spec.formats import FORMATS, Format, boolean
+from gradlaw.spec.rounding import word_of, wrapped
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
 
@@ -217,6 +217,21 @@ def midpoints(dice: Dice) -> Array:
     return dice.words(dice.signs() * np.where(dice.roll(4, byte=4), near, half * (1 + nudge)))
 
 
+def halves(dice: Dice) -> Array:
+    """Whole numbers, halves and their neighbours: small, where fractions end, and past 32 bits."""
+    top = dice.dtype.precision - 1
+    sizes = np.array([0, 0, 1, 2, 3, 2.0 ** (top - 1), 2.0**top, 2.0**31, 2.0**63])
+    wholes = dice.pick(sizes[sizes < 2.0**dice.dtype.max_exponent]) + dice.roll(4, byte=2) / 2
+    words = dice.words(dice.signs() * wholes).astype(np.uint64)
+    return words + ((dice.roll(5, byte=3) % 3 - 1) * (wholes > 0)).astype(np.uint64)
+
+
+def near_one(dice: Dice) -> Array:
+    """Factors of either sign, of which a long row has a product that every format holds."""
+    spread = min(0.5, 2 / max(dice.length, 1) ** 0.5)
+    return dice.words(dice.signs() * (1 + spread * (dice.significands() - 1.5)))
+
+
 def edges(dice: Dice) -> Array:
     """Over two operands of 441 elements: every pair of edge values."""
     positions = np.arange(dice.size) // EDGE_COUNT ** min(dice.operand, 1)
@@ -236,6 +251,31 @@ ROOMY = tuple(dtype for dtype in FORMATS.values() if dtype.precision >= 8)
 LITERALS = (2.0, 0.1, 0.0, 1.0, 3.0, -1.0, 0.5, -0.0, 1 + 2**-8 + 2**-30, 1e-3, 7e4, -2.0, 1e40)
 
 
+@cache
+def _edge_integers(kind: Format) -> Array:
+    """Where a float, a narrower integer or the kind itself runs out. The longest ones wrap."""
+    powers = [2**bits + 1 for bits in (8, 11, 24, 31, 53)]
+    midpoint = 2 ** (kind.bits - 2) + 2 ** (kind.bits - 10) + 1  # of bfloat16, but for one bit
+    numbers = [0, 1, -1, 2, -3, 2**24, 2**53, kind.largest, ~kind.largest, kind.largest - 1]
+    numbers += [midpoint, *powers, *(-power for power in powers)]
+    return _array(kind, [wrapped(kind, number) for number in numbers])
+
+
+def _of_a_kind(dice: Dice, palette: Palette) -> Array:
+    """What a palette comes to among whole numbers."""
+    if dice.dtype is boolean:
+        return dice.roll(2)
+    if palette is any_word:
+        return any_word(dice)
+    if palette in ORDINARY_PALETTES:
+        return dice.roll(7) - 3
+    positions = np.arange(dice.size) // EDGE_COUNT ** min(dice.operand, 1) % EDGE_COUNT
+    is_in_order = palette is edges and dice.size >= EDGE_COUNT
+    return np.asarray(
+        _edge_integers(dice.dtype)[positions if is_in_order else dice.roll(EDGE_COUNT)]
+    )
+
+
 @np.errstate(all="ignore")
 def draw_words(
     source: Source,
@@ -247,5 +287,6 @@ def draw_words(
 ) -> Words:
     """A row lies along the last axis, unless `row_axes` says otherwise."""
     dice = Dice(source, shape, dtype, operand, (len(shape) - 1,) if row_axes is None else row_axes)
-    words = palette(dice).astype(f"u{dtype.bits // 8}")
+    words = palette(dice) if dtype.is_float else _of_a_kind(dice, palette)
+    words = words.astype(f"u{dtype.bits // 8}")
     return to_words(words.view(NUMPY_TYPES[dtype]).reshape(shape))

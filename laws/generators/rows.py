@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.generators.palettes import Dice, Palette, counting, integers, ordinary
+from gradlaw.laws.generators.palettes import Dice, Palette, counting, integers, near_one, ordinary
 
 _OUTLIER_EVERY = 29
 
@@ -129,6 +129,7 @@ CONTINUOUS: tuple[Palette, ...] = (
         masked,
         masked_in_front,
         ordinary,
+        near_one,
     ),
 )
 """Those whose rounding errors average out, so that accuracy can be measured on them."""

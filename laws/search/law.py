@@ -1,8 +1,9 @@
 """A law: a short, plain function of a trial, with a name and the clauses that it rests on."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial, wraps
 
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.search.trial import Pin, Setting, Trial
@@ -25,6 +26,8 @@ _PINNED_PALETTES = tuple(
 def each_palette(setting: Setting) -> list[Pin]:
     return [Pin(palette) for palette in _PINNED_PALETTES[: setting.budget.pinned]]
 
+
+_FEW_PALETTES, _FEW_PINS = 6, 16
 
 LAWS: dict[str, "Law"] = {}
 
@@ -49,15 +52,37 @@ class Law:
     """Whether it is about the spec's own rules, and says nothing of a foreign backend."""
     is_myth: bool = False
     """Whether it is false in floating point, so that the check is to find a counterexample."""
+    varies: bool = False
+    """Whether it holds for a call's variants too: with optional operands, and other switches."""
     body: Statement = field(default=Trial.conforms, repr=False)
 
     def __call__(self, body: Statement) -> Statement:
-        LAWS[self.name] = replace(self, body=body)
+        @wraps(body)
+        def varying(trial: Trial) -> None:
+            trial.varies = True
+            body(trial)
+
+        varied = replace(self, body=varying, pins=partial(_with_variants, self))
+        LAWS[self.name] = varied if self.varies else replace(self, body=body)
         return body
 
     @property
     def statement(self) -> str:
         return " ".join(inspect.cleandoc(self.body.__doc__ or "").split("\n\n")[0].split())
+
+
+def _with_variants(plain: Law, setting: Setting) -> Iterator[Pin]:
+    """A few pins each get a twin. Many take turns, but what every backend takes is never lost."""
+    pins, budget, turn = list(plain.pins(setting)), setting.budget, 0
+    is_ample = budget.pinned > _FEW_PALETTES and (plain.effort or len(pins) <= _FEW_PINS)
+    for at, pin in enumerate(pins):
+        is_due = is_ample or at == 0 or at.bit_count() % 2  # in step with no period of the pins
+        other = setting.variant(pin.call, turn) if pin.call and is_due else None
+        if not other or is_ample or at == 0 or other.op.added:
+            yield pin
+        if other:
+            yield pin._replace(call=other)
+            turn = turn + 1 if budget.shapes is None else (turn + 1) % (budget.shapes + 1)
 
 
 law = Law

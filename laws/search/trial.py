@@ -12,6 +12,7 @@ from gradlaw.laws.generators.calls import Call, draw_call
 from gradlaw.laws.generators.designs import row_axes
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.layouts import LAYOUTS, laid_out, repeats_values
+from gradlaw.laws.generators.operands import variant, words_for
 from gradlaw.laws.generators.palettes import ORDINARY_PALETTES, PALETTES, Palette, draw_words
 from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Sketch, Term
@@ -28,6 +29,7 @@ from gradlaw.spec.cases import Outputs, Reply
 from gradlaw.spec.conventions import COSTLY, PROGRAM
 from gradlaw.spec.families import PRODUCTS, SUMS
 from gradlaw.spec.formats import Format
+from gradlaw.spec.operands import Role
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.shapes import Shape
@@ -41,6 +43,7 @@ _LARGEST_EXPLAINED = 2048
 
 _DRAWN_LAYOUTS = (*[None] * len(LAYOUTS), *LAYOUTS)
 _MOST_REPEATS_JUDGED = 8
+_MOST_VARIANTS_TRIED = 6
 _WITH_NO_VALUES = (Aspect.CRASH, Aspect.REFUSED, Aspect.SIGNATURE)
 
 
@@ -94,6 +97,17 @@ class Setting(NamedTuple):
         listed = self.examiner.backend.greeting.dtypes
         return [dtype for dtype in listed if dtype is not self.dtype] or [self.dtype]
 
+    def variant(self, valid: Call, turn: int) -> Call | None:
+        """The first from this turn on that the backend lists."""
+        greeting = self.examiner.backend.greeting
+        for later in range(turn, turn + _MOST_VARIANTS_TRIED):
+            if not (found := variant(valid, later)):
+                break
+            has_indices = any(operand.role is Role.INDEX for operand in found.op.present)
+            if found.op.extras <= greeting.extras and (greeting.kinds or not has_indices):
+                return found
+        return None
+
 
 class Layouts(NamedTuple):
     """None is row-major."""
@@ -138,7 +152,7 @@ class Excused(Exception):
 
 class Trial(Sketch):
     def __init__(self, setting: Setting, source: Source, tally: Tally, pin: Pin) -> None:
-        super().__init__(setting.dtype, source)
+        super().__init__(setting.dtype, source, setting.examiner.backend.greeting.kinds)
         self.setting, self.op, self.tally, self.pin = setting, setting.op, tally, pin
         self.palette = pin.palette or source.choice(PALETTES)
         self.draw = source
@@ -157,6 +171,8 @@ class Trial(Sketch):
         """What the latest case was tested for."""
         self.heard: Hearing | None = None
         self.layouts: set[str] = set()
+        self.varies = False
+        """Whether a drawn call may be a variant."""
 
     def lists(self, *needed: str) -> bool:
         return self.setting.examiner.backend.greeting.ops.issuperset(needed)
@@ -195,11 +211,12 @@ class Trial(Sketch):
         dtype: Format | None = None,
         role: int = 0,
         axes: Shape | None = None,
+        words: Words | None = None,
     ) -> Term:
         """A fresh input, or a view of one. `role` is its place among the `Layouts`."""
         name = None if self.is_plain else self.draw.choice(_DRAWN_LAYOUTS)
         name = self.pin.layouts[role] if self.pin.layouts else name
-        words, letter = self._values(shape, palette, dtype, axes), "xxg"[role]
+        words, letter = words or self._values(shape, palette, dtype, axes), "xxg"[role]
         layout = LAYOUTS[name] if name else None
         if not (layout and len(shape) >= layout.least_rank and self.lists(*layout.needs)):
             return self.given(words, letter)
@@ -217,13 +234,22 @@ class Trial(Sketch):
         return self.drawn_call()
 
     def drawn_call(self) -> Call:
-        return draw_call(self.op, self.draw, self.setting.formats)
+        drawn = draw_call(self.op, self.draw, self.setting.formats)
+        if self.varies and self.setting.variant(drawn, 0) and self.draw.one_in(2):
+            return self.setting.variant(drawn, self.draw.integer(0, 23)) or drawn
+        return drawn
 
     def applied(self, palette: Palette | None = None) -> tuple[list[Term], Term]:
         """The tensor operands and the result of a valid call of the law's op."""
         valid = self.call()
         operands = [
-            self.view(x, palette, role=min(at, 1), axes=row_axes(valid, at))
+            self.view(
+                x,
+                palette,
+                role=min(at, 1),
+                axes=row_axes(valid, at),
+                words=words_for(self.values, valid, at, self.dtype, self.kinds),
+            )
             if isinstance(x, tuple)
             else x
             for at, x in enumerate(valid.operands)

@@ -84,6 +84,7 @@ class Logical(Elementwise, Decides, Composite):
     """An op on masks alone."""
 
     takes = "a:bool[...], b:bool[...]"
+    kinds = (boolean,)
     gives = boolean
 
 

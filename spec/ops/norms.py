@@ -8,7 +8,7 @@ from gradlaw.spec.ops.functions import sqrt
 from gradlaw.spec.ops.means import MeanAlong, Widened
 from gradlaw.spec.ops.movement import concat, detach, permute, reshape, unsqueeze
 from gradlaw.spec.ops.reductions import VarianceAlong
-from gradlaw.spec.parameters import Epsilon, Groups, Share
+from gradlaw.spec.parameters import Divisor, Epsilon, Share
 from gradlaw.spec.shapes import Shape, require_positive, require_shape
 from gradlaw.spec.values import Value
 
@@ -91,7 +91,7 @@ class GroupNorm(OfChannels):
     example = Example((2, 4, 3), num_groups=2, eps=1e-3)
     order = ("x", "num_groups", "weight", "bias", "eps")
 
-    num_groups: Groups
+    num_groups: Divisor
     eps: Epsilon = 1e-5
 
     def result_shape(self, *shapes: Shape) -> Shape:

@@ -168,5 +168,5 @@ def run_check(
 
 def probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
     ops = ops_to_probe(jobs, request.selection, workers.greeting)
-    formats = list(dict.fromkeys(job.dtype for job in jobs))
+    formats = list(dict.fromkeys(job.dtype for job in jobs if job.dtype.is_float))
     return probe(workers, ops, formats, progress, quick=request.budget.name == "quick")

@@ -9,12 +9,15 @@ from gradlaw.backends.base import Greeting
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.generators.layouts import LAYOUT_OPS
+from gradlaw.laws.generators.operands import kinds_missing
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.law import Law
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.families import FUNCTIONS, FUSED, PUBLIC_OPS
-from gradlaw.spec.formats import FORMATS, Format, float32
+from gradlaw.spec.formats import DTYPES, Format, float32
+from gradlaw.spec.operands import Role
+from gradlaw.spec.ops import OPS
 
 
 class Job(NamedTuple):
@@ -47,7 +50,8 @@ class Selection:
 
     def program_ops(self, greeting: Greeting) -> frozenset[str]:
         """The ops that random programs are made of."""
-        return greeting.ops & (set(self.ops) - {"grad"} or greeting.ops)
+        chosen = greeting.ops & (set(self.ops) - {"grad"} or greeting.ops)
+        return frozenset(op for op in chosen if not kinds_missing(OPS[op], greeting.kinds))
 
 
 def matches(name: str, pattern: str) -> bool:
@@ -58,7 +62,7 @@ def formats_to_check(greeting: Greeting, budget: Budget) -> Sequence[Format]:
     """A quick check of a compiling backend has time for one format."""
     if greeting.compiles and budget.name == "quick":
         return [float32] if float32 in greeting.dtypes else greeting.dtypes[:1]
-    return greeting.dtypes
+    return greeting.dtypes + greeting.kinds
 
 
 def ops_to_probe(jobs: Iterable[Job], selection: Selection, greeting: Greeting) -> set[str]:
@@ -70,22 +74,31 @@ def ops_to_probe(jobs: Iterable[Job], selection: Selection, greeting: Greeting) 
 
 def plan(selection: Selection, formats: Sequence[Format], *, ours: bool) -> list[Job]:
     """`formats` are those to check if the user names none."""
-    chosen = [dtype for dtype in FORMATS.values() if dtype in (selection.dtypes or formats)]
+    chosen = [dtype for dtype in DTYPES.values() if dtype in (selection.dtypes or formats)]
     chosen.sort(key=lambda dtype: dtype is not float32)
     jobs = []
     for law in LAWS.values():
         usable = [dtype for dtype in chosen if dtype in law.formats]
         for op in law.ops if ours or not law.of_the_spec else ():
             if selection.picks(law, op):
-                jobs += [Job(law.name, op, f) for f in (usable[:1] if law.one_format else usable)]
+                taken = [dtype for dtype in usable if dtype.is_float or dtype in OPS[op].kinds]
+                is_one = law.one_format or _takes_only_masks(op)
+                jobs += [Job(law.name, op, dtype) for dtype in taken[: 1 if is_one else None]]
     if not jobs:
         raise BadRequest("no law is selected: nothing matches all of --op, --dtype and --law")
     return jobs
 
 
+def _takes_only_masks(op: str) -> bool:
+    return op != PROGRAM and all(x.role is Role.BOOL for x in OPS[op].operands)
+
+
 def unlisted(job: Job, selection: Selection, greeting: Greeting) -> list[str]:
     """What a job needs and the backend does not list."""
-    missing = [] if job.dtype in greeting.dtypes else [job.dtype.name]
+    missing = [] if job.dtype in greeting.dtypes + greeting.kinds else [job.dtype.name]
     if job.op == PROGRAM:
         return missing if selection.program_ops(greeting) - {"grad", "cast"} else ["any op"]
-    return missing + [op for op in (job.op, *LAWS[job.law].uses) if op not in greeting.ops]
+    needed = (job.op, *LAWS[job.law].uses)
+    kinds = {x.name for op in needed for x in kinds_missing(OPS[op], greeting.kinds)}
+    ops = [op for op in needed if op not in greeting.ops]
+    return missing + (ops or sorted(kinds - set(missing)))
