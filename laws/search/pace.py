@@ -23,7 +23,7 @@ _SHARE_OF_TIMEOUT = 1 / 3
 def _work(call: Call) -> int:
     shapes = [x if isinstance(x, tuple) else () for x in call.operands]
     if isinstance(call.op, Contracts):  # one product for each choice of all the axes
-        pairs = zip(call.op.operands, shapes, strict=True)
+        pairs = zip(call.op.present, shapes, strict=True)
         extents = (zip(x.axes[::-1], shape[::-1], strict=False) for x, shape in pairs)
         return max(prod(dict(chain(*extents)).values()), prod(shapes[0]))
     return max(map(prod, (*shapes, call.result or ())))
