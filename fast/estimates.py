@@ -9,9 +9,6 @@ from gradlaw.fast import polynomials
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.polynomials import ERF_BEND, ERFC_BEND, TANH_HALVINGS, TANH_IS_ONE, Coefficients
 
-# libm's exp is slow where its result is subnormal.
-_UNDERFLOWS = 700.0
-
 
 def _polynomial(coefficients: Coefficients, x: Array) -> Array:
     total = x * coefficients[-1]
@@ -60,7 +57,7 @@ def erfc(x: Array) -> Array:
     """For an x whose square is exact. Beyond `ERFC_IS_ZERO` it only rounds as erfc does."""
     tail: Array = ERFC_BEND.stretch / (np.abs(x).clip(0, polynomials.ERFC_IS_ZERO) + ERFC_BEND.pole)
     tail *= _polynomial(polynomials.scaled_erfc(), tail - ERFC_BEND.centre)
-    tail *= np.exp(-(x * x).clip(0, _UNDERFLOWS))
+    tail *= np.exp(x * -x)
     # 2 - tail where x is negative. `where` would branch on each element.
     np.copysign(tail, x, out=tail)
     tail += 2.0 * np.signbit(x)

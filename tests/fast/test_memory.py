@@ -21,6 +21,8 @@ CALLS = {
     "add": (gl.add, SQUARE, SQUARE),
     "relu": (gl.relu, SQUARE),
     "sqrt": (gl.sqrt, SQUARE),
+    "erfc": (gl.erfc, SQUARE),
+    "fma": (gl.fma, SQUARE, SQUARE, SQUARE),
     "cast": (partial(gl.cast, dtype=gl.float8_e5m2), SQUARE),
     "sum": (lambda x: gl.sum(gl.permute(x, (1, 0))), SQUARE),
     "max_along": (partial(gl.max_along, axis=0), (prod(SQUARE),)),

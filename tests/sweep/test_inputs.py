@@ -39,6 +39,9 @@ def test_every_pair_comes_once():
         ("exp", "float32", "-0", "0", [0x80000000], [0], 2),
         ("exp", "float16", "-inf", "0xBC00", [0xFC00], [0xBC00], 0x4001),
         ("exp", "float8_e4m3fn", "-inf", "1e9", [0xFE], [0x7E], 254),
+        ("fma", "e5m2", "1", "1", [0x3C, 0xFF, 0xFF], [0x3C, 0x7F, 0x7F], 2**16),
+        ("logical_or", "bool", None, None, [0, 0], [1, 1], 4),
+        ("logical_or", "bool", "true", "0x01", [1, 0], [1, 1], 2),
         ("mul", "bfloat16", "1", "1", [0x3F80, 0xFFFF], [0x3F80, 0x7FFF], 2**16),
     ],
 )
@@ -46,6 +49,13 @@ def test_a_part_includes_both_its_ends(op, dtype, low, high, first, last, count)
     inputs = chosen_inputs(op, dtype, None, low, high)
     assert (inputs.words(inputs.start), inputs.words(inputs.stop - 1)) == (first, last)
     assert inputs.count == sum(piece.count for piece in inputs.cut(2**22)) == count
+
+
+def test_integers_come_in_the_order_of_their_values():
+    whole = chosen_inputs("cast", "int32", "float32")
+    assert (whole.spelled(0), whole.spelled(2**32 - 1)) == (["-2147483648"], ["2147483647"])
+    (words,) = every_operand(chosen_inputs("cast", "int32", "float32", "-2", "0x00000001"), 8)
+    assert words.view(np.int32).tolist() == [-2, -1, 0, 1]
 
 
 def test_a_part_sends_only_its_own_inputs_and_each_at_its_usual_position():
@@ -59,6 +69,9 @@ def test_a_part_sends_only_its_own_inputs_and_each_at_its_usual_position():
     [
         ("expp --dtype f16", "did you mean 'exp'?"),
         ("matmul --dtype f16", "not elementwise"),
+        ("where --dtype f16", "mixes formats"),
+        ("exp --dtype int32", "it takes no int32"),
+        ("cast --dtype int32 --into f16 --from 1.5", "int32 does not hold '1.5'"),
         ("exp --dtype float", "ambiguous"),
         ("exp --dtype float64", "2^64 inputs"),
         ("add --dtype float32", "2^64 inputs"),

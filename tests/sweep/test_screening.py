@@ -1,6 +1,5 @@
 """The series that judge `fast`, against MPFR."""
 
-import gmpy2
 import numpy as np
 import pytest
 
@@ -21,7 +20,8 @@ def samples():
     seams = np.concatenate(
         [np.arange(1, 300) * np.log(2) / 4, np.sqrt(2) * 2.0 ** np.arange(-9, 9)]
     )
-    numbers = np.concatenate([bending, seams]).astype(np.float32).view(np.uint32)
+    turns = [*np.pi / 2 * random.integers(1, 2**22, 100), 16367173 * 2.0**72]
+    numbers = np.concatenate([bending, seams, turns]).astype(np.float32).view(np.uint32)
     words = np.concatenate([numbers, random.integers(2**31, size=1000), EDGES]).astype(np.uint32)
     return np.concatenate([words, words | float32.sign_bit])
 
@@ -39,13 +39,12 @@ def test_every_word_that_it_decides_is_mpfrs(op):
 @pytest.mark.parametrize("op", ESTIMATES)
 def test_the_margin_is_far_wider_than_the_error(op):
     x = mpfr.as_float64(samples().view(np.float32))
-    x = x[(x > 0) & (x < np.inf) & (x != 1)] if op in ("log", "sqrt") else x[np.abs(x) < 120]
-    x = x[x != 0]
-    with gmpy2.context(precision=200):
-        exact = getattr(gmpy2, op, lambda v: 1 / (1 + gmpy2.exp(-v)))
-        pairs = zip(x.tolist(), ESTIMATES[op](x).tolist(), strict=True)
-        worst = max(abs(estimate / exact(gmpy2.mpfr(at)) - 1) for at, estimate in pairs)
-    assert worst < MARGIN / 64
+    exact = mpfr.expected(op, x.dtype, x)
+    counts = (np.abs(exact) > 2.0**-151) & (np.abs(exact) < 2.0**129)
+    with np.errstate(all="ignore"):
+        errors = np.abs(ESTIMATES[op](x) / exact - 1)[counts]
+    assert errors.size > x.size / 3
+    assert errors.max() < MARGIN / 64
 
 
 def test_a_result_next_to_a_midpoint_is_left_open():

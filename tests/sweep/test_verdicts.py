@@ -31,6 +31,22 @@ def test_the_histogram_and_the_worst_error_are_those_planted():
 
 
 @pytest.mark.parametrize(
+    ("request_", "given", "word", "distance"),
+    [
+        (("isnan", "float16"), 0x7E01, 0, 1),
+        (("cast", "float16", "int32"), 0xBC00, 2, 3),
+        (("logical_and", "bool"), (1, 0), 1, 1),
+        (("clamp", "float8_e5m2", None, "1", "1"), (0x3C, 0x00, 0x40), 0x3D, 1),
+        (("fma", "float8_e5m2", None, "1", "1"), (0x3C, 0x3C, 0x00), 0x3D, 1),
+    ],
+)
+def test_one_wrong_word_of_an_exact_op_is_the_one_violation(request_, given, word, distance):
+    report = swept(Planted({given: word}), chosen_inputs(*request_), SPEC)
+    assert (report["counts"]["violation"], report["worst_ulps"]) == (1, distance)
+    assert [int(x, 16) for x in report["violation"]["input"]] == np.atleast_1d(given).tolist()
+
+
+@pytest.mark.parametrize(
     ("profile", "ulps", "verdict"),
     [
         (EXACT, 0, "exact"),

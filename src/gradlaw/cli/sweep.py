@@ -34,7 +34,7 @@ def sweep(
     dtype: Annotated[
         str,
         typer.Option(
-            metavar="FORMAT", help="Up to 32 bits for one operand, and up to 16 bits for two."
+            metavar="FORMAT", help="A format or kind. All operands together have 32 bits at most."
         ),
     ],
     backend: Annotated[str, typer.Option(help=options.BACKENDS)] = "fast",

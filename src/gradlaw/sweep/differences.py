@@ -45,7 +45,7 @@ KINDS = [*BARS, *SPECIAL]
 
 def is_subnormal(words: Array, dtype: Format) -> Array:
     magnitude = words & dtype.magnitude_mask
-    return np.asarray((magnitude > 0) & (magnitude < 1 << dtype.fraction_bits))
+    return np.asarray((magnitude > 0) & (magnitude < 1 << dtype.fraction_bits) & dtype.is_float)
 
 
 def classified(
@@ -57,27 +57,36 @@ def classified(
 ) -> tuple[Array, Array]:
     """For words that differ: the index of each one's kind, and its ULPs, or 0 if it is special."""
     dtype = inputs.result
-    want, have = expected & dtype.magnitude_mask, actual & dtype.magnitude_mask
-    wants_nan, has_nan = is_nan(want, dtype), is_nan(have, dtype)
-    special = [
-        # The smallest normal number can be tiny too, for a processor that looks before it rounds.
-        (have == 0) & (want > 0) & (want <= 1 << dtype.fraction_bits),
-        _fits_flushed_operands(inputs, operands, actual, oracle),
-        wants_nan & has_nan,
-        wants_nan,
-        has_nan,
-        (want == 0) & (have == 0),
-        want == dtype.overflow,
-        have == dtype.overflow,
-    ]
-    ulps = words_apart(expected, actual, dtype)
+    special = {"flushed_operand": _fits_flushed_operands(inputs, operands, actual, oracle)}
+    if dtype.is_float:
+        special |= _special_results(expected, actual, dtype)
+        ulps = words_apart(expected, actual, dtype)
+    else:  # with the sign flipped, two's complement is in the order of unsigned words
+        want, have = ((words ^ dtype.sign_bit).astype(np.uint64) for words in (expected, actual))
+        ulps = np.maximum(want, have) - np.minimum(want, have)
     if ulps.max() <= _WIDEST:
         kinds = ulps.astype(np.intp)
     else:
         kinds = np.searchsorted(np.array(_TOPS, np.uint64), ulps)
-    for index, where in reversed(list(enumerate(special, len(BARS)))):
-        kinds[where], ulps[where] = index, 0
+    for index, kind in reversed(list(enumerate(SPECIAL, len(BARS)))):
+        if (where := special.get(kind.name)) is not None:
+            kinds[where], ulps[where] = index, 0
     return kinds, ulps
+
+
+def _special_results(expected: Array, actual: Array, dtype: Format) -> dict[str, Array]:
+    want, have = expected & dtype.magnitude_mask, actual & dtype.magnitude_mask
+    wants_nan, has_nan = is_nan(want, dtype), is_nan(have, dtype)
+    return {
+        # The smallest normal number can be tiny too, for a processor that looks before it rounds.
+        "flushed_result": (have == 0) & (want > 0) & (want <= 1 << dtype.fraction_bits),
+        "nan_payload": wants_nan & has_nan,
+        "nan_lost": wants_nan,
+        "nan_made": has_nan,
+        "zero_sign": (want == 0) & (have == 0),
+        "infinity_lost": want == dtype.overflow,
+        "infinity_made": have == dtype.overflow,
+    }
 
 
 def _fits_flushed_operands(

@@ -10,21 +10,24 @@ from gradlaw.fast.arrays import Array
 from gradlaw.files.tensors import read_element
 from gradlaw.reports.plots import MOST_COLUMNS
 from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
-from gradlaw.spec.families import BINARY, PUBLIC_OPS, UNARY
-from gradlaw.spec.formats import Format, format_named
+from gradlaw.spec.families import PUBLIC_OPS, having
+from gradlaw.spec.formats import Format, boolean, format_named
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
-from gradlaw.spec.rounding import decimal
+from gradlaw.spec.rounding import decimal, holds, word_of
+from gradlaw.spec.traits import Elementwise
 from gradlaw.spec.words import Words
 
 MOST_BITS = 32
 """All the operands of one input have no more than this together."""
 OUTPUT = "y"
+SWEPT_OPS = tuple(op for op in having(Elementwise) if len({x.role for x in OPS[op].operands}) == 1)
+"""Those whose operands all have one format."""
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The inputs from `start` up to `stop`. Of a pair, the second operand changes faster."""
+    """The inputs from `start` up to `stop`. The last operand changes fastest."""
 
     op: str
     dtype: Format
@@ -34,11 +37,17 @@ class Inputs:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(operand.name for operand in OPS[self.op].operands)
+        op = OPS[self.op]
+        return tuple(operand.name for operand in op.operands + op.optional)
 
     @property
     def bits(self) -> int:
-        return self.dtype.bits * len(self.names)
+        return _width(self.dtype) * len(self.names)
+
+    @property
+    def scope(self) -> Format:
+        """The format whose conventions decide."""
+        return self.result if self.result.is_float else self.dtype
 
     @property
     def count(self) -> int:
@@ -47,7 +56,7 @@ class Inputs:
     @property
     def for_each_first(self) -> int:
         """How many inputs share one first operand."""
-        return 1 << self.bits - self.dtype.bits
+        return 1 << self.bits - _width(self.dtype)
 
     @property
     def stretch(self) -> int:
@@ -83,8 +92,8 @@ class Inputs:
 
     def operands(self, numbers: Array) -> list[Array]:
         """The words of each operand."""
-        bits, unsigned = self.dtype.bits, f"u{self.dtype.bits // 8}"
-        places = [numbers] if len(self.names) == 1 else [numbers >> bits, numbers]
+        width, unsigned = _width(self.dtype), f"u{self.dtype.bits // 8}"
+        places = [*(numbers >> shift for shift in range(self.bits - width, 0, -width)), numbers]
         return [_words_at(place.astype(unsigned, copy=False), self.dtype) for place in places]
 
     def words(self, number: int) -> list[int]:
@@ -106,9 +115,10 @@ class Inputs:
 
     def program(self, operands: Sequence[Array]) -> Program:
         tensors = [Words(self.dtype, words.shape, words.tobytes()) for words in operands]
-        step = Step(
-            OUTPUT, self.op, self.names, {"dtype": self.result} if self.op == "cast" else {}
-        )
+        parameters: dict[str, object] = {"dtype": self.result} if self.op == "cast" else {}
+        if optional := OPS[self.op].optional:
+            parameters["given"] = tuple(operand.name for operand in optional)
+        step = Step(OUTPUT, self.op, self.names, parameters)
         return Program(dict(zip(self.names, tensors, strict=True)), (step,), (OUTPUT,))
 
     @property
@@ -116,13 +126,22 @@ class Inputs:
         return self.program(self.operands(np.array([self.start], np.uint32)))
 
 
+def _width(dtype: Format) -> int:
+    """The bits that tell its words apart."""
+    return 1 if dtype is boolean else dtype.bits
+
+
 def _words_at(places: Array, dtype: Format) -> Array:
-    """The upper half has its sign cleared, and the lower half every bit flipped."""
+    """The upper half has its sign cleared, and a float's lower half every bit flipped."""
+    if not dtype.is_float:
+        return places & 1 if dtype is boolean else places ^ dtype.sign_bit
     below_zero = (places >> (dtype.bits - 1)) - 1
     return np.asarray(places ^ (below_zero | dtype.sign_bit))
 
 
 def _place_of(word: int, dtype: Format) -> int:
+    if not dtype.is_float:
+        return word if dtype is boolean else word ^ dtype.sign_bit
     return word ^ dtype.sign_bit ^ (dtype.magnitude_mask if dtype.is_negative(word) else 0)
 
 
@@ -130,21 +149,27 @@ def chosen_inputs(
     op: str, dtype: str, into: str | None = None, low: str | None = None, high: str | None = None
 ) -> Inputs:
     """`low` and `high` bound the first operand, and are both included."""
-    if op not in (*UNARY, *BINARY):
+    if op not in SWEPT_OPS:
         if op not in PUBLIC_OPS:
-            raise BadRequest(unknown("op", op, (*UNARY, *BINARY)))
-        raise BadRequest(f"{op} is not elementwise; a sweep takes {', '.join([*UNARY, *BINARY])}")
+            raise BadRequest(unknown("op", op, SWEPT_OPS))
+        cause = "mixes formats" if op in having(Elementwise) else "is not elementwise"
+        raise BadRequest(f"{op} {cause}; a sweep takes {', '.join(SWEPT_OPS)}")
     if (op == "cast") != (into is not None):
         raise BadRequest("cast needs --into FORMAT" if into is None else "only cast takes --into")
     source = format_named(dtype)
     inputs = Inputs(op, source, source if into is None else format_named(into), 0, 0)
+    program = inputs.smallest_program
+    if refusal := program.refusal():
+        raise BadRequest(f"{op} cannot be swept in {source}: {refusal}")
+    inputs = replace(inputs, result=program.signatures[OUTPUT].dtype)
     if inputs.bits > MOST_BITS:
         raise BadRequest(
             f"{op} has 2^{inputs.bits} inputs in {source}, and the limit of a sweep is"
             f" 2^{MOST_BITS}; `gradlaw check BACKEND --op {op} --dtype {source}` samples them"
         )
     first = 0 if low is None else _place_of(_bound("--from", low, source), source)
-    last = 2**source.bits - 1 if high is None else _place_of(_bound("--to", high, source), source)
+    top = 2 ** _width(source) - 1
+    last = top if high is None else _place_of(_bound("--to", high, source), source)
     for_each = inputs.for_each_first
     if first > last:
         lower, upper = (inputs.words(place * for_each)[0] for place in (first, last))
@@ -158,6 +183,8 @@ def chosen_inputs(
 def _bound(option: str, text: str, dtype: Format) -> int:
     text = text.strip()
     try:
+        if not dtype.is_float:
+            return _whole_bound(text.lower(), dtype)
         if text.lower().startswith("0x"):
             return read_element(text, dtype)
         if math.isnan(number := float(text)):
@@ -170,3 +197,12 @@ def _bound(option: str, text: str, dtype: Format) -> int:
     word = read_element(number, dtype)
     # In a format with no infinity, too large a number rounds to NaN.
     return dtype.largest | dtype.sign_bit * (number < 0) if dtype.is_nan(word) else word
+
+
+def _whole_bound(text: str, kind: Format) -> int:
+    if text.startswith("0x") and 0 <= (word := int(text, 16)) < 1 << _width(kind):
+        return word
+    number = int(text == "true") if kind is boolean and text in ("true", "false") else float(text)
+    if not holds(kind, number):
+        raise BadCase(f"{kind} does not hold {brief(text)}")
+    return word_of(kind, number)

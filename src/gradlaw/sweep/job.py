@@ -51,7 +51,7 @@ def prepare(
         raise BadRequest(f"nothing can be swept: {missing.reason}")
     sweep = Sweep(inputs, method, workers.greeting, (profile or EXACT).strictness)
     if not (profile or workers.is_ours):
-        findings = probe(workers, [inputs.op], [inputs.result], progress)
+        findings = probe(workers, [inputs.op], [inputs.scope], progress)
         sweep.strictness, profile = "probed", findings.profile
         if findings.unanswered:
             message = "It hung while its conventions were probed; --profile skips the probe."

@@ -46,7 +46,8 @@ def _x_label(inputs: Inputs) -> str:
     binades = inputs.count // inputs.for_each_first >> inputs.dtype.fraction_bits
     sides = " on each side of 0" * (inputs.start < inputs.number_of(0) < inputs.stop)
     first, *others = inputs.names
-    label = f"{first} (log scale{sides})" if binades > 1 else f"{first} (word by word)"
+    is_logarithmic = binades > 1 and inputs.dtype.is_float
+    label = f"{first} (log scale{sides})" if is_logarithmic else f"{first} (word by word)"
     return label + "".join(f", with every {name}" for name in others)
 
 

@@ -6,11 +6,13 @@ float64, of nothing but the four operations. Where that leaves the word open, a 
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from math import factorial
+from functools import cache
+from math import factorial, frexp
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
+from gradlaw.spec.constants import PI, TWO_OVER_ROOT_PI
 from gradlaw.spec.formats import float32, float64
 
 MARGIN = 2.0**-44
@@ -27,6 +29,8 @@ _LN2_TAIL = float(_LN2 - Fraction(_LN2_HEAD))
 _LN2_WHOLE = float(_LN2)
 _EXP_TERMS = [1 / factorial(n) for n in range(1, 14)]
 _ATANH_TERMS = [1 / n for n in range(1, 23, 2)]
+_SINE_TERMS = [(-1) ** n / factorial(2 * n + 1) for n in range(12)]
+_ERF_TERMS = [float(TWO_OVER_ROOT_PI * (-1) ** n / (factorial(n) * (2 * n + 1))) for n in range(13)]
 
 
 def _horner(terms: Sequence[float], x: Array) -> Array:
@@ -54,9 +58,19 @@ def _exp(x: Array) -> Array:
     return np.asarray(scale * (1 + rest))
 
 
+def _expm1(x: Array) -> Array:
+    scale, rest = _split_exp(x)
+    return np.asarray(np.copysign(scale * rest + (scale - 1), x))
+
+
+def _exp2(x: Array) -> Array:
+    x = x.clip(-2 * _SATURATED, 2 * _SATURATED)
+    k = np.rint(x)
+    return np.asarray(_two_to(k) * _exp((x - k) * _LN2_WHOLE))
+
+
 def _tanh(x: Array) -> Array:
-    scale, rest = _split_exp(2 * np.abs(x))
-    less_one = scale * rest + (scale - 1)
+    less_one = _expm1(2 * np.abs(x))
     return np.asarray(np.copysign(less_one / (less_one + 2), x))
 
 
@@ -76,6 +90,58 @@ def _log(x: Array) -> Array:
     m = x * _two_to(-k)
     s = (m - 1) / (m + 1)
     return _if_positive(x, k * _LN2_WHOLE + 2 * s * _horner(_ATANH_TERMS, s * s), -np.inf)
+
+
+def _log2(x: Array) -> Array:
+    return _log(x) / _LN2_WHOLE
+
+
+def _log1p(x: Array) -> Array:
+    s = x / (2 + x)
+    return np.where(np.abs(x) < 0.25, 2 * s * _horner(_ATANH_TERMS, s * s), _log(1 + x))
+
+
+@cache
+def _half_turns_in_an_ulp() -> Array:
+    """For each binade, less the whole turns, in three parts. The first two have 29 bits at most."""
+    parts = []
+    for binade in range(float32.quantum_exponent, float32.max_exponent + 1):
+        rest = Fraction(2) ** (binade - float32.fraction_bits) / PI % 2
+        for _ in range(2):
+            unit = Fraction(2) ** (frexp(rest)[1] - 29)
+            parts.append(float(rest // unit * unit))
+            rest %= unit
+        parts.append(float(rest))
+    return np.reshape(parts, (-1, 3)).T.copy()
+
+
+def _sine(x: Array, ahead: float) -> Array:
+    """sin(x + ahead·π), as ±sin(r) for an |r| below 1.8. The terms that cancel are exact."""
+    binade = _binade(np.abs(x)).clip(float32.quantum_exponent, float32.max_exponent)
+    units = x * _two_to(float32.fraction_bits - binade)
+    first, second, third = units * _half_turns_in_an_ulp()[:, binade - float32.quantum_exponent]
+    whole = np.rint(first + ahead)
+    r = ((first - (whole - ahead) + second) + third) * float(PI)
+    return np.asarray((1 - 2 * (whole % 2)) * r * _horner(_SINE_TERMS, r * r))
+
+
+def _erfc_from_a_half(x: Array) -> Array:
+    """The trapezoid rule, in steps of 1/2, on 2x/π·e^-x²·∫ e^-t²/(t² + x²) dt. It is off by
+    e^(-4π²), once the share of the poles is taken out."""
+    x = x.clip(0.5, _SATURATED**0.5)
+    square, nodes = x * x, np.arange(12, 0, -1) ** 2 / 4
+    total = sum(weight / (node + square) for node, weight in zip(nodes, _exp(-nodes), strict=True))
+    poles = (x < float(2 * PI)) * 2 / _expm1(float(4 * PI) * x)
+    return np.asarray((total + 0.5 / square) * x * _exp(-square) / float(PI) - poles)
+
+
+def _erf(x: Array) -> Array:
+    far = np.copysign(1 - _erfc_from_a_half(np.abs(x)), x)
+    return np.where(np.abs(x) < 0.5, x * _horner(_ERF_TERMS, x * x), far)
+
+
+def _erfc(x: Array) -> Array:
+    return np.where(x < 0.5, 1 - _erf(x), _erfc_from_a_half(x))
 
 
 def _sqrt(x: Array) -> Array:
@@ -100,6 +166,15 @@ ESTIMATES: dict[str, Callable[[Array], Array]] = {
     "tanh": _tanh,
     "sigmoid": _sigmoid,
     "sqrt": _sqrt,
+    "rsqrt": lambda x: 1 / _sqrt(x),
+    "expm1": _expm1,
+    "exp2": _exp2,
+    "log1p": _log1p,
+    "log2": _log2,
+    "sin": lambda x: np.where(x == 0, x, _sine(x, 0)),
+    "cos": lambda x: _sine(x, 0.5),
+    "erf": _erf,
+    "erfc": _erfc,
 }
 
 

@@ -29,7 +29,7 @@ _ONLY_NEAR_ZERO = ("subnormals", "zero_tie")
 def bearing_on(inputs: Inputs, profile: Profile) -> Profile:
     """The part of a profile that can change a verdict of this sweep."""
     profile = profile.bearing_on(inputs.smallest_program).without(_IRRELEVANT)
-    departures = {s: value for s, value in profile.departures.items() if s.dtype is inputs.result}
+    departures = {s: value for s, value in profile.departures.items() if s.dtype is inputs.scope}
     key = (inputs.op, inputs.dtype)
     ulps = {key: profile.budgets[key]} if key in profile.budgets and not profile.exact else {}
     return replace(profile, departures=departures, ulps=ulps)
