@@ -96,7 +96,7 @@ def with_fewer_axes(program: Program) -> Iterator[Program | None]:
 def with_smaller_parameters(program: Program) -> Iterator[Program | None]:
     for index, step in enumerate(program.steps):
         for field in fields(step.declaration):
-            value = step.params[field.name]
+            value = step.params.get(field.name)
             options: list[object] = []
             if isinstance(value, int) and field.name != "axis":
                 options = [n for n in sorted({0, 1, value // 2, value - 1}) if 0 <= n < value]
