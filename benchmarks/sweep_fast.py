@@ -1,8 +1,9 @@
 """All 2^32 inputs of `fast`'s float32 functions, against series of their own and MPFR.
 
-    python benchmarks/sweep_fast.py [--jobs N] [OP ...]
+    python benchmarks/sweep_fast.py [--jobs N] [--from X] [--to X] [OP ...]
 
 Before each sweep it plants wrong words, one at a time, and requires the sweep to find just those.
+With GRADLAW_JIT=always it sweeps the compiled functions.
 It exits with 1 if a word of `fast` is wrong, or a planted one is missed.
 """
 
@@ -81,6 +82,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("ops", nargs="*", metavar="OP", help=f"any of {', '.join(ESTIMATES)}")
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--from", dest="low", metavar="X")
+    parser.add_argument("--to", dest="high", metavar="X")
     arguments = parser.parse_args()
     if strays := set(arguments.ops) - set(ESTIMATES):
         parser.error(f"there is no series for {', '.join(sorted(strays))}")
@@ -90,7 +93,8 @@ def main():
     for op in arguments.ops or ESTIMATES:
         found = plants_found(op)
         cpu, wall = cpu_seconds(), time.monotonic()
-        sweep = swept("fast", chosen_inputs(op, "float32"), job_count(arguments.jobs))
+        inputs = chosen_inputs(op, "float32", low=arguments.low, high=arguments.high)
+        sweep = swept("fast", inputs, job_count(arguments.jobs))
         tally = sweep.tally
         print(
             f"| {op} | {tally.swept:,} | {tally.count(verdict=Verdict.VIOLATION):,}"
