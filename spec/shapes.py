@@ -1,6 +1,7 @@
 """Shapes, and the rules about them that several ops share."""
 
 from collections.abc import Sequence
+from math import isfinite
 from typing import NamedTuple
 
 from gradlaw.spec.errors import (
@@ -82,6 +83,12 @@ def require_positive(**parameters: int) -> None:
     for name, value in parameters.items():
         if value <= 0:
             raise BadExtent(f"{name} must be positive, not {value}")
+
+
+def require_finite(**parameters: float) -> None:
+    for name, value in parameters.items():
+        if not isfinite(value):
+            raise BadExtent(f"{name} must be finite, not {value}")
 
 
 def require_extents(*extents: int) -> None:

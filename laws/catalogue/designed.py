@@ -32,6 +32,7 @@ LIGHT = (*MOVES, *DECISIONS, *STAIRCASES)
 IN_ROWS = tuple(op for op in FUSED if op not in having(traits.Elementwise))
 ADDING = (*SUMS, *PRODUCTS, *MEANS, *IN_ROWS)
 FROM_16_BITS = tuple(dtype for dtype in FORMATS.values() if dtype.bits >= 16)
+_FEW_LANES, _SMALL_IMAGE = 16, (2, 3, 6, 7, 2)
 
 
 def exercise(trial: Trial) -> None:
@@ -69,6 +70,8 @@ def telling(op: str) -> Palette:
 
 def call_of(setting: Setting, size: Shape, level: int = 0, rank: int = 2) -> Call:
     capped = tuple(min(extent, setting.budget.longest + at) for at, extent in enumerate(size))
+    if setting.op in IMAGES and setting.budget.longest < _FEW_LANES:  # a window multiplies the work
+        capped = tuple(map(min, capped, _SMALL_IMAGE))
     return designed_call(
         setting.op, capped, rank, level, setting.formats[level % len(setting.formats)]
     )

@@ -142,6 +142,8 @@ def _of_whole_shapes(op: Any, axes: Sequence[int], x: Shape, *others: Shape) -> 
             yield has_lanes or isinstance(op, ops.AvgPool), "WindowDoesNotFit"
         case ops.Triangle():
             yield len(x) >= 2, "BadRank"
+        case ops.LeakyRelu():
+            yield -inf < op.slope < inf, "BadExtent"
         case Elementwise():
             yield bool(others) or not isinstance(op, ops.Clamp), "BadCase"
             pairs = combinations((x, *others), 2)
@@ -174,7 +176,7 @@ def _of_layers(op: Any, x: Shape, *others: Shape) -> Conditions:
             yield not (others and op.targets), "BadCase"
             yield len(x) == 2, "BadRank"
             yield from _of_vectors(others or [(len(op.targets),)], x[0])
-            yield _inside([at for at in op.targets if at != op.ignore_index], x[1]), "BadIndex"
+            yield _inside([at * (at != op.ignore_index) for at in op.targets], x[1]), "BadIndex"
         case ops.Norm():
             yield len(x) > 0, "BadRank"
             yield 0 <= op.eps < inf, "BadExtent"

@@ -13,7 +13,7 @@ from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec import parameters as p
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import OPS, Attention, GroupNorm, OfChannels
+from gradlaw.spec.ops import OPS, Attention, ConvTranspose2d, GroupNorm, OfChannels
 from gradlaw.spec.shapes import Shape, replace_axis, window_span
 from gradlaw.spec.traits import AlongAxis, Contracts, Convolves, OnImages
 
@@ -88,7 +88,8 @@ def _given(op: type[Op], level: int) -> dict[str, Any]:
 def _on_images(op: type[Op], size: Shape, level: int) -> Call:
     given, side = _given(op, level), _PARAMETERS[p.Size][level]
     span = window_span(side, given.get("dilation", 1))
-    image = (*size[:2], *(max(extent, span) for extent in size[2:4]))
+    least = 2 if issubclass(op, ConvTranspose2d) else span  # its windows lie in the result
+    image = (*size[:2], *(max(extent, least) for extent in size[2:4]))
     extents = {"filters": size[4], "channels": size[1], "rows": side - (level == LEVELS - 1)}
     filters = [tuple(extents.get(axis, side) for axis in x.axes) for x in op.operands[1:]]
     image = image if issubclass(op, OnImages) else (*image[:2], prod(image[2:]))
@@ -106,8 +107,8 @@ def _product(op: type[Op], size: Shape, rank: int, level: int) -> Call:
 def _attending(op: type[Op], size: Shape, rank: int, level: int) -> Call:
     """The keys and values are each head's own, or are shared."""
     (queries, keys), depth = size, min(_DEPTHS[level], max(size) + 1)
-    batch = ((2, 3, 1, 2) if prod(size) < 2000 else (1, 2, 1, 1))[: max(rank - 2, 0)]
-    shared = batch if level % 3 < 2 else (*batch[:-1], 1)[: len(batch)]
+    batch = ((2, 2, 1, 1) if prod(size) < 2000 else (1, 2, 1, 1))[: max(rank - 2, 0)]
+    shared = batch if level % 3 < 2 else (*batch[:1], *[1] * len(batch[1:]))
     width = depth if level % 4 else depth // 2 + 1
     return call(op.name, (*batch, queries, depth), (*shared, keys, depth), (*shared, keys, width))
 

@@ -9,6 +9,7 @@ from gradlaw.spec.ops.masks import equal, isinf, where
 from gradlaw.spec.ops.means import Widened
 from gradlaw.spec.ops.selection import maximum, minimum
 from gradlaw.spec.parameters import Approximation
+from gradlaw.spec.shapes import Shape, require_finite
 from gradlaw.spec.traits import Elementwise
 from gradlaw.spec.values import Value
 
@@ -44,6 +45,10 @@ class LeakyRelu(Elementwise, Widened):
     """x where it is positive, and else x * slope."""
 
     slope: float = 0.01
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        require_finite(slope=self.slope)
+        return shapes[0]
 
     def formula(self, x: Value) -> Value:
         return where(x > 0, x, x * self.slope)

@@ -23,7 +23,7 @@ class Attention(Widened):
     """softmax(q @ k^T * scale) @ v, over the keys that each query may see.
 
     A bool mask is true where a key may be seen, and a float mask is added to the scores. A query
-    that sees no key gives zeros.
+    that sees no key gives every value a weight of zero.
     """
 
     takes = (

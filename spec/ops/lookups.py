@@ -1,5 +1,6 @@
 """Reading and writing an axis by a tensor of indices."""
 
+from collections.abc import Sequence
 from math import prod
 
 from gradlaw.spec import limits
@@ -78,6 +79,10 @@ class TakeAlong(Indexed, Repeats, Composite):
         require_rank(indices, len(x))
         rows = broadcast(replace_axis(x, self.axis, 1), replace_axis(indices, self.axis, 1))
         return replace_axis(rows, self.axis, indices[self.axis])
+
+    def check_indices(self, shape: Shape, indices: Sequence[int]) -> None:
+        """With no rows, no index is read."""
+        super().check_indices(shape, indices if prod(replace_axis(shape, self.axis)) else ())
 
     def compose(self, x: Value, indices: Value) -> Value:
         indices = stretch(indices, self.result_shape(x.shape, indices.shape))

@@ -1,19 +1,16 @@
 """What else is taken along an axis: running sums, products, variances and lengths."""
 
-from fractions import Fraction
-from math import isfinite
-
 from gradlaw.spec.declaration import Primitive, Saved, declare
-from gradlaw.spec.errors import BadExtent
 from gradlaw.spec.ops.broadcasting import sum_along
-from gradlaw.spec.ops.functions import sqrt
+from gradlaw.spec.ops.functions import exp2, log2, sqrt
 from gradlaw.spec.ops.masks import equal, where
 from gradlaw.spec.ops.means import MeanAlong, Widened
 from gradlaw.spec.ops.movement import concat, flip, narrow, squeeze, unsqueeze
-from gradlaw.spec.ops.selection import abs
+from gradlaw.spec.ops.selection import abs, clamp
 from gradlaw.spec.ops.softmaxes import peak
+from gradlaw.spec.ops.steps import floor
 from gradlaw.spec.parameters import Correction
-from gradlaw.spec.shapes import Shape
+from gradlaw.spec.shapes import Shape, require_finite
 from gradlaw.spec.traits import AlongAxis, Reduces, Sums
 from gradlaw.spec.values import Value
 
@@ -44,8 +41,7 @@ class VarianceAlong(Reduces, Widened):
     correction: Correction = 0.0
 
     def result_shape(self, *shapes: Shape) -> Shape:
-        if not isfinite(self.correction):
-            raise BadExtent(f"the correction must be finite, not {self.correction}")
+        require_finite(correction=self.correction)
         return super().result_shape(*shapes)
 
     def formula(self, x: Value) -> Value:
@@ -58,9 +54,10 @@ class NormAlong(Reduces, Widened):
     """The Euclidean length along an axis. No square overflows, and the gradient at 0 is zero."""
 
     def formula(self, x: Value) -> Value:
-        eighth, top = (x.dtype.max_exponent + 1) // 8, peak(abs(x), self.axis)
-        far, step = Fraction(2) ** (3 * eighth), Fraction(2) ** (5 * eighth)
-        scale = where(top > far, 1 / step, where(top < 1 / far, step, x.constant(1)))
+        # A power of two brings the largest element just far enough in for its square to be safe.
+        lowest, highest = x.dtype.quantum_exponent, x.dtype.max_exponent + 1
+        exponent = clamp(floor(log2(peak(abs(x), self.axis))), lowest, highest)
+        scale = exp2(clamp(exponent, -3 * highest // 8, 3 * highest // 8) - exponent)
         scaled = x * unsqueeze(scale, axis=self.axis)
         squares = sum_along(scaled * scaled, axis=self.axis)
         is_zero = equal(squares, 0)

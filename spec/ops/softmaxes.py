@@ -91,7 +91,8 @@ class CrossEntropy(OfLogits):
         return ()
 
     def check_indices(self, shape: Shape, indices: Sequence[int]) -> None:
-        require_indices(list(set(indices) - {self.ignore_index}), shape[1])
+        """An ignored row reads class 0."""
+        require_indices([0 if x == self.ignore_index else x for x in set(indices)], shape[1])
 
     def formula(self, x: Value, *labels: Value) -> Value:
         return self.loss(LogSoftmax(axis=1).formula(x), *labels)

@@ -52,7 +52,7 @@ class Remainder(Binary, Computed):
             return cotangent
         # The floor of a rounded quotient can be one too high.
         a, b = saved.operands
-        return -(cotangent * round((a - saved.output) / b))
+        return -(cotangent * round(a / b - saved.output / b))
 
 
 floor = declare(Floor)

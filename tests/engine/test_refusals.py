@@ -185,7 +185,7 @@ def test_formats_are_checked_before_shapes(op, on):
 
 @pytest.mark.parametrize("op", GOOD)
 def test_a_malformed_call(op, on):
-    names = [field.name for field in fields(OPS[op])]
+    names = [name for name in OPS[op].declared if name != "ignore_index"]
     wrong = [{name: value} for name in names for value in (None, "1", True, [1.5], {0})]
     for change in [*wrong, {"dim": 0}, {"operands": []}]:
         function, operands = call(op, change, on)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
+from numbers import Real
 from typing import Any, Self, cast
 
 from gradlaw.engine import conversions
@@ -17,6 +18,7 @@ from gradlaw.spec.formats import Format, int64
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.operands import Role
 from gradlaw.spec.ops import cast as cast_op
+from gradlaw.spec.ops import equal, not_equal
 from gradlaw.spec.ops.elementwise import Aligned
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.rounding import Number, decimal, number_of
@@ -63,6 +65,14 @@ class Tensor(Value):
         if copy is False:
             raise ValueError("a tensor is immutable, so numpy can only have a copy of it")
         return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
+    def __eq__(self, other: object) -> Any:
+        return equal(self, other) if _is_comparable(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return not_equal(self, other) if _is_comparable(other) else NotImplemented
+
+    __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         return bool(float(self))
@@ -113,6 +123,11 @@ class Tensor(Value):
         if result._kernels.is_recording:
             result._kernels.applied(op, operands, tensors, result)
         return result
+
+
+def _is_comparable(other: object) -> bool:
+    """A list is, so that it is refused as an operand, and is not silently unequal."""
+    return isinstance(other, Tensor | Real | list) or conversions.is_array(other)
 
 
 def _ready(op: Op, operands: Sequence[Any], first: Tensor) -> list[Any] | None:
