@@ -4,8 +4,19 @@ from math import prod
 from typing import Any, NoReturn
 
 from gradlaw.spec.formats import float32
+from gradlaw.spec.ops.convolutions import for_each
+from gradlaw.spec.parameters import ForEachAxis
 from gradlaw.spec.rounding import float_of, word_of
-from gradlaw.spec.shapes import Shape, insert_axis, replace_axis, require_shape, window_count
+from gradlaw.spec.shapes import (
+    Shape,
+    broadcast,
+    insert_axis,
+    replace_axis,
+    require_rank,
+    require_shape,
+    window_count,
+    window_span,
+)
 
 
 def not_offered(reason: str) -> NoReturn:
@@ -56,6 +67,27 @@ def slices(shape: Shape, axis: int, indices: Shape, updates: Shape) -> Shape:
     """The shape of the updates, with the axes of the indices made one."""
     require_shape("the updates", tuple(updates), replace_axis(shape, axis, *indices))
     return replace_axis(shape, axis, prod(indices))
+
+
+def beside(shape: Shape, other: Shape, axis: int) -> Shape:
+    """The shape, stretched to the other's on every axis but one."""
+    require_rank(other, len(shape))
+    rows = broadcast(replace_axis(shape, axis, 1), replace_axis(other, axis, 1))
+    return replace_axis(rows, axis, shape[axis])
+
+
+def along(shape: Shape, axis: int, count: int) -> Shape:
+    """The shape in which `count` indices broadcast along an axis."""
+    return (count, *[1] * len(shape[axis + 1 :]))
+
+
+def margins(
+    sizes: Shape, padding: ForEachAxis, overhang: ForEachAxis, dilation: ForEachAxis
+) -> list[tuple[int, int]]:
+    """The padding of the convolution that a transposed one is, on its spread input."""
+    every = zip(sizes, *(for_each(2, x) for x in (padding, overhang, dilation)), strict=False)
+    ends = [(window_span(size, step) - 1 - cut, more) for size, cut, more, step in every]
+    return [(margin, margin + more) for margin, more in ends]
 
 
 def at_axis(shape: Shape, axis: int, index: Any) -> tuple[Any, ...]:

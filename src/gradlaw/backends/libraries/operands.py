@@ -30,6 +30,11 @@ def is_empty(*operands: Any) -> bool:
     return any(0 in x.shape for x in operands)
 
 
+def are_heads(q: Any, k: Any, v: Any) -> bool:
+    """Whether they are [batch, heads, length, depth] or less, with nothing to broadcast."""
+    return all(2 <= len(x.shape) <= 4 and x.shape[:-2] == q.shape[:-2] for x in (q, k, v))
+
+
 def integers(x: Any) -> Any:
     """The indices, for a row that converts them, or whose library would read a mask in them."""
     if format_of(x) not in _INTEGERS:

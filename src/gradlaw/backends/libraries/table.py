@@ -73,6 +73,13 @@ def declined(reason: str) -> str:
     return f'{{not_offered("{reason}")}}'
 
 
+BOTH_OR_NEITHER = {
+    "(weight is None) != (bias is None)": declined("a weight with no bias, or the reverse")
+}
+MASK_AND_CAUSAL = {"causal and mask is not None": declined("a mask together with causal")}
+ONLY_HEADS = {"not are_heads(q, k, v)": declined("more than two batch axes, or a broadcast of one")}
+
+
 def on_tensors(row: str, names: str, made: str) -> dict[str, str]:
     """For a function that takes no literal: `made` turns a NUMBER into a tensor LIKE another."""
     every, rows = names.split(), {}
@@ -119,6 +126,10 @@ class Table:
     """The decorator of each variant that compiles."""
     words: str = "np.asarray({x}).view(np.uint{bits})"
     """How a snippet reads `x`: as a numpy array of unsigned integers of its `bits`."""
+    bool_name: str = "bool"
+
+    def named(self, dtype: str) -> str:
+        return self.bool_name if dtype == "bool" else dtype
 
     def kernels(self, **modules: Any) -> dict[str, Kernel]:
         names = _IN_BRACES | modules

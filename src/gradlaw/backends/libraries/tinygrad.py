@@ -5,12 +5,53 @@ from subprocess import CalledProcessError
 from typing import Any
 
 from gradlaw.backends.adapter import Adapter
-from gradlaw.backends.libraries.table import METHODS, OPERATORS, OTHERWISE, Table
+from gradlaw.backends.libraries.array_api import AT_INDICES
+from gradlaw.backends.libraries.table import (
+    BOTH_OR_NEITHER,
+    MASK_AND_CAUSAL,
+    METHODS,
+    OPERATORS,
+    OTHERWISE,
+    Table,
+    declined,
+    on_tensors,
+)
 from gradlaw.fast.arrays import NUMPY_TYPES, Array
-from gradlaw.spec.formats import bfloat16
+from gradlaw.spec.formats import KINDS, bfloat16
+
+_LAYER = """
+def layer(module, **parameters):
+    vars(module).update(parameters)
+    return module
+"""
+# `gather` and `scatter` count no index from the end.
+_FROM_THE_FRONT = "({integers(indices)} < 0).where({indices} + {x.shape[axis]}, {indices})"
+_SLICES = "{slices(x.shape, axis, indices.shape, updates.shape)}"
+_WRITTEN = (
+    f"{{axis}}, {_FROM_THE_FRONT}.reshape({{along(x.shape, axis, prod(indices.shape))}})"
+    f".expand({_SLICES}), {{updates}}.reshape({_SLICES})"
+)
+
+
+def _norm(layer: str, more: str = "") -> str:
+    return f"layer(nn.{layer}, weight={{weight}}, bias={{bias}}{more})({{x}})"
+
+
+def _convolution(name: str, count: int, more: str = "") -> str:
+    steps = ", ".join(f"{x}={{for_each({count}, {x})}}" for x in ("stride", "padding", "dilation"))
+    return f"{{x}}.{name}({{weight}}, {{bias}}, {{groups}}, {steps}{more})"
+
+
+def _cross_entropy(targets: str, when: str) -> dict[str, str]:
+    ignoring = f"{{x}}.sparse_categorical_crossentropy({targets}, {{ignore_index}})"
+    return {f"{when} and ignore_index is None": f"{{x}}.cross_entropy({targets})", when: ignoring}
+
 
 TABLE = Table(
-    imports={"Tensor": "from tinygrad import Tensor", "dtypes": "from tinygrad import dtypes"},
+    imports={
+        **{name: f"from tinygrad import {name}" for name in ("Tensor", "dtypes", "nn")},
+        "layer": _LAYER,
+    },
     tensor="Tensor({elements}, dtype=dtypes.{dtype}).contiguous().realize().reshape({shape})",
     words="{x}.realize().bitcast(dtypes.uint{bits}).numpy()",
     rows={
@@ -18,9 +59,35 @@ TABLE = Table(
         **METHODS,
         "maximum": "Tensor.maximum({a}, {b})",
         "minimum": "Tensor.minimum({a}, {b})",
+        "logaddexp": on_tensors("{a}.logaddexp({b})", "a b", "Tensor(NUMBER, dtype=LIKE.dtype)"),
+        "clamp": {
+            "is_literal(x)": "Tensor({x}, dtype={first_tensor(low, high)}.dtype)"
+            ".clamp({low}, {high})",
+            OTHERWISE: "{x}.clamp({low}, {high})",
+        },
+        "where": {
+            "is_literal(a) and is_literal(b)": "{mask}.where(Tensor({a}, dtype=dtypes.float64),"
+            " {b})",
+            OTHERWISE: "{mask}.where({a}, {b})",
+        },
         "silu": "{x}.silu()",
+        "softplus": "{x}.softplus()",
+        "gelu": {"approximate == 'tanh'": "{x}.gelu()", OTHERWISE: '{x}.gelu("none")'},
+        "leaky_relu": "{x}.leaky_relu({slope})",
         "cast": "{x}.cast(dtypes.{dtype.name})",
         "max_along": "{x}.max({axis})",
+        "min_along": "{x}.min({axis})",
+        "argmax_along": "{x}.argmax({axis}).cast(dtypes.int64)",
+        "argmin_along": "{x}.argmin({axis}).cast(dtypes.int64)",
+        "argsort": "{x}.argsort({axis}).cast(dtypes.int64)",
+        "sort": "{x}.sort({axis})[0]",
+        "take": "{x}[" + AT_INDICES + "]",
+        "take_along": "{x}.expand({beside(x.shape, indices.shape, axis)}).gather({axis}, "
+        + _FROM_THE_FRONT
+        + ".expand({beside(indices.shape, x.shape, axis)}))",
+        "add_at": "{x}.scatter_reduce(" + _WRITTEN + ', "sum")',
+        "put_at": "{x}.scatter(" + _WRITTEN + ")",
+        "linear": "{x}.linear({weight}.T, {bias})",
         "sum_to_size": {
             "stretched_axes(x.shape, shape)": "{x}.sum({stretched_axes(x.shape, shape)})"
             ".reshape({shape})",
@@ -34,10 +101,40 @@ TABLE = Table(
         "unfold": "{x}.unfold({axis}, {window_span(size, dilation)}, {stride})[..., ::{dilation}]"
         ".permute({insert_axis(tuple(range(len(x.shape))), axis + 1, len(x.shape))})",
         "max_pool": "{x}.max_pool2d(({size}, {size}), {stride}, {dilation}, {padding})",
-        "avg_pool": "{x}.avg_pool2d(({size}, {size}), {stride})",
-        "conv2d": "{x}.conv2d({weight}, stride={stride}, padding={padding}, dilation={dilation})",
-        "layer_norm": "{x}.layernorm(eps={eps})",
-        "cross_entropy": "{x}.cross_entropy(Tensor({list(targets)}, dtype=dtypes.int32))",
+        "avg_pool": "{x}.avg_pool2d(({size}, {size}), {stride}, padding={padding})",
+        "conv2d": _convolution("conv2d", 2),
+        "conv1d": _convolution("conv2d", 1),
+        "conv_transpose2d": _convolution(
+            "conv_transpose2d", 2, ", output_padding={output_padding}"
+        ),
+        "layer_norm": {
+            **BOTH_OR_NEITHER,
+            "weight is None": "{x}.layernorm(eps={eps})",
+            OTHERWISE: _norm("LayerNorm({x.shape[-1]}, {eps})"),
+        },
+        "rms_norm": "layer(nn.RMSNorm({x.shape[-1]}, {eps}), weight={weight})({x})",
+        "group_norm": {
+            **BOTH_OR_NEITHER,
+            OTHERWISE: _norm("GroupNorm({num_groups}, {x.shape[1]}, {eps})"),
+        },
+        # With no running statistics the layer takes the batch's, as it does in training.
+        "batch_norm": {
+            "training": _norm("BatchNorm({x.shape[1]}, {eps}, track_running_stats=False)"),
+            OTHERWISE: _norm(
+                "BatchNorm({x.shape[1]}, {eps})",
+                ", running_mean={running_mean}.detach(), running_var={running_var}.detach()",
+            ),
+        },
+        "attention": {
+            **MASK_AND_CAUSAL,
+            "scale is not None": declined("tinygrad's attention takes no scale"),
+            OTHERWISE: "{q}.scaled_dot_product_attention({k}, {v}, {mask}, is_causal={causal})",
+        },
+        "cross_entropy": {
+            "ignore_index == -1": declined("tinygrad reads -1 as no ignored target"),
+            **_cross_entropy("Tensor({list(targets)}, dtype=dtypes.int32)", "labels is None"),
+            **_cross_entropy("{labels}", OTHERWISE),
+        },
         "grad": "{y}.gradient({x}, gradient={cotangent})[0]",
     },
 )
@@ -65,7 +162,7 @@ class TinygradAdapter(Adapter):
             formats.remove("bfloat16")
         super().__init__(
             "tinygrad",
-            dtypes=formats,
+            dtypes=[*formats, *KINDS],
             ops=TABLE.kernels(),
             from_numpy=from_numpy,
             to_numpy=to_numpy,

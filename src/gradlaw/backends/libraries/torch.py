@@ -7,6 +7,7 @@ from typing import Any
 
 from gradlaw.backends.adapter import Adapter, Values, arguments_of, structure, with_whole_literals
 from gradlaw.backends.libraries.table import (
+    MASK_AND_CAUSAL,
     METHODS,
     OPERATORS,
     OTHERWISE,
@@ -154,7 +155,7 @@ TABLE = Table(
             " training=True, momentum={momentum}), torch.stack(both))[1]",
         },
         "attention": {
-            "causal and mask is not None": declined("a mask together with is_causal"),
+            **MASK_AND_CAUSAL,
             OTHERWISE: "F.scaled_dot_product_attention({q}, {k}, {v}, {mask},"
             " is_causal={causal}, scale={scale})",
         },
