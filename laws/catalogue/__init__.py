@@ -2,7 +2,8 @@
 
 # ruff: noqa: I001
 from gradlaw.laws.catalogue import sums, broadcasts, selection, literals, each_op, adjoints
-from gradlaw.laws.catalogue import algebra, invariants, fused, derivatives, refusals, windows
+from gradlaw.laws.catalogue import algebra, invariants, masks, ordering, fused, derivatives
+from gradlaw.laws.catalogue import refusals, windows
 from gradlaw.laws.catalogue import fma, sizes, kinds, layouts, precision, methods, programs, myths
 from gradlaw.laws.search.law import LAWS
 
@@ -19,8 +20,10 @@ __all__ = [
     "kinds",
     "layouts",
     "literals",
+    "masks",
     "methods",
     "myths",
+    "ordering",
     "precision",
     "programs",
     "refusals",

@@ -61,3 +61,18 @@ def maximum_commutes(trial: Trial) -> None:
     """False: maximum(a, b) is maximum(b, a)."""
     a, b = (trial.tensor((), palettes.zeros) for _ in range(2))
     trial.same(ops.maximum(a, b), ops.maximum(b, a))
+
+
+@_myth("not_less", "less", "op.less", "logical_not", "greater_equal")
+def what_is_not_less_is_greater_or_equal(trial: Trial) -> None:
+    """False: not (a < b) is a >= b."""
+    a, b = (trial.tensor((), palettes.specials) for _ in range(2))
+    trial.same(~(a < b), a >= b)
+
+
+@_myth("where_guards", "where", "op.where", "less_equal", "sqrt", "grad")
+def the_other_branch_never_reaches_the_gradient(trial: Trial) -> None:
+    """False: where x is negative, the gradient of where(x <= 0, 0, sqrt(x)) is zero."""
+    x = trial.tensor((), palettes.negative)
+    y = ops.where(x <= 0, 0, ops.sqrt(x))
+    trial.same(trial.grad(y, trial.filled((), 1, "g"), x), trial.filled((), 0))

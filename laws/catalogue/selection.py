@@ -43,11 +43,11 @@ def a_loser_gets_positive_zero(trial: Trial) -> None:
     trial.same(trial.grad(y, trial.tensor(y.shape, letter="g"), b), _zeros_like(b))
 
 
-@law("max_along.nan", ops=["max_along"], clauses=["selection.nan"], effort=0.3)
+@law("max_along.nan", ops=["max_along", "min_along"], clauses=["selection.nan"], effort=0.3)
 def nan_propagates(trial: Trial) -> None:
-    """A NaN operand makes the maximum NaN."""
+    """A NaN operand makes the maximum NaN, and the minimum too."""
     x = trial.tensor((trial.draw.choice((2, 3, 9, 33, 70)),), palettes.one_nan)
-    trial.same(ops.max_along(x, axis=0), Words.of_numbers(x.dtype, (), [nan]))
+    trial.same(getattr(ops, trial.op)(x, axis=0), Words.of_numbers(x.dtype, (), [nan]))
 
 
 @law(

@@ -4,23 +4,27 @@ The calls are built from the spec's text and not filtered by the shape rules, so
 refuses too much fails a proof, and does not shrink it.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import combinations, permutations, product
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 from gradlaw.laws.catalogue.refusals import broadcasting
 from gradlaw.laws.generators.calls import Call
 from gradlaw.spec.families import having
-from gradlaw.spec.formats import FORMATS
-from gradlaw.spec.ops import OPS, Pool
+from gradlaw.spec.formats import FORMATS, boolean, int64
+from gradlaw.spec.ops import OPS, Triangle, Writes
 from gradlaw.spec.shapes import Shape, replace_axis
+from gradlaw.spec.traits import Convolves
+from gradlaw.spec.values import V
+from gradlaw.spec.words import Words
 
 RANK, EXTENT = 4, 3
 _EXTENTS, _POSITIVE = range(EXTENT + 1), range(1, EXTENT + 1)
 
-Candidates = Iterator[tuple[tuple[Shape, ...], dict[str, Any]]]
+Candidates = Iterator[tuple[tuple[Shape | Words, ...], dict[str, Any]]]
+"""An operand is the shape of a tensor of unknowns, or the words of a mask or of indices."""
 
 
 @cache
@@ -129,9 +133,51 @@ def _gather(rank: int) -> Candidates:
 
 
 def _scatter(rank: int) -> Candidates:
-    for (shape,), at in _gather(rank):
-        operand = replace_axis(shape, at["axis"], len(at["indices"]))
-        yield (operand,), at | {"extent": shape[at["axis"]]}
+    for (shape, axis), count in product(_axes(rank), _EXTENTS):
+        for indices in product(range(shape[axis]), repeat=count):
+            parameters = {"axis": axis, "indices": indices, "extent": shape[axis]}
+            yield (replace_axis(shape, axis, count),), parameters
+
+
+def _indices(shape: Shape, extent: int) -> Iterator[Words]:
+    """Every tensor of them. A lone index also counts from the end."""
+    values = range(-extent * (prod(shape) == 1), extent)
+    return (Words.of_numbers(int64, shape, x) for x in product(values, repeat=prod(shape)))
+
+
+def _lookups(rank: int) -> Iterator[tuple[Shape, Words, int]]:
+    for x, axis in _axes(rank):
+        for shape in [*shapes(1), *[(2, 2)][: len(x) <= 2]]:
+            yield from ((x, indices, axis) for indices in _indices(shape, x[axis]))
+
+
+def _take(rank: int) -> Candidates:
+    return (((x, indices), {"axis": axis}) for x, indices, axis in _lookups(rank))
+
+
+def _write(rank: int) -> Candidates:
+    for x, indices, axis in _lookups(rank):
+        yield (x, indices, replace_axis(x, axis, *indices.shape)), {"axis": axis}
+
+
+def _take_along(rank: int) -> Candidates:
+    for (x, axis), shape in product(_axes(rank), shapes(rank)):
+        rows = replace_axis(x, axis, 1), replace_axis(shape, axis, 1)
+        if len(shape) == len(x) and prod(shape) <= 4 and broadcasting(*rows):
+            yield from (((x, indices), {"axis": axis}) for indices in _indices(shape, x[axis]))
+
+
+def _where(rank: int) -> Candidates:
+    for three in product([x for x in shapes(rank) if EXTENT not in x], repeat=3):
+        if all(broadcasting(a, b) for a, b in combinations(three, 2)):
+            for truths in product((0, 1), repeat=prod(three[0])):
+                yield (Words.pack(boolean, three[0], truths), *three[1:]), {}
+
+
+def _triangle(rank: int) -> Candidates:
+    for x, diagonal in product(shapes(rank), range(-EXTENT, EXTENT + 1)):
+        if len(x) >= 2:
+            yield (x,), {"diagonal": diagonal}
 
 
 def _unfold(rank: int) -> Candidates:
@@ -142,7 +188,7 @@ def _unfold(rank: int) -> Candidates:
 
 
 def _fold(rank: int) -> Candidates:
-    for (shape,), at in _unfold(rank):
+    for (shape,), at in cast("Iterator[Any]", _unfold(rank)):
         extent = shape[at["axis"]]
         starts = range(0, extent - (at["size"] - 1) * at["dilation"], at["stride"])
         yield (replace_axis(shape, at["axis"], len(starts), at["size"]),), at | {"extent": extent}
@@ -153,29 +199,66 @@ def _matmul(rank: int) -> Candidates:
         yield ((*a, rows, inner), (*b, inner, columns)), {}
 
 
-def _pool(rank: int) -> Candidates:
+def _linear(rank: int) -> Candidates:
+    for x, outputs in product(filter(None, shapes(rank)), _EXTENTS):
+        yield (x, (outputs, x[-1])), {}
+        yield (x, (outputs, x[-1]), (outputs,)), {"given": ("bias",)}
+
+
+def _avg_pool(rank: int) -> Candidates:
     for x, size, stride in product(shapes(rank), _POSITIVE, _POSITIVE):
-        if len(x) == 4 and size <= min(x[2:]):
-            yield (x,), {"size": size, "stride": stride}
+        for padding in range(1 + (x[:2] == (1, 2))):
+            if len(x) == 4 and size <= min(x[2:]) + 2 * padding:
+                yield (x,), {"size": size, "stride": stride, "padding": padding}
 
 
-def _conv2d(rank: int) -> Candidates:
-    counts = ((1, 1, 1), (2, 2, 2), (0, 1, 1), (1, 0, 1), (1, 1, 0))
-    for (batch, channels, filters), image, window, (stride, padding, dilation) in product(
-        counts,
-        product(_EXTENTS, repeat=2),
-        product((1, 2), (1, 2)),
+# The batch, the channels and the filters of one group, and the groups.
+_COUNTS = ((1, 1, 1, 1), (2, 2, 2, 1), (0, 1, 1, 1), (1, 0, 1, 1), (1, 1, 0, 1), (1, 1, 2, 2))
+
+
+def _convolutions(axes: int) -> Iterator[tuple[Shape, Shape, Shape, dict[str, Any]]]:
+    """The shapes of x, of the weight and of the result, and the parameters."""
+    for (batch, channels, filters, groups), image, window, (stride, padding, dilation) in product(
+        _COUNTS,
+        product(_EXTENTS, repeat=axes),
+        product((1, 2), repeat=axes),
         product((1, 2), (0, 1), (1, 2)),
     ):
-        if all((k - 1) * dilation < n + 2 * padding for n, k in zip(image, window, strict=True)):
-            parameters = {"stride": stride, "padding": padding, "dilation": dilation}
-            yield ((batch, channels, *image), (filters, channels, *window)), parameters
+        ends = (n + 2 * padding - (k - 1) * dilation for n, k in zip(image, window, strict=True))
+        counts = [len(range(0, end, stride)) for end in ends]
+        if all(counts):
+            x, y = (batch, groups * channels, *image), (batch, groups * filters, *counts)
+            steps = {"stride": stride, "padding": padding, "dilation": dilation}
+            yield x, (y[1], channels, *window), y, steps | {"groups": groups}
+
+
+def _biased_in_groups(x: Shape, weight: Shape, filters: int, at: dict[str, Any]) -> Candidates:
+    yield (x, weight), at
+    if at["groups"] > 1:
+        yield (x, weight, (filters,)), at | {"given": ("bias",)}
+
+
+def _conv(axes: int, rank: int) -> Candidates:
+    for x, weight, y, at in _convolutions(axes):
+        yield from _biased_in_groups(x, weight, y[1], at)
+
+
+def _conv_transpose2d(rank: int) -> Candidates:
+    for x, weight, y, at in _convolutions(2):
+        reaches = zip(x[2:], y[2:], weight[2:], strict=True)
+        overhangs = tuple(
+            n + 2 * at["padding"] - (count - 1) * at["stride"] - (k - 1) * at["dilation"] - 1
+            for n, count, k in reaches
+        )
+        if 0 not in x[2:]:
+            yield from _biased_in_groups(y, weight, x[1], at | {"output_padding": overhangs})
 
 
 _CANDIDATES: dict[str, Callable[[int], Candidates]] = {
     **dict.fromkeys(["neg", "sum", "mean", "detach"], _unary),
     **dict.fromkeys(["add", "sub", "mul", "div"], _binary),
-    **dict.fromkeys(["sum_along", "mean_along", "flip"], _along),
+    **dict.fromkeys(["sum_along", "mean_along", "flip", "cumsum"], _along),
+    **dict.fromkeys(["prod_along", "variance_along"], _along),
     **dict.fromkeys(["reduce_to", "sum_to_size"], _reduce_to),
     "cast": _cast,
     "squeeze": _squeeze,
@@ -193,33 +276,61 @@ _CANDIDATES: dict[str, Callable[[int], Candidates]] = {
     "unfold": _unfold,
     "fold": _fold,
     "matmul": _matmul,
-    **dict.fromkeys(having(Pool), _pool),
-    "conv2d": _conv2d,
+    "linear": _linear,
+    "take": _take,
+    "take_along": _take_along,
+    **dict.fromkeys(having(Writes), _write),
+    "where": _where,
+    **dict.fromkeys(having(Triangle), _triangle),
+    "avg_pool": _avg_pool,
+    "conv1d": partial(_conv, 1),
+    "conv2d": partial(_conv, 2),
+    "conv_transpose2d": _conv_transpose2d,
 }
 
 _FURTHER = {
     **dict.fromkeys(["gather", "scatter"], f", up to {EXTENT} indices"),
-    **dict.fromkeys(["unfold", *having(Pool), "broadcast_along"], f", parameters to {EXTENT}"),
+    **dict.fromkeys(["unfold", "broadcast_along"], f", parameters to {EXTENT}"),
+    **dict.fromkeys(
+        ["take", *having(Writes)],
+        f"; any one index, from either end; any {EXTENT} or fewer; to rank 2, any 2×2",
+    ),
+    **dict.fromkeys(having(Triangle), f", diagonals {-EXTENT} to {EXTENT}"),
+    "take_along": "; any 4 indices or fewer, a lone one from either end",
+    "where": f" but not {EXTENT}; every mask",
+    "linear": ", with a bias and without",
+    "avg_pool": f", parameters to {EXTENT}; for one image of two channels, padding of 1 too",
     "fold": f" in the result, parameters to {EXTENT}",
     "pad": " in the result",
     "concat": f" in the result, up to {EXTENT} operands",
     "reshape": ", an empty shape only to or from [0]",
 }
 
+# Where masks, indices or weights multiply the calls.
+_LOWER_RANKS = dict.fromkeys(["take", "linear", *having(Writes), *having(Triangle)], 3)
+_LOWER_RANKS |= {"take_along": 2, "where": 2}
 
 ENUMERATED = _CANDIDATES.keys()
 
 
 def calls(name: str, rank: int = RANK) -> Iterator[Call]:
-    declaration = OPS[name]
-    return (Call(declaration(**at), operands) for operands, at in _CANDIDATES[name](rank))
+    candidates = _CANDIDATES[name](min(rank, _LOWER_RANKS.get(name, rank)))
+    return (Call(OPS[name](**at), cast("Any", operands)) for operands, at in candidates)
+
+
+def filled(call: Call, unknowns: Sequence[V]) -> list[V]:
+    """A call's operands: its own masks and indices, and these in the places of its shapes."""
+    rest, operands = iter(unknowns), cast("Any", call.operands)
+    return [unknowns[0].leaf(x) if isinstance(x, Words) else next(rest) for x in operands]
 
 
 def bounds_of(name: str, rank: int = RANK) -> str:
     """What `calls` covers, in words."""
-    if name == "conv2d":
+    if name in having(Convolves):
         return (
-            f"all values; images to {EXTENT}×{EXTENT}, filters to 2×2, stride and dilation to 2,"
-            " padding to 1; batch, channels and filters all 1, all 2, or one 0 and the rest 1"
+            f"all values; images to {EXTENT} a side, filters to 2, stride and dilation to 2,"
+            " padding to 1; batch, channels and filters all 1, all 2, or one 0 and the rest 1;"
+            " two groups of two filters, with a bias and without"
         )
+    rank = min(rank, _LOWER_RANKS.get(name, rank))
     return f"all values; rank to {rank}, extents 0 to {EXTENT}{_FURTHER.get(name, '')}"

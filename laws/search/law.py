@@ -27,6 +27,11 @@ def each_palette(setting: Setting) -> list[Pin]:
     return [Pin(palette) for palette in _PINNED_PALETTES[: setting.budget.pinned]]
 
 
+def a_few(setting: Setting) -> list[Pin]:
+    """For a law that chooses its own values, to which each pin is only another example."""
+    return each_palette(setting)[:4]
+
+
 _FEW_PALETTES, _FEW_PINS = 6, 16
 
 LAWS: dict[str, "Law"] = {}

@@ -9,7 +9,7 @@ from gradlaw.engine.autodiff import vjp
 from gradlaw.laws.catalogue.adjoints import PAIRS, Partner
 from gradlaw.laws.generators.calls import Call
 from gradlaw.laws.generators.fixed_calls import composition_of
-from gradlaw.laws.proofs.calls import ENUMERATED, RANK, bounds_of, calls
+from gradlaw.laws.proofs.calls import ENUMERATED, RANK, bounds_of, calls, filled
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import names
@@ -25,12 +25,18 @@ from gradlaw.spec.shapes import Shape
 from gradlaw.spec.traits import Bilinear, Linear
 
 
+def _has_a_partner(call: Call) -> bool:
+    """A bias is not linear, and `conv_transpose2d` gives no image without a height or a width."""
+    return call.op.name != "conv2d" or not (call.op.given or 0 in call.shapes[0][2:])
+
+
 def _are_adjoint(name: str, partner: Partner, prover: Prover) -> None:
-    for call in calls(name):
-        x = unknown("x", call.shapes[0])
-        forward = call.op(x)
+    for call in filter(_has_a_partner, calls(name)):
+        x, *others = filled(call, list(map(unknown, "xw", call.shapes)))
+        forward = call.op(x, *others)
         y = unknown("y", forward.shape)
-        prover.same(inner(x, partner(y, x.shape, **call.op.parameters)), inner(forward, y), call)
+        pulled = partner(y, x.shape, *others, **call.op.parameters)
+        prover.same(inner(x, pulled), inner(forward, y), call)
 
 
 def _rotated(real: Any, *operands: Any, **parameters: Any) -> Any:
@@ -42,15 +48,14 @@ def _off_by_one(kernel: str) -> Control:
     return Control(f"a `{kernel}` that is off by one", Loops, kernel, _rotated)
 
 
-for (_name, _other), _partner in PAIRS.items():
+for _name, _pair in PAIRS.items():
     proof(
-        f"{_other}.adjoint_identity",
-        statement=f"<Ax, y> = <x, A'y>, where A is `{_name}` and A' is"
-        + (" its inverse." if _name == _other else f" `{_other}`."),
-        clauses=["grad.adjoints", f"op.{_name}", f"op.{_other}"],
-        bounds=bounds_of(_name),
-        controls=[_off_by_one(_name)],
-    )(partial(_are_adjoint, _name, _partner))
+        f"{_pair.backward}.adjoint_identity",
+        statement=_pair.statement(_name),
+        clauses=["grad.adjoints", f"op.{_name}", f"op.{_pair.backward}"],
+        bounds=bounds_of(_name).replace(", with a bias and without", "; no bias, no side of 0"),
+        controls=[_off_by_one("fold" if _name == "conv2d" else _name)],
+    )(partial(_are_adjoint, _name, _pair.adjoint))
 
 
 @proof(
@@ -72,16 +77,17 @@ def a_matrix_moves_across_as_its_transpose(prover: Prover) -> None:
 
 # Each linear or bilinear op whose calls can be listed. A quotient is linear in its dividend.
 _LINEAR = [op for op in (*having(Linear), *having(Bilinear), "div", "cast") if op in ENUMERATED]
+_OF_HIGHER_DEGREE = ["prod_along", "variance_along"]
 # There are 25,000 pairs of rank 4 that broadcast. `broadcast_to`, which aligns them, has rank 4.
 _RANKS = dict.fromkeys(["add", "sub", "mul", "div"], 3)
 _PROVISOS = {"div": "; by the dividend only"} | dict.fromkeys(
-    ("mean", "mean_along"), "; no mean of nothing"
+    ("mean", "mean_along", "variance_along"), "; no mean of nothing"
 )
 
 
 def _divides_by_zero(call: Call) -> bool:
     shape: Shape = call.shapes[0]
-    if call.op.name == "mean_along":
+    if call.op.name in ("mean_along", "variance_along"):
         return not shape[call.op.parameters["axis"]]
     return call.op.name == "mean" and 0 in shape
 
@@ -92,7 +98,7 @@ def _rule_is_the_transpose(name: str, prover: Prover) -> None:
             continue
         operands = list(map(unknown, "abc", call.shapes))
         fixed = [operands.pop()] if name == "div" else []
-        y, pullback = vjp(lambda *varied: call.op(*varied, *fixed), *operands)  # noqa: B023
+        y, pullback = vjp(lambda *varied: call.op(*filled(call, [*varied, *fixed])), *operands)  # noqa: B023
         g = unknown("g", y.shape, y.dtype)
         # Where y = Ax, the derivative of <y, g> by x is the transpose of A, applied to g.
         derivatives = partial_derivatives(inner(y, g))
@@ -118,12 +124,13 @@ def _innermost(name: str) -> type[Op]:
     return OPS[name if issubclass(OPS[name], Primitive) else composition_of(name).steps[-1].op]
 
 
-for _name in _LINEAR:
+for _name in (*_LINEAR, *_OF_HIGHER_DEGREE):
     # The gradient of a sum of everything is the same everywhere, so its order cannot be wrong.
     _fault = ("wrong sign", _negated) if _name in ("sum", "mean") else ("wrong order", _misplaced)
+    _map = "forward map" if _name in _LINEAR else "Jacobian"
     proof(
         f"{_name}.transpose",
-        statement=f"The gradient of `{_name}` is the transpose of its forward map.",
+        statement=f"The gradient of `{_name}` is the transpose of its {_map}.",
         clauses=["grad.rules", "grad.adjoints", f"op.{_name}"],
         bounds=bounds_of(_name, _RANKS.get(_name, RANK)) + _PROVISOS.get(_name, ""),
         controls=[

@@ -5,20 +5,24 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations, product
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from gradlaw.fast.arrays import Array
+from gradlaw.fast.arrays import Array, to_array
 from gradlaw.laws.generators.calls import Call
-from gradlaw.laws.proofs.calls import EXTENT, RANK, bounds_of, calls
+from gradlaw.laws.generators.fixed_calls import composition_of
+from gradlaw.laws.proofs.calls import EXTENT, RANK, bounds_of, calls, filled
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import names, spelled, unknown
 from gradlaw.reference.loops import Loops
+from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.formats import float32
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.ops.broadcasting import BroadcastAxes
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.words import Words
 
 _RANK = 3
 
@@ -34,6 +38,21 @@ def _unfold(x: Array, axis: int, size: int, stride: int, dilation: int) -> Array
     return x.take(starts[:, None] + dilation * np.arange(size), axis)
 
 
+def _take(x: Array, indices: Array, axis: int) -> Array:
+    return np.asarray(x[(slice(None),) * axis + (indices,)], object)
+
+
+def _put_at(x: Array, indices: Array, updates: Array, axis: int) -> Array:
+    result, before = x.copy(), (slice(None),) * axis
+    for place in np.ndindex(indices.shape):
+        result[(*before, indices[place])] = updates[(*before, *place)]
+    return result
+
+
+def _triangle(keep: Callable[..., Array], x: Array, diagonal: int) -> Array:
+    return np.where(keep(np.ones(x.shape, bool), diagonal), x, "0.0")
+
+
 _MOVES: dict[str, Callable[..., Array]] = {
     "reshape": lambda x, shape: x.reshape(shape),
     "permute": np.transpose,
@@ -46,17 +65,27 @@ _MOVES: dict[str, Callable[..., Array]] = {
     "broadcast_along": lambda x, axis, extent: np.expand_dims(x, axis).repeat(extent, axis),
     "unfold": _unfold,
     "gather": lambda x, axis, indices: x.take(np.array(indices, int), axis),
+    "flip": np.flip,
+    "take": _take,
+    "take_along": np.take_along_axis,
+    "put_at": _put_at,
+    "where": np.where,
+    "tril": partial(_triangle, np.tril),
+    "triu": partial(_triangle, np.triu),
     "detach": lambda x: x,
 }
 
 
 def _puts_each_element(prover: Prover, call: Call, move: Callable[..., Array]) -> None:
+    letters, operands = iter("abc"), cast("Any", call.operands)
     arrays = [
-        np.array(names(letter, prod(shape)), object).reshape(shape)
-        for letter, shape in zip("abc", call.shapes, strict=False)
+        to_array(x)
+        if isinstance(x, Words)
+        else np.array(names(next(letters), prod(x)), object).reshape(x)
+        for x in operands
     ]
     expected = move(*arrays, **call.op.parameters)
-    result = call.op(*map(unknown, "abc", call.shapes))
+    result = call.op(*filled(call, list(map(unknown, "abc", call.shapes))))
     prover.same(spelled(result), (float32, expected.shape, tuple(expected.ravel())), call)
 
 
@@ -71,11 +100,14 @@ def _backwards(real: Any, *operands: Any, **parameters: Any) -> Any:
 
 
 for _name in _MOVES:
-    _kernel = "reshape" if _name.endswith("squeeze") else _name
+    _kernel = _name if issubclass(OPS[_name], Primitive) else composition_of(_name).steps[-1].op
+    _internal = (
+        [] if _kernel == _name else [x for x in composition_of(_name).ops if OPS[x].internal]
+    )
     proof(
         f"{_name}.places",
         statement=f"`{_name}` puts each element where its clause says, and computes nothing.",
-        clauses=[f"op.{_name}", "number.nan", "shape.rule"],
+        clauses=[*(f"op.{op}" for op in (_name, *_internal)), "number.nan", "shape.rule"],
         bounds=bounds_of(_name, _RANK),
         controls=[Control("a result written backwards", Loops, _kernel, _backwards)],
     )(partial(_moves_as_its_clause_says, _name))

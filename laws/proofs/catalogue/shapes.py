@@ -1,7 +1,7 @@
 """The shipped shape rules and index formulas, for all extents."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -25,6 +25,7 @@ from gradlaw.spec.families import having
 from gradlaw.spec.ops import images
 from gradlaw.spec.ops.arithmetic import Add
 from gradlaw.spec.ops.broadcasting import ReduceTo
+from gradlaw.spec.ops.convolutions import Conv2d, ConvTranspose2d
 from gradlaw.spec.ops.indexing import Fold, Unfold
 from gradlaw.spec.ops.movement import Narrow, Pad
 from gradlaw.spec.shapes import Shape
@@ -155,17 +156,20 @@ def pad_undoes_the_shape_of_narrow(prover: Prover) -> None:
             path.prove(_all([fits, _equal(restored, x)]), f"pad gives {restored}")
 
 
+_SLIDING = [op for op in having(OnImages) if OPS[op] is not ConvTranspose2d]
+
+
 @proof(
     "images.in_bounds",
-    clauses=[f"op.{op}" for op in having(OnImages)],
-    bounds="all extents and parameters; for `max_pool`, its count of windows alone",
+    clauses=[f"op.{op}" for op in _SLIDING],
+    bounds="all extents and parameters; one group; for `max_pool`, its count of windows alone",
     controls=[_LONG_SPAN],
 )
 def image_windows_stay_inside_the_padding(prover: Prover) -> None:
     """A convolution or a pool has as many rows and columns as windows fit in the padded image."""
-    for declaration in map(OPS.__getitem__, having(OnImages)):
+    for declaration in map(OPS.__getitem__, _SLIDING):
         for path in paths(prover):
-            given = {field.name: integers(path, field.name)[0] for field in fields(declaration)}
+            given = {x: integers(path, x)[0] for x in declaration.declared if x != "groups"}
             op, x, weight = declaration(**given), any_shape(path, "x", 4), any_shape(path, "w", 4)
             sizes = [given["size"]] * 2 if "size" in given else weight[2:]
             try:
@@ -178,6 +182,24 @@ def image_windows_stay_inside_the_padding(prover: Prover) -> None:
             padding, steps = given.get("padding", 0), (given["stride"], given.get("dilation", 1))
             for count, extent, size in zip(counts, x[2:], sizes, strict=True):
                 path.prove(_counts_windows(count, extent + 2 * padding, size, *steps), op.name)
+
+
+@proof(
+    "conv_transpose2d.restores_shape",
+    clauses=["op.conv_transpose2d", "op.conv2d"],
+    bounds="all extents and parameters; one group; `output_padding` less than the stride",
+    controls=[_LONG_SPAN],
+)
+def the_transpose_undoes_the_shape_of_conv2d(prover: Prover) -> None:
+    """`conv2d` accepts what `conv_transpose2d` gives, with the same weight and window, and restores
+    the shape."""
+    for path in paths(prover):
+        stride, padding, overhang, dilation = integers(path, "stride padding overhang dilation")
+        y, weight = any_shape(path, "y", 4), any_shape(path, "w", 4)
+        x = _shape_or_error(ConvTranspose2d(stride, padding, overhang, 1, dilation), y, weight)
+        if isinstance(x, tuple) and overhang < stride:
+            restored = _shape_or_error(Conv2d(stride, padding, dilation), x, weight)
+            path.prove(_equal(restored, y), f"conv2d gives {restored}")
 
 
 def _each_pair(prover: Prover, rank: int) -> Iterator[tuple[Path, Shape, Shape]]:

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from gradlaw.fast.arrays import Array
+from gradlaw.fast.arrays import Array, to_array
 from gradlaw.laws.generators.calls import Call
-from gradlaw.laws.proofs.calls import EXTENT, bounds_of, calls
+from gradlaw.laws.proofs.calls import EXTENT, bounds_of, calls, filled
 from gradlaw.laws.proofs.proof import Control, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.laws.proofs.symbols.expressions import EXPRESSIONS, names, spelled, unknown
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.formats import FORMATS, Format, float32
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.words import Words
 
 Terms = tuple[Shape, list[list[str]]]
 """The result's shape, and the terms of each of its elements."""
@@ -64,6 +65,20 @@ def _fold(
     return _scatter(dtype, (*x[:axis], len(lanes), *x[axis + 2 :]), axis, lanes, extent)
 
 
+def _cumsum(dtype: Format, x: Shape, axis: int) -> Terms:
+    terms, numbered = _operand("a", x, dtype), _numbered(x)
+    so_far = ((*at[:axis], slice(at[axis] + 1), *at[axis + 1 :]) for at in np.ndindex(x))
+    return x, [[terms[place] for place in numbered[row]] for row in so_far]
+
+
+def _add_at(dtype: Format, x: Shape, indices: Words, updates: Shape, axis: int) -> Terms:
+    terms = [[own] for own in _operand("a", x, dtype)]
+    places = np.ravel(_numbered(x)[(slice(None),) * axis + (to_array(indices),)])
+    for term, place in zip(_operand("b", updates, dtype), places, strict=True):
+        terms[place].append(term)
+    return x, terms
+
+
 def _matmul(dtype: Format, a: Shape, b: Shape) -> Terms:
     rows = _numbered(a)[..., :, None, :]
     columns = _numbered(b).swapaxes(-1, -2)[..., None, :, :]
@@ -88,15 +103,20 @@ _TERMS: dict[str, tuple[Callable[..., Terms], str]] = {
     "sum_along": (_sum_along, "the elements along the axis"),
     "scatter": (_scatter, "the slices whose index names it"),
     "fold": (_fold, "the lanes that `unfold` would read from it"),
+    "cumsum": (_cumsum, "the elements of its row up to it"),
+    "add_at": (_add_at, "x's element, and then the updates whose index names it"),
     "matmul": (_matmul, "its row's and column's rounded products"),
 }
+# Adding a number to -0.0 gives that number, a zero of either sign too.
+_STARTS = {"add_at": "-0.0"}
 
 
 def _is_a_left_fold(prover: Prover, call: Call, dtype: Format) -> None:
-    shape, terms = _TERMS[call.op.name][0](dtype, *call.shapes, **call.op.parameters)
+    shape, terms = _TERMS[call.op.name][0](dtype, *call.operands, **call.op.parameters)
     add = partial(EXPRESSIONS.apply, "add", dtype.accumulator)
-    totals = tuple(_cast(dtype.accumulator, dtype, reduce(add, each, "0.0")) for each in terms)
-    result = call.op(*map(partial(unknown, dtype=dtype), "ab", call.shapes))
+    start = _STARTS.get(call.op.name, "0.0")
+    totals = tuple(_cast(dtype.accumulator, dtype, reduce(add, each, start)) for each in terms)
+    result = call.op(*filled(call, list(map(partial(unknown, dtype=dtype), "ab", call.shapes))))
     prover.same(spelled(result), (dtype, shape, totals), call)
 
 
@@ -105,26 +125,27 @@ def _takes_its_terms_in_order(name: str, prover: Prover) -> None:
         _is_a_left_fold(prover, call, float32)
 
 
-def _from_the_first_term(real: Any, loops: Loops[str], dtype: Format, terms: Iterable[str]) -> Any:
-    listed = list(terms)
+def _reversed(real: Any, loops: Any, dtype: Format, terms: Iterable[str], start: float) -> Any:
+    return real(loops, dtype, list(terms)[::-1], start)
+
+
+def _from_the_first(
+    real: Any, loops: Any, dtype: Format, terms: Iterable[str], start: float
+) -> Any:
     add = partial(loops.arithmetic.apply, "add", dtype)
-    return reduce(add, listed) if listed else real(loops, dtype, listed)
+    return [*real(loops, dtype, [], start), *accumulate(terms, add)]
 
 
 _WRONG_FOLDS = [
-    Control(
-        "a reversed order",
-        Loops,
-        "total",
-        lambda real, loops, dtype, terms: real(loops, dtype, reversed(list(terms))),
-    ),
-    Control("a start from the first term", Loops, "total", _from_the_first_term),
+    Control("a reversed order", Loops, "running_totals", _reversed),
+    Control("a start from the first term", Loops, "running_totals", _from_the_first),
 ]
 
 for _name, (_, _which) in _TERMS.items():
+    _start = _STARTS.get(_name, "+0.0")
     proof(
         f"{_name}.terms",
-        statement=f"Each result is the left fold from +0.0, in ascending order, of {_which}.",
+        statement=f"Each result is the left fold from {_start}, in ascending order, of {_which}.",
         clauses=["sum.order", f"op.{_name}", "shape.rule"],
         bounds=f"{bounds_of(_name)}; float32",
         controls=_WRONG_FOLDS,

@@ -21,7 +21,7 @@ def _constant(f: Format, word: int) -> str:
 class Expressions(WithoutWords):
     """Nothing is simplified: 0.0 + x is not x, and a + b is not b + a."""
 
-    def constant(self, f: Format, number: Number) -> str:
+    def number(self, f: Format, number: Number) -> str:
         return _constant(f, word_of(f, number))
 
     def convert(self, source: Format, target: Format, a: str) -> str:

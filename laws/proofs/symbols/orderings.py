@@ -31,7 +31,7 @@ def axioms() -> Term:
 
 
 class Orderings(WithoutWords):
-    def constant(self, f: Format, number: Number) -> Term:
+    def number(self, f: Format, number: Number) -> Term:
         return z3.RealVal(number)
 
     def convert(self, source: Format, target: Format, a: Term) -> Term:

@@ -61,7 +61,7 @@ _OPS = {"add": add, "sub": sub, "mul": mul, "div": div}
 
 
 class Polynomials(WithoutWords):
-    def constant(self, f: Format, number: Number) -> Polynomial:
+    def number(self, f: Format, number: Number) -> Polynomial:
         return {(): Fraction(number)} if number else {}
 
     def convert(self, source: Format, target: Format, a: Polynomial) -> Polynomial:

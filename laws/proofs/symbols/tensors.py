@@ -7,17 +7,29 @@ from gradlaw.engine.tensor import Tensor, data_of
 from gradlaw.reference.dense import Dense
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.formats import Format
+from gradlaw.spec.rounding import Number, word_of
 from gradlaw.spec.shapes import Shape
 
 
 class WithoutWords:
-    """The part of an arithmetic that unknowns cannot offer."""
+    """An arithmetic whose floats are unknowns. Masks and indices are known, and stay words."""
+
+    def number(self, f: Format, number: Number) -> Any:
+        """A constant among the unknowns."""
+        raise NotImplementedError
+
+    def constant(self, f: Format, number: Number) -> Any:
+        return self.number(f, number) if f.is_float else word_of(f, number)
 
     def from_word(self, f: Format, word: int) -> Any:
-        raise TypeError("a word met an unknown")
+        if f.is_float:
+            raise TypeError("a word met an unknown")
+        return word
 
     def to_word(self, f: Format, a: Any) -> int:
-        raise TypeError("an unknown has no one word")
+        if f.is_float:
+            raise TypeError("an unknown has no one word")
+        return int(a)
 
 
 def tensor_of(loops: Loops[Any], dtype: Format, shape: Shape, elements: Iterable[Any]) -> Tensor:

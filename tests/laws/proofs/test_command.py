@@ -37,8 +37,8 @@ def test_a_reversed_fold_in_the_real_source_fails(tmp_path):
     shutil.copytree(ROOT / "src" / "gradlaw", package, ignore=shutil.ignore_patterns("__pycache__"))
     loops = package / "reference" / "loops.py"
     source = loops.read_text(encoding="utf-8")
-    assert source.count("for term in terms:") == 1
-    edited = source.replace("for term in terms:", "for term in reversed(list(terms)):")
+    assert source.count("accumulate(terms,") == 1
+    edited = source.replace("accumulate(terms,", "accumulate(list(terms)[::-1],")
     loops.write_text(edited, encoding="utf-8")
     done = gradlaw(
         *("prove", "--proof", "*.terms", "--jobs", "1"),
@@ -48,7 +48,7 @@ def test_a_reversed_fold_in_the_real_source_fails(tmp_path):
     assert "  refuted     reduce_to.terms" in done.stdout
     assert "got add.float32(add.float32(0.0, a1), a0)" in " ".join(done.stdout.split())
     assert done.stdout.endswith(
-        "FAILED: 6 proofs (0 proved, 0 enumerated, 6 refuted); 0 of 12 controls rejected\n"
+        "FAILED: 8 proofs (0 proved, 0 enumerated, 8 refuted); 0 of 16 controls rejected\n"
     )
 
 
