@@ -24,6 +24,7 @@ CALLS = (
     *(f"{op}(b(9), {other})" for op in ("add", "mul", "less", "equal") for other in ("b(9)", 1)),
     *(f"{op}(b(2, 9), b(9))" for op in ("logical_and", "logical_or")),
     "logical_not(b(4))",
+    *(f"{op}(x(2, 3), x(3))" for op in ("add", "sub", "mul")),
     *(f"cast({x}(5), dtype='{to}')" for x in "xbl" for to in ("bool", "int32", "float32")),
     *(f"where(b(2, 4), {pair})" for pair in ("x(4), x(2, 1)", "x(4), -0.5", "0.1, 2", "3, l(4)")),
     "where(b(9), b(9), 0)",

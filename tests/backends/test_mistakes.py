@@ -135,7 +135,7 @@ def test_the_wording_of_a_refusal_is_in_no_digest():
         (adapter({"neg": lambda x: None, "grad": print}), r'ops\["neg"\] returned None'),
         (adapter(vjp=print, track=lambda x: None), "track returned None"),
         (adapter(vjp=print, from_numpy=lambda x: None), "from_numpy returned None"),
-        (adapter({"neg": lambda x: "y", "grad": lambda *x: x[1]}), "y is not an array of floats"),
+        (adapter({"neg": lambda x: "y", "grad": lambda *x: x[1]}), "y is not an array of a"),
     ],
 )
 def test_a_mistake_is_named(backend, said):

@@ -17,7 +17,7 @@ from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.cases import NotOffered
-from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.families import PUBLIC_OPS
 
 pytestmark = pytest.mark.slow
 
@@ -41,9 +41,19 @@ def case(op, shape, data, **params):
     }
 
 
-@pytest.mark.parametrize(("backend", "gradients"), [("mlx", {"grad"}), ("onnxruntime", set())])
-def test_every_op_is_listed(backend, gradients):
-    assert gl.adapter(backend).greeting.ops == {*FORWARD_OPS, *gradients}
+@pytest.mark.parametrize(
+    ("backend", "lacking"),
+    [
+        ("mlx", "erfc exp2 fma"),
+        (
+            "onnxruntime",
+            "erfc exp2 expm1 fma grad log1p log2 logaddexp remainder rsqrt running_statistics"
+            " trunc variance_along",
+        ),
+    ],
+)
+def test_every_op_that_the_library_has_is_listed(backend, lacking):
+    assert sorted(set(PUBLIC_OPS) - gl.adapter(backend).greeting.ops) == lacking.split()
 
 
 @pytest.mark.parametrize("backend", ["mlx", "onnxruntime"])

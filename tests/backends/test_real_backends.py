@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 import torch
+from row_calls import program_of
 
 import gradlaw as gl
 from gradlaw.backends.base import ask
@@ -88,9 +89,15 @@ def test_dynamo_traces_every_row(monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
     compiled, eager = gl.adapter("torch:compile"), gl.adapter("torch")
     declined = call("avg_pool", (1, 0, 2, 2), size=1, stride=1)
-    for each in (declined, *(standard_calls(op, [gl.float64])[0] for op in FORWARD_OPS)):
-        program = one_call(each, gl.float32, FixedSource(), [palettes.positive], None)
-        assert ask(compiled, program) == ask(eager, program), each
+    calls = (declined, *(standard_calls(op, [gl.float64])[0] for op in FORWARD_OPS))
+    programs = [one_call(x, gl.float32, FixedSource(), [palettes.positive], None) for x in calls]
+    others = (
+        "sub(-2, i(4))",
+        "clamp(0.5, x(9), 1)",
+        "batch_norm(x(4, 3), bias=x(3), training=True)",
+    )
+    for program in (*programs, *map(program_of, others)):
+        assert ask(compiled, program) == ask(eager, program), program
 
 
 def test_a_device_that_is_not_there_is_a_bad_request():

@@ -64,7 +64,7 @@ def snippet_for(backend, program, name=None, saved=None, profile=SPEC, **rerun):
 
 
 def adapter(**ops):
-    return gl.Adapter("numpy", dtypes=["float32"], ops=ops)
+    return gl.Adapter("numpy", dtypes=["float32", "bool", "int32", "int64"], ops=ops)
 
 
 def planted(monkeypatch, op, row):
@@ -112,6 +112,20 @@ KINDS = {
     "format": (program_of(), lambda x: -x.astype("f8"), np.negative, "float64"),
     "operand": (program_of(outputs="yx"), negated_in_place, np.negative, "x[1] is -2.0"),
     "refused": (program_of(), refusing, np.negative, "RuntimeError: no kernel"),
+    "mask": (program_of("isnan", tensor(["nan"])), np.isinf, np.isnan, "y[0] is False, not True"),
+    "integer": (
+        program_of("flip", tensor([-(2**63), 2**53 + 1], dtype="int64"), axis=0),
+        lambda x: np.flip(x) & -2,
+        np.flip,
+        "y[0] is 9007199254740992, not 9007199254740993",
+    ),
+    "kind": (program_of("argsort", axis=0), np.copy, np.argsort, "not int64 of shape (2,)"),
+    "accepted kind": (
+        program_of("isnan", tensor([1], dtype="int32")),
+        np.isnan,
+        refusing,
+        "not an error such as FormatMismatch",
+    ),
     "accepted": (program_of("flip", axis=3), np.copy, refusing, "not an error such as BadAxis"),
 }
 
@@ -144,6 +158,18 @@ def test_a_large_case_is_loaded_from_its_file(has_table, monkeypatch):
     assert ("gradlaw" in snippet) != has_table
     assert "is 1000.0" in failure(snippet, kernel=np.copy, backend=adapter(neg=np.copy))
     assert failure(snippet, kernel=np.negative, backend=adapter(neg=np.negative)) is None
+
+
+def test_a_printed_case_is_python_where_it_has_holes_and_switches():
+    inputs = {"x": tensor([1, 3], [2, 1]), "b": tensor([5]), "m": tensor([True], dtype="bool")}
+    steps = [
+        {"out": "t", "op": "batch_norm", "args": ["x", None, None, None, "b"]},
+        {"out": "y", "op": "where", "args": ["m", "t", "x"]},
+    ]
+    steps[0]["params"] = {"training": True, "eps": 0}
+    program = read_case({"gradlaw": 1, "inputs": inputs, "steps": steps, "outputs": ["y"]}).program
+    said = failure(change_snippet("fast", program, "y", 1, 0, saved=None))
+    assert "y[1, 0] is 6.0" in said
 
 
 @pytest.mark.parametrize("aspect", [Aspect.VALUE, Aspect.CLAIM, Aspect.NOISY])
@@ -220,6 +246,15 @@ def test_an_adapter_is_imported_or_made_again(is_kept, monkeypatch):
     assert "not -2.0" in in_a_process(snippet).stderr
     module(monkeypatch, "home", source.format("-"))
     assert in_a_process(snippet).returncode == 0
+
+
+def test_an_adapter_is_made_again_with_its_kinds(monkeypatch):
+    home = module(monkeypatch, "home", "def mine(x, axis):\n    return x\n")
+    backend = gl.adapter("numpy").replace(sort=home.mine).replace(flip=home.mine, kinds=True)
+    snippet = snippet_for(backend, program_of("flip", tensor([1, 2], dtype="int32"), axis=0))
+    assert ".replace(sort=mine).replace(flip=mine, kinds=True)" in snippet
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    assert "y[0] is 1, not 2" in failure(snippet)
 
 
 def test_an_adapter_of_the_main_program_goes_by_its_variable(monkeypatch):
@@ -307,5 +342,16 @@ def test_each_library_is_read_to_the_bit_in_each_format(name, monkeypatch):
                 assert said is None if locked == word else f"({dtype.hex(word)}), not" in said
             shaped = Fault(Aspect.SIGNATURE, name=last)
             assert not failure(failure_snippet(name, program, shaped, saved=saved, rerun={}))
+    for kind in backend.greeting.kinds:
+        for count in (1, 300):
+            data = [True, False] if kind is gl.bool else [kind.largest, ~kind.largest]
+            program = program_of("flip", tensor(data * count, dtype=kind.name), axis=0)
+            save_case(saved, Case(program))
+            for at, said in ((1, None), (0, f"AssertionError: y[0] is {data[1]}, not {data[0]}")):
+                snippet = change_snippet(name, program, "y", at, kind.largest, saved=saved)
+                assert ("gradlaw" in snippet, failure(snippet)) == (False, said)
+        shaped = Fault(Aspect.SIGNATURE, name="y")
+        program = program_of("cast", dtype=kind.name)
+        assert not failure(failure_snippet(name, program, shaped, saved=None, rerun={}))
     refused = program_of("sum_along", axis=3)
     assert not failure(failure_snippet(name, refused, Fault(Aspect.ACCEPTED), saved=None, rerun={}))

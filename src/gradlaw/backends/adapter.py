@@ -2,15 +2,21 @@
 
 import copy
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from gradlaw.backends import mistakes
+from gradlaw.backends.arguments import (
+    Kernel,
+    arguments_of,
+    extras_of,
+    kind_among_numbers,
+    stand_ins,
+    with_whole_literals,
+)
 from gradlaw.backends.base import Backend, BackendFailure, Greeting
 from gradlaw.engine.conversions import array_words
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
@@ -19,13 +25,11 @@ from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadIndex, BadRequest, TooLarge, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import OPS, Grad
+from gradlaw.spec.ops import Grad
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program, Rules, Step, interpret
-from gradlaw.spec.rounding import number_of, word_of
 from gradlaw.spec.words import Words
 
-Kernel = Callable[..., Any]
 Values = dict[str, Any]
 
 _ALIGNMENT = 64
@@ -40,10 +44,13 @@ class Adapter(Backend):
     """A Python library as a backend.
 
     `ops` maps an op's name to a function of its operands and its named parameters. A literal
-    arrives as a Python float, and `cast`'s `dtype` as a numpy dtype. A function refuses by raising,
-    and says that a case is not offered by raising NotImplementedError. An axis may count from
-    the end, unless `negative_axes` is false. An optional operand arrives by name, if it is given.
-    A function gets what was added to an op, such as `conv2d`'s `groups`, only if it names it.
+    arrives as a Python number, and `cast`'s `dtype` as a numpy dtype. A function refuses by
+    raising, and says that a case is not offered by raising NotImplementedError. An axis may count
+    from the end, unless `negative_axes` is false. An optional operand arrives by name. A function
+    gets an op's extras, such as `conv2d`'s `groups`, only if it names them.
+
+    `dtypes` lists the formats, and any of the kinds bool, int32 and int64. No index outside its
+    axis is sent if `checks_indices` is false.
 
     `from_numpy` and `to_numpy` convert to the library's tensors and back. For gradients, either
     list `grad(y, cotangent, x)` among the ops, with `track` to mark each input as differentiable,
@@ -72,6 +79,9 @@ class Adapter(Backend):
             raise BadRequest(f'dtypes must be a list, such as ["float32"], not {brief(dtypes)}')
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
         self._ops, self._checks_indices = _checked(ops), checks_indices
+        self._stand_ins = {op: stand_ins(op, kernel) for op, kernel in ops.items()}
+        self.for_floats: frozenset[str] = frozenset()
+        """The replaced ops whose numbers are never of a kind."""
         self.original: Adapter | None = None
         self.replaced: dict[str, Kernel] = {}
         """The adapter that `replace` began with, and what was put in it since."""
@@ -79,18 +89,24 @@ class Adapter(Backend):
         every = list(map(as_format, dtypes))
         formats, kinds = (tuple(x for x in every if x.is_float == y) for y in (True, False))
         self.greeting = Greeting(
-            name, formats, listed, version, device, compiles, negative_axes, kinds, _extras(ops)
+            name, formats, listed, version, device, compiles, negative_axes, kinds, extras_of(ops)
         )
 
-    def replace(self, **ops: Kernel) -> Self:
-        """A copy of this adapter, with these ops replaced or added."""
+    def replace(self, *, kinds: bool = False, **ops: Kernel) -> Self:
+        """A copy of this adapter, with these ops replaced or added.
+
+        They get masks and indices where their op has such an operand. Their other operands are
+        floats, and with `kinds` they may be integers and bools too.
+        """
         changed = copy.copy(self)
         changed._ops = self._ops | _checked(ops)
+        changed._stand_ins = self._stand_ins | {op: stand_ins(op, x) for op, x in ops.items()}
+        changed.for_floats = self.for_floats - set(ops) if kinds else self.for_floats | set(ops)
         changed.original, changed.replaced = self.original or self, self.replaced | ops
         old = self.greeting
         name = f"{old.name} with its own {', '.join(ops)}"
         changed.greeting = dataclasses.replace(
-            old, name=name, ops=old.ops | set(ops), extras=_extras(changed._ops)
+            old, name=name, ops=old.ops | set(ops), extras=extras_of(changed._ops)
         )
         return changed
 
@@ -103,6 +119,8 @@ class Adapter(Backend):
     def answer(self, program: Program) -> Reply:
         if not self._checks_indices and isinstance(program.refusal(), BadIndex):
             return NotOffered(_UNCHECKED)
+        if found := self.for_floats and kind_among_numbers(program, self.for_floats):
+            return NotOffered("its own {} gets {} only by replace(kinds=True)".format(*found))
         track = self._track if "grad" in program.ops else _unchanged
         try:
             with np.errstate(all="ignore"):
@@ -149,8 +167,12 @@ class Adapter(Backend):
             except BadIndex:
                 raise NotImplementedError(_UNCHECKED) from None
 
-    def _forward(self, step: Step, *given: Any) -> Any:
+    def _arguments(self, step: Step, given: Sequence[Any]) -> tuple[Sequence[Any], Values]:
         operands, named = arguments_of(step, given)
+        return operands, self._stand_ins[step.op] | named
+
+    def _forward(self, step: Step, *given: Any) -> Any:
+        operands, named = self._arguments(step, given)
         parameters = {
             name: NUMPY_TYPES[value] if isinstance(value, Format) else value
             for name, value in named.items()
@@ -176,37 +198,6 @@ class Adapter(Backend):
         return mistakes.gradient_of(mistakes.pullback_of(pair)(values[cotangent]))
 
 
-def arguments_of(step: Step, operands: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
-    """What a kernel is given by position, and by name."""
-    named = dict(step.params)
-    given = named.pop("given", ())
-    first = len(operands) - len(given)
-    return operands[:first], named | dict(zip(given, operands[first:], strict=True))
-
-
-def with_whole_literals(program: Program, step: Step, operands: Sequence[Any]) -> Sequence[Any]:
-    """Beside integers a literal is a Python int, and beside bools a bool."""
-    if len(step.names) == len(step.args) or program.refusal():
-        return operands
-    known = program.signatures
-    formats = [known[x].dtype if isinstance(x, str) else None for x in step.args]
-    dtype = step.declaration.literal_format(formats)
-    return [
-        x if tensor or dtype.is_float else number_of(dtype, word_of(dtype, x))
-        for x, tensor in zip(operands, formats, strict=True)
-    ]
-
-
-def _extras(ops: Mapping[str, Kernel]) -> frozenset[str]:
-    """A function that takes any keyword may be passing them to one that does not."""
-    found: set[str] = set()
-    for name, kernel in ops.items():
-        with suppress(ValueError):  # a compiled function need not tell
-            named = inspect.signature(kernel).parameters if OPS[name].added else ()
-            found |= {f"{name}.{extra}" for extra in OPS[name].added if extra in named}
-    return frozenset(found)
-
-
 def structure(program: Program) -> str:
     """Everything about a program but its inputs' words: the key for a compiled version of it."""
     shapes = [(name, x.dtype, x.shape) for name, x in program.inputs.items()]
@@ -226,7 +217,9 @@ def _words(name: str, converted: Any) -> Words:
     try:
         return array_words(np.asarray(array))
     except Exception as error:
-        raise BackendFailure(f"the result {name} is not an array of floats: {error}") from None
+        raise BackendFailure(
+            f"the result {name} is not an array of a format or a kind: {error}"
+        ) from None
 
 
 def _checked(ops: Mapping[str, Kernel]) -> dict[str, Kernel]:

@@ -127,7 +127,6 @@ def numpy_adapter() -> Adapter:
 
 def table_of(module: str) -> Table:
     tensor = "xp.reshape(xp.asarray({elements}, dtype=xp.{dtype}), {shape})"
-    words = "np.from_dlpack(xp.asarray({x}, copy=True)).view(np.uint{bits})"
     rows = standard_rows("xp")
     no_bools = {"format_of(first_tensor(a, b)) == 'bool'": declined("it is for numbers alone")}
     for op in ("add", "mul", "less", "less_equal", "greater", "greater_equal"):
@@ -137,7 +136,9 @@ def table_of(module: str) -> Table:
         OTHERWISE: "xp.reshape(xp.take({x}, xp.reshape({indices}, (-1,)), axis={axis}),"
         " {replace_axis(x.shape, axis, *indices.shape)})",
     }
-    return Table({"xp": f"import {module} as xp"}, tensor, rows, words=words)
+    forced = "np.from_dlpack(xp.asarray({x}, copy=True))"
+    words = forced + ".view(np.uint{bits})"
+    return Table({"xp": f"import {module} as xp"}, tensor, rows, words=words, forced=forced)
 
 
 def _has(xp: Any, path: str) -> bool:

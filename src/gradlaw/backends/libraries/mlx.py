@@ -83,6 +83,7 @@ TABLE = Table(
     },
     tensor="mx.array({elements}, mx.{dtype}).reshape({shape})",
     bool_name="bool_",
+    forced="mx.eval({x})",
     words="np.array({x}.view(mx.uint{bits}))",
     vjp="vjp",
     rows={

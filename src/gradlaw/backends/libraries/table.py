@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from gradlaw.backends.adapter import Kernel, arguments_of, with_whole_literals
+from gradlaw.backends.arguments import Kernel, arguments_of, with_whole_literals
 from gradlaw.backends.libraries import indices, operands
 from gradlaw.spec import shapes
 from gradlaw.spec.declaration import Op
@@ -126,6 +126,8 @@ class Table:
     """The decorator of each variant that compiles."""
     words: str = "np.asarray({x}).view(np.uint{bits})"
     """How a snippet reads `x`: as a numpy array of unsigned integers of its `bits`."""
+    forced: str = "np.asarray({x})"
+    """What makes the library compute `x`, whatever its format."""
     bool_name: str = "bool"
 
     def named(self, dtype: str) -> str:

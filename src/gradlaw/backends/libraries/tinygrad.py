@@ -53,6 +53,7 @@ TABLE = Table(
         "layer": _LAYER,
     },
     tensor="Tensor({elements}, dtype=dtypes.{dtype}).contiguous().realize().reshape({shape})",
+    forced="{x}.contiguous().realize()",
     words="{x}.realize().bitcast(dtypes.uint{bits}).numpy()",
     rows={
         **OPERATORS,

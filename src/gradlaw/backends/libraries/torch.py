@@ -5,7 +5,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from gradlaw.backends.adapter import Adapter, Values, arguments_of, structure, with_whole_literals
+from gradlaw.backends.adapter import Adapter, Values, structure
+from gradlaw.backends.arguments import with_whole_literals
 from gradlaw.backends.libraries.table import (
     MASK_AND_CAUSAL,
     METHODS,
@@ -78,6 +79,7 @@ TABLE = Table(
     tensor="torch.tensor({elements}, dtype=torch.{dtype}{device}).reshape({shape})",
     tracked=".requires_grad_()",
     compilers={"compile": "@torch.compile"},
+    forced="{x}.cpu()",
     words="{x}.clone().view(torch.uint{bits}).cpu().numpy()",
     rows={
         **OPERATORS,
@@ -254,7 +256,7 @@ class CompiledTorchAdapter(TorchAdapter):
         # Plain data, because Dynamo cannot trace the walk over a program.
         calls = []
         for step in steps:
-            args, named = arguments_of(step, with_whole_literals(program, step, step.args))
+            args, named = self._arguments(step, with_whole_literals(program, step, step.args))
             calls.append((step.out, self._ops[step.op], args, named, step.declaration.given))
         returned = [step.out for step in steps if step.out in wanted]
 

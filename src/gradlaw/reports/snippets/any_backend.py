@@ -1,6 +1,5 @@
 """A program as a case for `gradlaw.run`, which serves every backend."""
 
-import json
 from functools import partial
 from pathlib import Path
 
@@ -44,14 +43,23 @@ def _element(dtype: Format, word: int) -> str:
     return quoted(dtype.hex(word) if has_payload else decimal(dtype, word).lower())
 
 
+def _literal(value: object) -> str:
+    """Python for a part of a case. JSON's own text would have `null` and `true`."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{quoted(key)}: {_literal(x)}" for key, x in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    return quoted(value) if isinstance(value, str) else repr(value)
+
+
 def _case(program: Program) -> list[str]:
     inputs = [
         f'{quoted(name)}: {{"dtype": "{x.dtype}", "shape": {list(x.shape)},'
         f' "data": {listed(x, partial(_element, x.dtype))}}}'
         for name, x in program.inputs.items()
     ]
-    steps = [json.dumps(step.to_json()) for step in program.steps]
-    rest = f'"steps": steps, "outputs": {json.dumps(program.outputs)}'
+    steps = [_literal(step.to_json()) for step in program.steps]
+    rest = f'"steps": steps, "outputs": {_literal(program.outputs)}'
     return [
         "inputs = {" + ",\n          ".join(inputs) + "}",
         "steps = [" + ",\n         ".join(steps) + "]",

@@ -10,13 +10,13 @@ from gradlaw.reports.faults import element_name
 from gradlaw.reports.snippets.code import NUMPYS_OWN, Calls, as_numbers, block
 from gradlaw.spec.formats import Format, float32
 from gradlaw.spec.program import Program
-from gradlaw.spec.rounding import convert, decimal, float_of, word_of
+from gradlaw.spec.rounding import convert, decimal, float_of, number_of, word_of
 from gradlaw.spec.verdicts import Aspect, Fault
 
 
 class Wanted(NamedTuple):
     condition: str
-    """On `word`."""
+    """On `word`, which for a kind is the value itself."""
     said: str
 
 
@@ -28,6 +28,8 @@ def _number(dtype: Format, word: int) -> str:
 
 
 def one_word(dtype: Format, word: int) -> Wanted:
+    if not dtype.is_float:
+        return Wanted(f"word == {decimal(dtype, word)}", decimal(dtype, word))
     return Wanted(f"word == {dtype.hex(word)}", f"{_number(dtype, word)} ({dtype.hex(word)})")
 
 
@@ -42,11 +44,20 @@ def allowed_by(fault: Fault) -> Wanted:
     assert fault.expected and fault.actual
     dtype = fault.actual.dtype
     want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
+    if not dtype.is_float:
+        return _whole_numbers(dtype, fault.allowed) or one_word(dtype, want)
     numbers = _between(dtype, *fault.allowed) if fault.allowed else None
     if not dtype.is_nan(want) or dtype.is_nan(have):
         return numbers or one_word(dtype, want)
     nan = any_nan(dtype)
     return Wanted(*map(" or ".join, zip(nan, numbers, strict=True))) if numbers else nan
+
+
+def _whole_numbers(dtype: Format, ends: tuple[float, float] | None) -> Wanted | None:
+    if not ends or not ends[0] < ends[1]:
+        return None
+    low, high = (number_of(dtype, word_of(dtype, end)) for end in ends)
+    return Wanted(f"{low} <= word <= {high}", f"{low} to {high}")
 
 
 def _between(dtype: Format, low: float, high: float) -> Wanted | None:
@@ -78,10 +89,13 @@ def of_element(
     dtype, shape = program.signatures[name]
     index = ", ".join(map(str, np.unravel_index(position, shape))) if shape else "()"
     got = f"{{{as_numbers('word', dtype)}!s}} ({{word:#0{2 + dtype.bits // 4}x}})"
+    words = calls.words(name, dtype)
+    if not dtype.is_float:
+        words, got = as_numbers(words, dtype), "{word}"
     said = f"{element_name(name, position, shape)} is {got}, not {wanted.said}"
     return [
         *(calls.forced() if name in program.inputs else calls.steps),
-        f"word = {calls.words(name, dtype)}[{index}]",
+        f"word = {words}[{index}]",
         f'assert {wanted.condition}, f"{said}"',
     ]
 

@@ -75,7 +75,7 @@ def listed(words: Words, spell: Callable[[int], str]) -> str:
 
 def as_numbers(words: str, dtype: Format) -> str:
     """From numpy's unsigned integers to their numbers: in float32, if numpy lacks the format."""
-    if dtype.name in NUMPYS_OWN:
+    if dtype.name in NUMPYS_OWN or not dtype.is_float:
         return f"{words}.view(np.{dtype})"
     if dtype.name == "bfloat16":
         return f"({words}.astype(np.uint32) << np.uint32(16)).view(np.float32)"

@@ -38,9 +38,10 @@ class LibraryCalls(Calls):
             )
         for name, x in program.inputs.items():
             made = self._made(_loaded(name, x.dtype) if saved else _elements(x), x)
-            self.setup.append(f"{name} = {made}{table.tracked * ('grad' in program.ops)}")
+            is_tracked = x.dtype.is_float and "grad" in program.ops
+            self.setup.append(f"{name} = {made}{table.tracked * is_tracked}")
         steps, self._outputs = list(program.steps), program.outputs
-        self._refused = [refused] if (refused := program.refused_step) else []
+        self._refused = refused = program.refused_step
         if refused:
             # A step is spelled from its operands alone, and nothing follows the refused one.
             steps = steps[: steps.index(refused) + 1]
@@ -57,17 +58,18 @@ class LibraryCalls(Calls):
 
     def format(self, dtype: Format) -> str:
         alike = (name for name, x in self._program.inputs.items() if x.dtype is dtype)
-        return f"{next(alike, None) or self._made('[0.0]', Words(dtype, (), b''))}.dtype"
+        return f"{next(alike, None) or self._made('[0]', Words(dtype, (), b''))}.dtype"
 
     def forced(self) -> list[str]:
-        # A refused step has no format, so its result is read in that of its operand.
+        if self._refused:  # its result has no format to be read in
+            return [*self.steps, f"computed = {self._table.forced.format(x=self._refused.out)}"]
         formats = {name: x.dtype for name, x in self._program.signatures.items()}
-        formats |= {step.out: formats[step.names[0]] for step in self._refused}
         names = (name for name in self._outputs if name not in self._program.inputs)
         return [*self.steps, *(f"computed = {self.words(x, formats[x])}" for x in names)]
 
     def _made(self, elements: str, like: Words) -> str:
-        fields = {"dtype": like.dtype, "shape": like.shape, "device": self._device}
+        dtype = self._table.named(like.dtype.name)
+        fields = {"dtype": dtype, "shape": like.shape, "device": self._device}
         return self._table.tensor.format(elements=elements, **fields)
 
     def _lines(self, steps: Iterable[Step]) -> list[str]:
@@ -102,22 +104,26 @@ def library_calls(backend: str, program: Program, saved: Path | None) -> Library
     # Any other format arrives by a conversion, which may rewrite a NaN.
     if any(x.dtype.name not in NUMPYS_OWN and _has_payload(x) for x in program.inputs.values()):
         return None
-    with suppress(Refusal, ArithmeticError, LookupError, ValueError, NotImplementedError):
+    with suppress(
+        Refusal, ArithmeticError, LookupError, TypeError, ValueError, NotImplementedError
+    ):
         return LibraryCalls(table, backend, program, saved)
     return None  # a row could not work out a shape, for a step that the spec refuses
 
 
 def _has_payload(x: Words) -> bool:
     words = flat_words(x)
-    return bool((is_nan(words, x.dtype) & (words != x.dtype.nan)).any())
+    return x.dtype.is_float and bool((is_nan(words, x.dtype) & (words != x.dtype.nan)).any())
 
 
 def _elements(x: Words) -> str:
     if _has_payload(x):
         return as_numbers(f"np.array({listed(x, x.dtype.hex)}, np.uint{x.dtype.bits})", x.dtype)
-    return listed(x, lambda word: decimal(x.dtype, word).lower())
+    return listed(x, lambda word: decimal(x.dtype, word).replace("NaN", "nan"))
 
 
 def _loaded(name: str, dtype: Format) -> str:
+    if not dtype.is_float:
+        return f'inputs[{quoted(name)}]["data"]'
     words = f'[int(word, 16) for word in inputs[{quoted(name)}]["data"]]'
     return as_numbers(f"np.array({words}, np.uint{dtype.bits})", dtype)

@@ -46,8 +46,12 @@ def _made_again(adapter: Adapter) -> Named | None:
     if not original or len(kernels) < len(adapter.replaced):
         return None
     lines = dict.fromkeys(line for x in (original, *kernels.values()) for line in x.lines)
-    arguments = ", ".join(f"{op}={kernel.expression}" for op, kernel in kernels.items())
-    return Named("backend", [*lines, f"backend = {original.expression}.replace({arguments})"])
+    made = original.expression
+    for kinds in (False, True):
+        chosen = (op for op in kernels if (op not in adapter.for_floats) == kinds)
+        if arguments := [f"{op}={kernels[op].expression}" for op in chosen]:
+            made += f".replace({', '.join(arguments + ['kinds=True'] * kinds)})"
+    return Named("backend", [*lines, f"backend = {made}"])
 
 
 def _global(thing: object) -> Named | None:
