@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from row_calls import program_of
 
 import gradlaw as gl
 from gradlaw.backends.base import BackendFailure, ask
 from gradlaw.spec.cases import NotOffered, Outputs
+from row_calls import program_of
 
 EVERY_KIND = ["float32", bool, np.int32, gl.int64]
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import pytest
 import torch
-from row_calls import program_of
 
 import gradlaw as gl
 from gradlaw.backends.base import ask
@@ -17,6 +16,7 @@ from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.families import FORWARD_OPS
+from row_calls import program_of
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from row_calls import CALLS, program_of
 
 import gradlaw as gl
 from gradlaw.backends.base import ask
@@ -23,6 +22,7 @@ from gradlaw.reports.snippets.code import script
 from gradlaw.reports.snippets.library import library_calls
 from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.families import FORWARD_OPS
+from row_calls import CALLS, program_of
 
 pytestmark = pytest.mark.slow
 
