@@ -1,6 +1,6 @@
 """The softmax family, each by its stable formula."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from gradlaw.spec.declaration import Example, declare
@@ -70,6 +70,12 @@ class CrossEntropy(OfLogits):
 
     targets: Targets = ()
     ignore_index: Ignored = None
+
+    @classmethod
+    def build(cls, parameters: Mapping[str, Any]) -> Self:
+        if "targets" not in parameters and not parameters.get("given"):
+            raise BadCase(f"{cls.name}: the parameter 'targets' is missing")
+        return super().build(parameters)
 
     @classmethod
     def from_named(cls, values: dict[str, Any]) -> tuple[Self, list[Any]]:

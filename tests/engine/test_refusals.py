@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
-from gradlaw.spec.families import BINARY, FORWARD_OPS, UNARY
+from gradlaw.spec.families import BINARY, DECISIONS, FORWARD_OPS, UNARY
 from gradlaw.spec.ops import OPS
 
 M, IMAGE, WEIGHT = (2, 3), (1, 2, 4, 4), (3, 2, 2, 2)
@@ -117,8 +117,8 @@ BAD = [
 NAN, INF = np.nan, np.inf
 # A change to the good call, the result's shape, and its elements. Every operand holds ones.
 DEGENERATE = [
-    *[(op, {"operands": [(), (2, 0)]}, (2, 0), []) for op in BINARY],
-    *[(op, {"operands": [(0, 2)]}, (0, 2), []) for op in UNARY],
+    *[(op, {"operands": [(), (2, 0)]}, (2, 0), []) for op in BINARY if op not in DECISIONS],
+    *[(op, {"operands": [(0, 2)]}, (0, 2), []) for op in UNARY if op not in DECISIONS],
     *[
         (op, {"operands": [(2, 0)]}, (2, 0), [])
         for op in ("softmax", "log_softmax", *takers("eps"))

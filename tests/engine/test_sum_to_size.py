@@ -7,6 +7,7 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.fast.arrays import NUMPY_TYPES
+from gradlaw.spec.formats import FORMATS
 
 SHAPES = [shape for rank in range(4) for shape in product((0, 1, 3), repeat=rank)]
 
@@ -19,7 +20,7 @@ def outcome(op, x, shape):
     return y.shape, y.words
 
 
-@pytest.mark.parametrize("dtype", NUMPY_TYPES, ids=str)
+@pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
 def test_equal_shapes_keep_every_word(dtype, on):
     words = (dtype.sign_bit, dtype.magnitude_mask, dtype.sign_bit | dtype.overflow | 1, 1)
     x = gl.tensor(np.array(words, f"u{dtype.bits // 8}").view(NUMPY_TYPES[dtype]), on=on)

@@ -10,6 +10,7 @@ import torch
 
 import gradlaw as gl
 from gradlaw.fast.arrays import NUMPY_TYPES
+from gradlaw.spec.formats import FORMATS
 
 
 def awkward(dtype):
@@ -18,7 +19,7 @@ def awkward(dtype):
     return words, np.array(words, f"u{dtype.bits // 8}").view(NUMPY_TYPES[dtype])
 
 
-@pytest.mark.parametrize("dtype", NUMPY_TYPES, ids=str)
+@pytest.mark.parametrize("dtype", FORMATS.values(), ids=str)
 def test_every_word_survives_the_way_in_and_out(dtype, on):
     words, array = awkward(dtype)
     integers = torch.from_numpy(array.view(f"i{array.itemsize}"))
@@ -117,7 +118,11 @@ MISUSES = [
     (lambda: gl.tensor([X, X]), gl.BadCase, "concat"),
     (lambda: gl.tensor(ENDLESS), gl.TooLarge, "rank"),
     (lambda: gl.tensor(range(2**40)), gl.TooLarge, "elements"),
-    (lambda: gl.tensor(np.arange(3)), gl.FormatMismatch, "rounds an array of integers"),
+    (
+        lambda: gl.tensor(np.arange(3, dtype="u8")),
+        gl.FormatMismatch,
+        "converts an array of integers",
+    ),
     (lambda: gl.tensor(np.ones(1, complex), gl.float32), gl.FormatMismatch, "complex"),
     (lambda: gl.tensor(np.ma.masked_all(2)), gl.BadCase, "masked"),
     (lambda: gl.tensor(1, "flaot32"), gl.BadCase, "did you mean 'float32'"),
@@ -140,3 +145,10 @@ MISUSES = [
 def test_misuse(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse()
+
+
+def test_equality_gives_a_mask_and_a_tensor_hashes_by_identity(on):
+    x = gl.tensor([0.0, 1.0, np.nan], on=on)
+    assert gl.where(x == 0, 5, x * 0).tolist()[:2] == [5.0, 0.0]
+    assert (x != x).tolist() == [False, False, True]
+    assert {x: "found"}[x] == "found" and x != "text"
