@@ -23,6 +23,8 @@ from gradlaw.fast.polynomials import ERF_BEND, ERFC_BEND, Coefficients
 from gradlaw.spec.constants import LN_2, PI
 from gradlaw.spec.formats import float32, float64
 
+Scalars = Callable[..., Any]
+
 OPEN = float32.nan + 1
 TRUST = 2.0**-43
 """Twice the error of any estimate."""
@@ -43,7 +45,7 @@ _LARGEST_ANGLE = 2.0**22
 # The search for open calls goes through this many elements again.
 _RUN = 512
 
-element: Any = register_jitable(forceinline=True, error_model="numpy")
+element: Callable[[Scalars], Scalars] = register_jitable(forceinline=True, error_model="numpy")
 """Marks a function of scalars that compiled loops take in whole."""
 
 

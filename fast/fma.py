@@ -61,4 +61,5 @@ def _wide(a: Array, b: Array, c: Array) -> Array:
     tiny &= ~(product_is_exact | only_product | only_addend)
     calls = zip(*(map(Fraction, x[tiny].tolist()) for x in (a, b, c)), strict=True)
     result[tiny] = [float(x * y + z) for x, y, z in calls]
-    return np.select([product_is_exact, only_product, only_addend], [a * b + c, a * b, c], result)
+    edges = [product_is_exact, only_product, only_addend]
+    return np.asarray(np.select(edges, [a * b + c, a * b, c], result))

@@ -35,7 +35,7 @@ def _turns_per_unit() -> Array:
         for _ in range(3):
             rows.append(float(rest))
             rest -= int(rows[-1])
-    return np.ldexp(np.reshape(rows, (-1, 3)).T.copy(), -2 * _BITS)
+    return np.asarray(np.ldexp(np.reshape(rows, (-1, 3)).T.copy(), -2 * _BITS))
 
 
 @cache
