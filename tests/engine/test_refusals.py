@@ -1,6 +1,5 @@
 """Each bad argument gets its named error, and rank 0 and empty tensors get their results."""
 
-from dataclasses import fields
 from fractions import Fraction
 from itertools import product
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
-from gradlaw.spec.families import BINARY, DECISIONS, FORWARD_OPS, UNARY
+from gradlaw.spec.families import BINARY, DECISIONS, UNARY
 from gradlaw.spec.ops import OPS
 
 M, IMAGE, WEIGHT = (2, 3), (1, 2, 4, 4), (3, 2, 2, 2)
@@ -44,7 +43,7 @@ GOOD = {
 
 
 def takers(parameter):
-    return [op for op in FORWARD_OPS if parameter in {field.name for field in fields(OPS[op])}]
+    return [op for op in GOOD if parameter in OPS[op].declared]
 
 
 # Each is a change to the good call: other parameters, or other `operands`.
