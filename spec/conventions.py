@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from gradlaw.spec.families import (
     BINARY,
+    DECISIONS,
+    DIFFERENTIABLE,
     FORWARD_OPS,
     FUNCTIONS,
     FUSED,
@@ -11,14 +13,15 @@ from gradlaw.spec.families import (
     MEANS,
     MOVES,
     PRODUCTS,
+    REARRANGING,
     REPEATS,
     SUMS,
     having,
 )
 from gradlaw.spec.formats import FORMATS, Format, float8_e4m3fn
-from gradlaw.spec.ops import Pool
+from gradlaw.spec.ops import Comparison, Pool, Ranking, Staircase
 from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed
-from gradlaw.spec.traits import Contracts, Linear, OnImages
+from gradlaw.spec.traits import Indexed, Linear
 
 PROGRAM = "program"
 """Stands in an op's place for what holds for all the steps of a program, or between them."""
@@ -44,9 +47,14 @@ class Convention:
 _NARROW = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 32)
 _BELOW_FLOAT64 = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 64)
 _ADDING = (*SUMS, *PRODUCTS, *MEANS)
-_COMPUTED_WITH_LITERALS = having(Binary, Computed)
+_COMPUTED_WITH_LITERALS = (*having(Binary, Computed), *having(Comparison))
 _RECIPROCALS = ("reciprocal", "wide-reciprocal")
-_EXACT_GRADIENTS = tuple(op for op in FORWARD_OPS if op not in ("div", *FUNCTIONS, *MEANS, *FUSED))
+_EXACT_GRADIENTS = tuple(
+    op for op in DIFFERENTIABLE if op not in ("div", *FUNCTIONS, *MEANS, *FUSED, *having(Staircase))
+)
+_CHOOSING = (*MAXIMA, "clamp")
+_STRETCHING = (*(op for op in BINARY if op not in DECISIONS), "fma", "where", "clamp")
+_SORTING, _WINNING = ("sort", "argsort"), tuple(op for op in having(Ranking) if op != "argsort")
 
 ACCEPTANCES = {
     "FormatMismatch": "mixed_formats",
@@ -65,14 +73,29 @@ def _choice(name: str, values: tuple[str, ...], ops: tuple[str, ...]) -> Convent
 
 _LISTED = (
     _choice("zero_sum", ("positive", "first-term", "unspecified"), _ADDING),
-    _choice("zero_tie", ("first", "last", "ordered", "unspecified"), MAXIMA),
+    _choice("zero_tie", ("first", "last", "ordered", "unspecified"), _CHOOSING),
     Convention("zero_literal", ("added", "unspecified"), having(Arithmetic, Linear)),
     Convention("zero_gradient", ("exact", "unspecified"), _EXACT_GRADIENTS),
-    _choice("tie_gradient", ("first", "last", "split"), MAXIMA),
+    _choice("tie_gradient", ("first", "last", "split"), (*_CHOOSING, "leaky_relu")),
     _choice("abs_slope", ("zero", "one", "sign"), ("abs",)),
-    _choice("selection", ("select", "mask"), (*MAXIMA, "abs")),
-    Convention("nan_gradient", ("winner", "unspecified"), MAXIMA),
-    Convention("nan_payload", ("kept", "rewritten"), (*MAXIMA, *MOVES, "sum_to_size")),
+    _choice("selection", ("select", "mask"), (*_CHOOSING, "abs")),
+    Convention("nan_gradient", ("winner", "unspecified"), _CHOOSING),
+    Convention(
+        "nan_payload", ("kept", "rewritten"), (*MAXIMA, *MOVES, *REARRANGING, "sum_to_size")
+    ),
+    _choice("zero_result", ("specified", "operand", "unspecified"), ("sign", "remainder")),
+    _choice("nan_sign", ("nan", "zero"), ("sign",)),
+    Convention("gelu_limit", ("zero", "nan"), ("gelu",)),
+    Convention("zero_count", ("divides", "nan"), ("variance_along",)),
+    _choice("norm_slope", ("zero", "nan"), ("norm_along",)),
+    Convention("squares", ("scaled", "plain"), ("norm_along",)),
+    _choice("no_key", ("zeros", "nan", "unspecified"), ("attention",)),
+    _choice("index_tie", ("first", "last"), _WINNING),
+    _choice("zero_rank", ("equal", "ordered"), (*_WINNING, *_SORTING)),
+    _choice("nan_winner", ("first", "skipped"), _WINNING),
+    _choice("nan_order", ("last", "first"), _SORTING),
+    Convention("duplicate_index", ("last", "first", "any"), ("put_at",), binding=("first",)),
+    Convention("negative_index", ("counted", "refused"), having(Indexed)),
     Convention("subnormals", ("kept", "flushed"), FORWARD_OPS, binding=("flushed",)),
     _choice("division", ("true", *_RECIPROCALS), ("div",)),
     _choice("stretched_divisor", ("true", *_RECIPROCALS), ("div",)),
@@ -89,16 +112,18 @@ _LISTED = (
     Convention("literal_rounding", ("once", "twice"), _COMPUTED_WITH_LITERALS, _NARROW, ("twice",)),
     Convention("half_power", ("pow", "sqrt"), ("pow",)),
     Convention("cast_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
+    Convention("integer_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
+    Convention("cast_overflow", ("saturates", "unspecified"), ("cast",)),
     Convention("overflow", ("nan", "saturates"), (PROGRAM,), (float8_e4m3fn,), ("saturates",)),
     Convention("accumulator", ("wide", "stepwise", "narrow"), (*_ADDING, *FUSED), _NARROW),
     Convention(
         "gradient_accumulator",
         ("wide", "narrow"),
-        (*BINARY, "fma", *REPEATS, *PRODUCTS, *FUSED, *having(Pool)),
+        (*_STRETCHING, *REPEATS, "cumsum", *PRODUCTS, *FUSED, *having(Pool)),
         _NARROW,
     ),
     Convention("intermediates", ("rounded", "contracted", "wide"), (PROGRAM,)),
-    Convention("convolution", ("direct", "winograd"), having(OnImages, Contracts)),
+    Convention("convolution", ("direct", "winograd"), ("conv2d",)),
     *(Convention(name, ("refused", "accepted"), FORWARD_OPS) for name in ACCEPTANCES.values()),
 )
 CONVENTIONS = {convention.name: convention for convention in _LISTED}
@@ -108,7 +133,7 @@ ULPS = "ulps"
 COSTLY = (
     *("accumulator", "gradient_accumulator", "convolution", "subnormals", ULPS, "mean"),
     *("division", "stretched_divisor", "literal_divisor", "literal_dividend"),
-    *("literal_rounding", "cast_rounding"),
+    *("literal_rounding", "cast_rounding", "integer_rounding", "squares"),
 )
 """A departure in one of these costs accuracy, and is a warning. Any other is a note."""
 MAY_BE_GROSS = ("accumulator", "gradient_accumulator", "intermediates")

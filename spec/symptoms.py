@@ -23,6 +23,8 @@ class Kind(StrEnum):
     SHAPE = "shape"
     MUTATION = "mutation"
     VALUE = "value"
+    DISCRETE = "discrete"
+    """A wrong mask, index or integer, which no size makes slight."""
     CLAIM = "claim"
     GAIN = "gain"
     NOISE = "noise"
@@ -37,7 +39,7 @@ UNITS = {Kind.VALUE: "ulp", Kind.INFINITY: "ulp", Kind.GAIN: "%", Kind.NOISE: "x
 SPECIAL = (Kind.NAN, Kind.INFINITY, Kind.LOST_NAN)
 MEASURED = (Kind.GAIN, Kind.NOISE)
 SLIGHT = (Kind.ZERO_SIGN, Kind.PAYLOAD)
-NUMERIC = (*SPECIAL, Kind.VALUE, *MEASURED, *SLIGHT)
+NUMERIC = (*SPECIAL, Kind.VALUE, Kind.DISCRETE, *MEASURED, *SLIGHT)
 
 
 def are_alike(one: Kind, other: Kind) -> bool:

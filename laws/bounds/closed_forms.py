@@ -57,6 +57,32 @@ def _softmax(k: Estimating, op: Any, x: Estimate) -> Estimate:
     return result._replace(error=result.error * (weights.error > 0))
 
 
+class Weights(ops.Softmax):
+    """A softmax of scores that each have an error of their own."""
+
+
+def _weights(k: Estimating, op: Any, x: Estimate) -> Estimate:
+    """A weight is greatest where its own score is, and every other is least."""
+    exact = _softmax(k, op, Estimate(x.dtype, x.value))
+    shifted, reach = x.value - x.value.max(op.axis, keepdims=True), x.errors
+    up, down = (np.exp(shifted + step) for step in (reach, -reach))
+    highest = np.fmin(up / down.sum(op.axis, keepdims=True), 1)
+    lowest = down / up.sum(op.axis, keepdims=True)
+    carried = np.maximum(highest - exact.value, exact.value - lowest)
+    growth = np.fmin(np.exp(2 * reach), np.fmax(highest / exact.value, 1))
+    is_known = np.isfinite(reach).all(op.axis, keepdims=True)
+    return exact._replace(error=np.where(is_known, k.join(exact.error * growth, carried), np.inf))
+
+
+class LogOfTwo(ops.Logsumexp):
+    """`logaddexp` of the two lanes of the last axis."""
+
+
+def _log_of_two(k: Estimating, op: Any, x: Estimate) -> Estimate:
+    high, low = k.max_along(x, op.axis), k.min_along(x, op.axis)
+    return k.add(high, k.function("log1p", _exp(k, k.sub(low, high))))
+
+
 def _log_softmax(k: Estimating, op: Any, x: Estimate) -> Estimate:
     parts = _logits(k, x, op.axis)
     return k.sub(parts.shifted, _log_total(k, parts))
@@ -128,6 +154,8 @@ FORMS: dict[type[Op], Form] = {
     ops.Softmax: Form(_softmax, _softmax_gradient),
     ops.LogSoftmax: Form(_log_softmax, _log_softmax_gradient),
     ops.Logsumexp: Form(_logsumexp, _logsumexp_gradient),
+    Weights: Form(_weights, _softmax_gradient),
+    LogOfTwo: Form(_log_of_two, _logsumexp_gradient),
     **dict.fromkeys(
         ops.Norm.__subclasses__(), Form(lambda *given: _normalised(*given)[0], _norm_gradient)
     ),
@@ -136,7 +164,7 @@ FORMS: dict[type[Op], Form] = {
 
 class InClosedForm(Estimating):
     def fuse(self, op: Composite, operands: Sequence[Estimate]) -> Fused[Estimate] | None:
-        if not (form := FORMS.get(type(op))) or not operands[0].value.size:
+        if not (form := FORMS.get(type(op))) or op.given or not operands[0].value.size:
             return None
         y = form.value(self, op, operands[0])
         return Fused(y, lambda g, _: form.gradient(self, op, g, operands[0], y))
@@ -148,9 +176,9 @@ def enclosed(op: Op, roundoff: Worst, x: Enclosure, *backward: Enclosure) -> Enc
     None where the closed form does not hold, such as near an overflow or on a NaN.
     """
     form, dtype, given = FORMS.get(type(op)), x.dtype, (x, *backward)
-    if not form or dtype.bits < 16 or not x.is_point or not np.size(x.low):
+    if not form or op.given or dtype.bits < 16 or not x.is_point or not np.size(x.low):
         return None
-    if any(each.nan.any() for each in given) or (roundoff.flushes and _has_subnormals(given)):
+    if any(each.nan.any() for each in given) or (roundoff.flushes and has_subnormals(given[:2])):
         return None
     k, (operand, *others) = Estimating(roundoff), map(Estimate.of, given)
     if backward:
@@ -171,6 +199,7 @@ def enclosed(op: Op, roundoff: Worst, x: Enclosure, *backward: Enclosure) -> Enc
     return Enclosure(dtype, np.asarray(low), np.asarray(high), nowhere, doubt, free=True)
 
 
-def _has_subnormals(given: Sequence[Enclosure]) -> bool:
-    smallest = scale(given[0].dtype).smallest_normal
-    return any(((np.abs(x.low) < smallest) & (x.low != 0)).any() for x in given[:2])
+def has_subnormals(given: Sequence[Enclosure]) -> bool:
+    return any(
+        ((np.abs(x.low) < scale(x.dtype).smallest_normal) & (x.low != 0)).any() for x in given
+    )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradlaw.fast.arrays import Array, as_float64, rounded, to_array
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import Format, boolean, float64
 from gradlaw.spec.rounding import float_of
 from gradlaw.spec.words import Words
 
@@ -49,7 +49,7 @@ class Terms(NamedTuple):
 class Enclosure:
     """The float64 numbers from `low` to `high`, with -0.0 below +0.0, and NaN where `nan` is set.
 
-    Where only NaN is possible, both ends are NaN.
+    Where only NaN is possible, both ends are NaN. The ends of a kind are int64.
     """
 
     dtype: Format
@@ -64,12 +64,12 @@ class Enclosure:
 
     @staticmethod
     def point(dtype: Format, values: Array | float) -> "Enclosure":
-        values = np.asarray(values, np.float64)
+        values = np.asarray(values, np.float64 if dtype.is_float else np.int64)
         return Enclosure(dtype, values, values, np.isnan(values), np.zeros(values.shape, bool))
 
     @staticmethod
     def of_words(words: Words) -> "Enclosure":
-        return Enclosure.point(words.dtype, as_float64(to_array(words)))
+        return Enclosure.point(words.dtype, numbers_of(words))
 
     @property
     def is_point(self) -> bool:
@@ -107,11 +107,19 @@ class Enclosure:
     def anything(self, where: Array) -> "Enclosure":
         if not where.any():
             return self
-        low, high = np.where(where, -np.inf, self.low), np.where(where, np.inf, self.high)
-        return replace(self, low=low, high=high, nan=self.nan | where)
+        lowest, highest = _extremes(self.dtype)
+        low, high = np.where(where, lowest, self.low), np.where(where, highest, self.high)
+        return replace(self, low=low, high=high, nan=self.nan | (where & self.dtype.is_float))
+
+    @property
+    def holds_everything(self) -> Array:
+        lowest, highest = _extremes(self.dtype)
+        return np.asarray((self.low == lowest) & (self.high == highest))
 
     def either_zero(self) -> "Enclosure":
         """The same, with the sign of a zero left open."""
+        if not self.dtype.is_float:
+            return self
         low = np.where(self.low == 0, -0.0, self.low)
         return replace(self, low=low, high=np.where(self.high == 0, 0.0, self.high))
 
@@ -121,12 +129,26 @@ class Enclosure:
 
     def in_format(self) -> "Enclosure":
         """The words that the values round to. Rounding is monotone, so the ends suffice."""
+        if not self.dtype.is_float:
+            return self
         result = self.monotone(lambda values: nearest(values, self.dtype))
         if self.dtype.has_infinity or not result.has_infinity.any():
             return result
         largest, certain = scale(self.dtype).largest, result.has_infinity & ~result.spans
         finite = result.monotone(lambda x: np.where(certain, np.nan, np.clip(x, -largest, largest)))
         return replace(finite, nan=result.nan | result.has_infinity)
+
+
+def numbers_of(words: Words) -> Array:
+    """Exactly: as float64, or those of a kind as int64."""
+    array = to_array(words)
+    return as_float64(array) if words.dtype.is_float else array.astype(np.int64, copy=False)
+
+
+def _extremes(dtype: Format) -> tuple[float, float]:
+    if dtype.is_float:
+        return -np.inf, np.inf
+    return (0 if dtype is boolean else ~dtype.largest), dtype.largest
 
 
 def _ordered(a: Array, b: Array) -> Array:

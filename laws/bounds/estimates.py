@@ -2,24 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from math import expm1, prod
+from math import expm1, isfinite, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from gradlaw.fast import decisions
 from gradlaw.fast import sums as float_sums
-from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.fast.arrays import Array, converted
 from gradlaw.fast.movement import MOVES, Movement
-from gradlaw.laws.bounds import intervals
-from gradlaw.laws.bounds.enclosure import Enclosure, nearest
+from gradlaw.laws.bounds import discrete, intervals, staircases
+from gradlaw.laws.bounds.enclosure import Enclosure, nearest, numbers_of
 from gradlaw.laws.bounds.roundoff import Error, Worst
-from gradlaw.laws.bounds.sums import AddUp
+from gradlaw.laws.bounds.sums import AddUp, adding_at, with_updates
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import FUNCTIONS, curve_of
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, boolean, int64
 from gradlaw.spec.kernels import Kernels
-from gradlaw.spec.ops.elementwise import Curve
+from gradlaw.spec.ops import Comparison, Staircase
+from gradlaw.spec.ops.elementwise import Arithmetic, Curve
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape, with_rank
 from gradlaw.spec.words import Words
@@ -67,12 +69,14 @@ class Estimating(Kernels[Estimate]):
         """Those that have been called."""
 
     def load(self, words: Words) -> Estimate:
-        return Estimate(words.dtype, as_float64(to_array(words)))
+        return Estimate(words.dtype, numbers_of(words))
 
     def store(self, data: Estimate) -> Words:
         raise AssertionError("an estimate has no words")
 
     def constant(self, dtype: Format, number: Number) -> Estimate:
+        if not dtype.is_float or not isfinite(number):
+            return Estimate(dtype, np.asarray(number, np.float64 if dtype.is_float else np.int64))
         value, bias = np.asarray(float(number)), _bias_of(float(number), dtype)
         self.constant_bias = max(self.constant_bias, bias)
         return Estimate(dtype, value, self.roundoff.of_constant(bias) * np.abs(value))
@@ -80,6 +84,14 @@ class Estimating(Kernels[Estimate]):
     def run(self, op: Primitive, operands: Sequence[Estimate]) -> Estimate:
         if op.name in FUNCTIONS:
             return self.function(op.name, *operands)
+        if isinstance(op, Comparison):
+            holds = type(op).relation(*(x.value for x in operands))
+            return Estimate(boolean, np.asarray(holds, np.int64))
+        if isinstance(op, Staircase):
+            return self.stepped(op.name, *operands)
+        if isinstance(op, Arithmetic) and not operands[0].dtype.is_float:
+            points = (Enclosure.point(x.dtype, x.value) for x in operands)
+            return Estimate.of(discrete.computed(discrete.UFUNCS[op.name], *points))
         if not hasattr(Movement, op.name):
             return super().run(op, operands)
         move = partial(getattr(MOVES, op.name), **op.parameters)
@@ -122,7 +134,28 @@ class Estimating(Kernels[Estimate]):
         return self.add(self.mul(a, b), c)
 
     def cast(self, x: Estimate, dtype: Format) -> Estimate:
-        return self.rounded(dtype, x.value, x.error)
+        if not dtype.is_float:
+            whole = converted(np.atleast_1d(x.value), dtype).astype(np.int64)
+            return Estimate(dtype, whole.reshape(x.value.shape))
+        return self.rounded(dtype, x.value.astype(np.float64, copy=False), x.error)
+
+    def stored(self, x: Estimate, dtype: Format, ahead: int, back: int) -> Estimate:
+        if not ahead:
+            return x
+        share = self.roundoff.stores(ahead, dtype)
+        return self.rounded(dtype, x.value, x.error, share=share)._replace(dtype=x.dtype)
+
+    def stepped(self, name: str, x: Estimate) -> Estimate:
+        """Nothing is known where the error reaches over a step."""
+        at = staircases.UFUNCS[name]
+        if x.is_exact:
+            return Estimate(x.dtype, np.asarray(at(x.value)))
+        is_flat = at(x.value - x.error) == at(x.value + x.error)
+        return Estimate(x.dtype, np.asarray(at(x.value)), np.where(is_flat, 0, np.inf))
+
+    def remainder(self, a: Estimate, b: Estimate) -> Estimate:
+        unknown = np.where((a.error > 0) | (b.error > 0), np.inf, 0)
+        return self.rounded(a.dtype, np.remainder(a.value, b.value), unknown)
 
     def function(self, name: str, *operands: Estimate) -> Estimate:
         def at(*values: Array) -> Array:
@@ -159,10 +192,39 @@ class Estimating(Kernels[Estimate]):
     def max_along(self, x: Estimate, axis: int) -> Estimate:
         return x.moved(lambda each: np.asarray(each.max(axis)))
 
+    def min_along(self, x: Estimate, axis: int) -> Estimate:
+        return self.neg(self.max_along(self.neg(x), axis))
+
     def winners(self, x: Estimate, axis: int) -> Estimate:
         won = np.zeros(x.value.shape)
         np.put_along_axis(won, x.value.argmax(axis, keepdims=True), 1, axis)
         return Estimate(x.dtype, won)
+
+    # Masks and indices are those of the exact values.
+
+    def where(self, mask: Estimate, a: Estimate, b: Estimate) -> Estimate:
+        choose = partial(np.where, mask.value > 0)
+        error = _NONE if a.is_exact and b.is_exact else choose(a.error, b.error)
+        return Estimate(a.dtype, choose(a.value, b.value), error)
+
+    def argmax_along(self, x: Estimate, axis: int) -> Estimate:
+        return Estimate(int64, np.asarray(x.value.argmax(axis)))
+
+    def argmin_along(self, x: Estimate, axis: int) -> Estimate:
+        return Estimate(int64, np.asarray(x.value.argmin(axis)))
+
+    def argsort(self, x: Estimate, axis: int) -> Estimate:
+        return Estimate(int64, x.value.argsort(axis, kind="stable"))
+
+    def offsets(self, indices: Estimate, **parameters: Any) -> Estimate:
+        return Estimate(int64, decisions.offsets(indices.value, **parameters))
+
+    def last_writers(self, indices: Estimate, extent: int) -> Estimate:
+        return Estimate(int64, decisions.last_writers(indices.value, extent))
+
+    def take(self, x: Estimate, indices: Estimate, axis: int) -> Estimate:
+        along = indices.value % max(x.value.shape[axis], 1)
+        return x.moved(partial(MOVES.gather, axis=axis, indices=along))
 
     # Sums
 
@@ -193,12 +255,26 @@ class Estimating(Kernels[Estimate]):
         add_up: AddUp = partial(float_sums.scatter, indices=np.array(indices), **parameters)
         return self.summed(x, add_up, add_up(np.ones(x.value.shape)))
 
+    def add_at(self, x: Estimate, indices: Estimate, updates: Estimate, axis: int) -> Estimate:
+        extent = x.value.shape[axis]
+        joined = partial(with_updates, axis=axis, count=indices.value.size)
+        error = joined(x.errors, updates.errors) if _inexact(x, updates) else _NONE
+        terms = Estimate(x.dtype, joined(x.value, updates.value), error)
+        add_up = adding_at(indices.value % max(extent, 1), axis, extent)
+        return self.summed(terms, add_up, add_up(np.ones(terms.value.shape)))
+
+    def cumsum(self, x: Estimate, axis: int) -> Estimate:
+        add_up: AddUp = partial(np.cumsum, axis=axis)
+        return self.summed(x, add_up, add_up(np.ones(x.value.shape)))
+
     def fold(self, x: Estimate, **parameters: Any) -> Estimate:
         return self.summed(x, partial(float_sums.fold, **parameters), parameters["size"])
 
     def matmul(self, a: Estimate, b: Estimate) -> Estimate:
         total, mass, carried = product_sums(a, b)
         own = self.roundoff.of_sum(a.value.shape[-1] + 1, mass, total, a.dtype)
+        held = a.dtype if self.roundoff.narrow else a.dtype.accumulator
+        own = np.where(mass < self.roundoff.ceiling(held), own, np.inf)
         lost = a.value.shape[-1] * self.roundoff.floor(a.dtype.accumulator)
         return self.rounded(a.dtype, total, own + lost, carried)
 

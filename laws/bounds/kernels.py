@@ -3,22 +3,27 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import eq
 from typing import Any
 
 import numpy as np
 
+from gradlaw.fast import decisions
 from gradlaw.fast import sums as float_sums
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.movement import Movement
-from gradlaw.laws.bounds import functions, intervals, selection
+from gradlaw.laws.bounds import discrete, functions, intervals, selection, staircases
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, hull, nearest, scale
 from gradlaw.laws.bounds.products import enclose_product
+from gradlaw.laws.bounds.ranking import Ranks
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA, Worst
-from gradlaw.laws.bounds.sums import Adder, AddUp, enclose_sum, terms_of
+from gradlaw.laws.bounds.sums import Adder, AddUp, adding_at, enclose_sum, terms_of, with_updates
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import FUNCTIONS
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import Format, float64, int64
 from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.ops import Comparison, Staircase, Take, Where
+from gradlaw.spec.ops.elementwise import Arithmetic
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
@@ -46,6 +51,8 @@ class Enclosing(Kernels[Enclosure]):
     narrow: bool = False
     zero_sum: str = "positive"
     zero_tie: str = "first"
+    ranks: Ranks = field(default_factory=Ranks)
+    saturates_integers: bool = True
     reciprocal: Format | None = None
     """If division multiplies by a reciprocal: the format in which that is rounded."""
     ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
@@ -67,23 +74,31 @@ class Enclosing(Kernels[Enclosure]):
         return data if isinstance(data, Enclosure) else super().adopt(other, data)
 
     def constant(self, dtype: Format, number: Number) -> Enclosure:
-        return Enclosure.point(dtype, float(number))
+        return Enclosure.point(dtype, float(number) if dtype.is_float else int(number))
 
     def run(self, op: Primitive, operands: Sequence[Enclosure]) -> Enclosure:
         if isinstance(op, Direct):
             return op.enclose(*operands)
         if hasattr(Movement, op.name):
             return moved(partial(getattr(_MOVEMENT, op.name), **op.parameters), *operands)
+        if isinstance(op, Where | Take):  # a move flushes nothing
+            return super().run(op, operands)
+        if isinstance(op, Arithmetic) and not operands[0].dtype.is_float:
+            return discrete.computed(discrete.UFUNCS[op.name], *operands)
         read = {id(x): self.flushed(x) for x in operands}  # so that a square is still seen as one
         operands = [read[id(x)] for x in operands]
         if op.name in FUNCTIONS:
             return self.flushed(self.function(op, operands))
+        if isinstance(op, Comparison):
+            return discrete.compared(type(op).relation, *operands)
+        if isinstance(op, Staircase):
+            return staircases.stepped(op.name, *operands)
         return super().run(op, operands)
 
     # Rounding
 
     def flushed(self, x: Enclosure) -> Enclosure:
-        if not self.flushes:
+        if not (self.flushes and x.dtype.is_float):
             return x
         smallest = scale(x.dtype).smallest_normal
         zeroed = x.monotone(lambda end: np.where(np.abs(end) < smallest, end * 0.0, end))
@@ -160,7 +175,20 @@ class Enclosing(Kernels[Enclosure]):
         return intervals.absolute(x)
 
     def cast(self, x: Enclosure, dtype: Format) -> Enclosure:
+        if not dtype.is_float:
+            return discrete.to_kind(x, dtype, saturates=self.saturates_integers)
+        if not x.dtype.is_float:
+            x = discrete.to_format(x, dtype)
         return self.rounded(replace(x, dtype=dtype, terms=None))
+
+    def stored(self, x: Enclosure, dtype: Format, ahead: int, back: int) -> Enclosure:
+        if not ahead:
+            return x
+        held = intervals.inflated(replace(x, dtype=dtype, terms=None), ahead)
+        return replace(self.flushed(held), dtype=x.dtype)
+
+    def remainder(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        return self.rounded(staircases.remainder(a, b, flushes=self.flushes))
 
     def function(self, op: Primitive, operands: list[Enclosure]) -> Enclosure:
         budget = self.ulps.get((op.name, operands[0].dtype), 0)
@@ -189,7 +217,54 @@ class Enclosing(Kernels[Enclosure]):
         return choose(unsure, hull(then, otherwise), result) if unsure.any() else result
 
     def max_along(self, x: Enclosure, axis: int) -> Enclosure:
-        return selection.largest(moved(lambda a: np.moveaxis(a, axis, -1), x), self.zero_tie)
+        return selection.largest(_as_lanes(x, axis), self.zero_tie)
+
+    def min_along(self, x: Enclosure, axis: int) -> Enclosure:
+        return self.max_along(x.negated(), axis).negated()
+
+    def winners(self, x: Enclosure, axis: int) -> Enclosure:
+        winner = moved(partial(np.expand_dims, axis=axis), self.argmax_along(x, axis))
+        places = np.indices(x.low.shape, sparse=True)[axis]
+        return self.cast(discrete.compared(eq, winner, Enclosure.point(int64, places)), x.dtype)
+
+    def maximum(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        return self.max_along(moved(lambda *parts: np.stack(parts, -1), a, b), -1)
+
+    def minimum(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        return self.maximum(a.negated(), b.negated()).negated()
+
+    # Masks and indices
+
+    def where(self, mask: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
+        result = moved(partial(np.where, mask.low > 0), a, b)
+        if not mask.is_point:
+            result = choose(mask.spans, hull(a, b), result)
+        return result.doubting(mask.doubt)
+
+    def argmax_along(self, x: Enclosure, axis: int) -> Enclosure:
+        return self.ranks.winner(_as_lanes(x, axis), least=False)
+
+    def argmin_along(self, x: Enclosure, axis: int) -> Enclosure:
+        return self.ranks.winner(_as_lanes(x, axis), least=True)
+
+    def argsort(self, x: Enclosure, axis: int) -> Enclosure:
+        return moved(lambda a: np.moveaxis(a, -1, axis), self.ranks.order(_as_lanes(x, axis)))
+
+    def offsets(self, indices: Enclosure, axis: int, shape: Shape, from_end: bool) -> Enclosure:
+        along, unsure = discrete.positions(indices, shape[axis])
+        places = decisions.offsets(along, axis, shape, from_end) if shape[axis] else along
+        return Enclosure.point(int64, places).doubting(unsure)
+
+    def last_writers(self, indices: Enclosure, extent: int) -> Enclosure:
+        along, unsure = discrete.positions(indices, extent)
+        sources = decisions.last_writers(along, extent) if extent else np.zeros(0)
+        return Enclosure.point(int64, sources).doubting(unsure.any())
+
+    def take(self, x: Enclosure, indices: Enclosure, axis: int) -> Enclosure:
+        along, unsure = discrete.positions(indices, x.low.shape[axis])
+        result = moved(partial(_MOVEMENT.gather, axis=axis, indices=along), x)
+        unsure = unsure.reshape(unsure.shape + (1,) * (x.low.ndim - axis - 1))
+        return result.anything(unsure).doubting(unsure)
 
     # Sums
 
@@ -207,6 +282,17 @@ class Enclosing(Kernels[Enclosure]):
 
     def scatter(self, x: Enclosure, indices: Any, **parameters: Any) -> Enclosure:
         return self.summed(x, partial(float_sums.scatter, indices=np.array(indices), **parameters))
+
+    def add_at(self, x: Enclosure, indices: Enclosure, updates: Enclosure, axis: int) -> Enclosure:
+        along, unsure = discrete.positions(indices, x.low.shape[axis])
+        terms = moved(partial(with_updates, axis=axis, count=along.size), x, updates)
+        zero = "first-term" if self.zero_sum == "positive" else self.zero_sum  # it starts from x
+        adding = replace(self, zero_sum=zero)
+        result = adding.summed(terms, adding_at(along, axis, x.low.shape[axis]))
+        return result.anything(unsure.any()).doubting(unsure.any())
+
+    def cumsum(self, x: Enclosure, axis: int) -> Enclosure:
+        return self.summed(x, partial(float_sums.running, axis=axis))
 
     def fold(self, x: Enclosure, **parameters: Any) -> Enclosure:
         return self.summed(x, partial(float_sums.fold, **parameters))
@@ -229,6 +315,10 @@ class Enclosing(Kernels[Enclosure]):
         right = replace(moved(lambda x: x[..., None, :, :], b), dtype=held)
         products = replace(self, hidden=True).mul(left, right)
         return enclose_sum(products, lambda x: np.asarray(x.sum(-2) + 0.0), self.adder(a.dtype))
+
+
+def _as_lanes(x: Enclosure, axis: int) -> Enclosure:
+    return moved(lambda a: np.moveaxis(a, axis, -1), x)
 
 
 def _along_first(x: Array) -> Array:

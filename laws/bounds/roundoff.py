@@ -35,6 +35,10 @@ class Worst:
         """The logarithm of the factor by which one op may be off."""
         return _roundings(ROUNDINGS_PER_FREE_OP + 2 * (dtype is float64), dtype)
 
+    def stores(self, count: int, dtype: Format) -> float:
+        """The same for this many roundings, and no allowance."""
+        return _roundings(count + (dtype is float64), dtype)
+
     def function(self, name: str, dtype: Format) -> float:
         budget = max(self.ulps.get((name, dtype), 0), ULPS_INSIDE_A_FORMULA)
         return _roundings(2 * budget + 1 + 6 * (dtype is float64), dtype)
@@ -76,6 +80,9 @@ class Typical(Worst):
     def each(self, dtype: Format) -> float:
         return scale(dtype).roundoff * {64: 4, 32: 2}.get(dtype.bits, 1)
 
+    def stores(self, count: int, dtype: Format) -> float:
+        return scale(dtype).roundoff * math.sqrt(count)
+
     def function(self, name: str, dtype: Format) -> float:
         inside = super().function(name, dtype.accumulator)
         return inside if dtype.bits >= 32 else inside + self.each(dtype) + self.bias(name, dtype)
@@ -107,6 +114,9 @@ class OfTerms(Worst):
         return np.asarray(reduce(np.maximum, errors))
 
     def each(self, dtype: Format) -> float:
+        return self.UNIT
+
+    def stores(self, count: int, dtype: Format) -> float:
         return self.UNIT
 
     def function(self, name: str, dtype: Format) -> float:

@@ -4,13 +4,16 @@ Clause `bound.certificate` says when all orders agree, and `bound.sum` how far a
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
+from gradlaw.fast.sums import scatter
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, scale
 from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.shapes import replace_axis
 
 AddUp = Callable[[Array], Array]
 """The sum itself, on float64 arrays. It says which elements go to which result."""
@@ -26,6 +29,17 @@ class Adder(NamedTuple):
     zero: str = "positive"
     """The value of the convention `zero_sum`."""
     flushes: bool = False
+
+
+def with_updates(x: Array, updates: Array, axis: int, count: int) -> Array:
+    """The terms of `add_at`, along one axis."""
+    return np.concatenate([x, updates.reshape(replace_axis(x.shape, axis, count))], axis)
+
+
+def adding_at(positions: Array, axis: int, extent: int) -> AddUp:
+    """Of what `with_updates` gives."""
+    places = np.concatenate([np.arange(extent), positions.ravel()])
+    return partial(scatter, axis=axis, indices=places, extent=extent)
 
 
 def gamma(roundings: Array | int, dtype: Format) -> Array:

@@ -17,11 +17,11 @@ from gradlaw.laws.judge.estimation import estimates
 from gradlaw.laws.judge.forward_models import is_formula
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.laws.judge.winograd import TYPICAL_AMPLIFICATION, transform_scale
+from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op
-from gradlaw.spec.ops import Abs, Conv2d, Grad, Norm
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
-from gradlaw.spec.traits import AlongAxis, Contracts, Elementwise, Selects, Sums
+from gradlaw.spec.traits import AlongAxis, Contracts, Elementwise, Rearranges, Selects, Sums
 from gradlaw.spec.verdicts import Aspect, Fault
 from gradlaw.spec.words import Words
 
@@ -56,7 +56,8 @@ def _is_measured(step: Step, call: Step) -> bool:
     op = call.declaration
     if step is call:
         return isinstance(op, Sums | Contracts) or is_formula(op)
-    return step.names[2] in call.names and not isinstance(op, Selects | Abs | Grad)
+    chooses = isinstance(op, Selects | Rearranges | ops.Abs | ops.PutAt | ops.Remainder)
+    return step.names[2] in call.names and not (chooses or isinstance(op, ops.Grad))
 
 
 def _subjects(program: Program, differing: Collection[str]) -> list[_Subject]:
@@ -76,16 +77,25 @@ class _Layout:
         op, self.shape = subject.op, program.signatures[subject.steps[0].out].shape
         shapes = [program.signatures[name].shape for name in subject.call.names]
         is_stretched = isinstance(op, Elementwise) and len(set(shapes)) > 1
+        is_norm = isinstance(op, ops.Norm | ops.GroupNorm | ops.BatchNorm)
         is_whole = is_stretched or not program.signatures[subject.call.out].shape
-        has_rows = is_formula(op) and isinstance(op, AlongAxis | Norm) and self.shape == shapes[0]
+        is_whole |= is_norm and self.shape != shapes[0]
+        is_along = is_formula(op) and isinstance(op, AlongAxis) and self.shape == shapes[0]
+        has_rows = is_along or is_norm or isinstance(op, ops.Cumsum | ops.Attention)
         self.is_shared = is_whole or has_rows
-        self.axis = op.parameters.get("axis", -1) if has_rows else -1
-        self.length = prod(self.shape) if is_whole or not self.shape else self.shape[self.axis]
+        axis = op.parameters.get("axis", -1) if has_rows else -1
+        self.length = prod(self.shape) if is_whole or not self.shape else self.shape[axis]
+        self.places = axis, -1
+        """Where an axis is moved from, and to."""
+        if isinstance(op, ops.GroupNorm) and not is_whole:
+            self.length = prod(self.shape[1:]) // op.num_groups
+        elif isinstance(op, ops.BatchNorm) and not is_whole:
+            self.length, self.places = prod(self.shape) // self.shape[1], (1, 0)
 
     def __call__(self, arrays: Iterable[Array]) -> Array:
         whole = (np.atleast_1d(np.broadcast_to(x, self.shape)) for x in arrays)
         return np.concatenate(
-            [np.moveaxis(x, self.axis, -1).reshape(-1, self.length) for x in whole]
+            [np.moveaxis(x, *self.places).reshape(-1, self.length) for x in whole]
         )
 
 
@@ -101,7 +111,7 @@ def _roundoff(program: Program, profile: Profile, subjects: Sequence[_Subject]) 
 
 
 def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> float:
-    x, weight = (values[name].value for name in call.names)
+    x, weight = (values[name].value for name in call.names[:2])
     data, summed, kept = x, weight, 0
     if step is not call:
         g = values[step.names[1]].value
@@ -112,8 +122,8 @@ def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> f
 
 def _can_tell(program: Program) -> bool:
     """Whether measuring can see more than the enclosures have."""
-    inputs = program.inputs.values()
-    bits, size = min(x.dtype.bits for x in inputs), sum(x.size for x in inputs)
+    inputs = [x for x in program.inputs.values() if x.dtype.is_float]
+    bits, size = min((x.dtype.bits for x in inputs), default=0), sum(x.size for x in inputs)
     return bits >= 16 and size >= (_FEWEST_NARROW if bits == 16 else _FEWEST_WIDE)
 
 
@@ -136,7 +146,7 @@ class Measurement:
             return
         roundoff = _roundoff(self.program, self.profile, subjects)
         kernels = InClosedForm(roundoff)
-        values = estimates(self.program, kernels)
+        values = estimates(self.program, kernels, self.profile)
         for subject in subjects:
             dtype = values[subject.steps[0].out].dtype
             bias = _FREE_GAIN * scale(dtype).roundoff + 1.5 * kernels.constant_bias
@@ -158,7 +168,7 @@ class Measurement:
         dtype = values[names[0]].dtype
         exact, typical = rows(values[x].value for x in names), rows(values[x].error for x in names)
         method = self.profile.value("convolution", subject.op.name, dtype)
-        if isinstance(subject.op, Conv2d) and method == "winograd":
+        if isinstance(subject.op, ops.Conv2d) and method == "winograd":
             typical = typical + _of_a_transform(subject.call, subject.steps[0], values)
         errors = rows(as_float64(to_array(self.shown[x])) for x in names) - exact
         sizes = errors / typical

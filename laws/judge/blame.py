@@ -1,13 +1,13 @@
 """Which steps a wrong value came from, and what is unusual about their operands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array, as_float64, to_array
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, boolean
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.symptoms import DIRECTIONS, Trait
 from gradlaw.spec.traits import Elementwise
@@ -37,7 +37,12 @@ class Blame(NamedTuple):
         return len(self.ops) > 1 or any(not made.isdisjoint(step.names) for step in self.steps)
 
     def dtype(self, program: Program) -> Format:
-        return program.signatures[self.operands[0]].dtype
+        return leading_format([program.signatures[name].dtype for name in self.operands])
+
+
+def leading_format(formats: Sequence[Format]) -> Format:
+    """That of the numbers, rather than of a mask or of indices beside them."""
+    return min(formats, key=lambda dtype: (not dtype.is_float, dtype is boolean))
 
 
 def views_of(program: Program) -> set[str]:
@@ -88,7 +93,7 @@ def unusual_values(blamed: Blame, values: Mapping[str, Words], result: Words | N
     by_element = result is not None and all(x.shape == result.shape for x in operands)
     by_element &= all(isinstance(step.declaration, Elementwise) for step in blamed.steps)
     found = np.zeros((), np.int16)
-    for words in (x for x in operands if x.size):
+    for words in (x for x in operands if x.size and x.dtype.is_float):
         x = as_float64(to_array(words)).reshape(-1)
         least, most = (x, x) if by_element else (x.min(), x.max())
         size = np.maximum(-least, most)

@@ -28,6 +28,8 @@ def flat_words(words: Words) -> Array:
 
 
 def is_nan(words: Array, dtype: Format) -> Array:
+    if not dtype.is_float:
+        return np.zeros(np.shape(words), bool)
     magnitude = words & dtype.magnitude_mask
     return np.asarray((magnitude > dtype.overflow) | (magnitude == dtype.nan))
 
@@ -39,7 +41,7 @@ def differing(expected: Words, actual: Words) -> Array:
 def differs(expected: Array, actual: Array, dtype: Format) -> Array:
     """Any NaN matches the one that stands for arithmetic's."""
     other = expected != actual
-    if other.any() and (undefined := expected == dtype.nan).any():
+    if dtype.is_float and other.any() and (undefined := expected == dtype.nan).any():
         other &= ~(undefined & is_nan(actual, dtype))
     return np.asarray(other)
 
@@ -56,6 +58,9 @@ def ulps_apart(a: Words, b: Words) -> Array:
 
 
 def words_apart(left: Array, right: Array, dtype: Format) -> Array:
+    if not dtype.is_float:  # with the sign bit flipped, integers are in the order of their words
+        left, right = (words.astype(np.uint64) ^ dtype.sign_bit for words in (left, right))
+        return np.asarray(np.maximum(left, right) - np.minimum(left, right))
     first, second = ((words & dtype.magnitude_mask).astype(np.uint64) for words in (left, right))
     same_sign = (left ^ right) < dtype.sign_bit
     return np.where(

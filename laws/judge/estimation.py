@@ -6,14 +6,16 @@ import numpy as np
 
 from gradlaw.engine.interpreter import Interpreter
 from gradlaw.engine.tape import Tape
-from gradlaw.engine.tensor import data_of, loaded
-from gradlaw.laws.bounds.closed_forms import FORMS
+from gradlaw.engine.tensor import Tensor, data_of, loaded
+from gradlaw.laws.bounds.closed_forms import FORMS, LogOfTwo
 from gradlaw.laws.bounds.estimates import Estimate, Estimating
-from gradlaw.laws.judge.forward_models import unwidened
+from gradlaw.laws.judge.lifts import lanes_of
+from gradlaw.laws.judge.usual_formulas import Manner, usual_formula
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op, Reads, Saved
-from gradlaw.spec.ops import CrossEntropy, Grad, log_softmax
-from gradlaw.spec.program import Program, Rules
+from gradlaw.spec.ops import Grad
+from gradlaw.spec.profile import Profile
+from gradlaw.spec.program import Program, Rules, Step
 from gradlaw.spec.values import Value
 
 
@@ -27,17 +29,33 @@ class Expm1(ops.Expm1):
 
 
 @np.errstate(all="ignore")
-def estimates(program: Program, kernels: Estimating) -> dict[str, Estimate]:
+def estimates(
+    program: Program, kernels: Estimating, profile: Profile | None = None
+) -> dict[str, Estimate]:
     """Of every name, with each composite run step by step in its operands' format."""
+
+    def by_its_formula(step: Step, *operands: Tensor | float) -> Value:
+        op, dtype = step.declaration, program.signatures[step.out].dtype
+        manner = Manner(dtype, is_differentiated=step.out in differentiated)
+        if profile:
+            manner = Manner.under(profile, op, dtype, is_differentiated=manner.is_differentiated)
+        is_closed = type(op) in FORMS and not op.given
+        return (op if is_closed else usual_formula(op, manner))(*operands)
+
+    def log_of_two(step: Step, *operands: Tensor | float) -> Value:
+        first = next(x for x in operands if isinstance(x, Tensor))
+        tensors = [x if isinstance(x, Tensor) else first.constant(x) for x in operands]
+        return LogOfTwo(axis=-1)(lanes_of(step.declaration, tensors))
+
+    differentiated = program.differentiated
     order = max(program.orders.values())
     inputs = {name: loaded(words, kernels) for name, words in program.inputs.items()}
     machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
     rules: Rules[Any] = {
         Grad: machine.gradient,
-        CrossEntropy: lambda step, x: step.declaration.loss(log_softmax(x, axis=1)),
+        **dict.fromkeys((ops.Logaddexp, ops.Softplus), log_of_two),
         ops.Expm1: lambda step, x: Expm1()(x),
-        **dict.fromkeys(FORMS, lambda step, x: step.declaration(x)),
-        Op: lambda step, *operands: unwidened(step.declaration)(*operands),
+        Op: by_its_formula,
     }
     list(machine.walk(program.resolved().steps, rules))
     return {name: data_of(value) for name, value in machine.values.items()}

@@ -18,14 +18,16 @@ from gradlaw.laws.bounds import functions, intervals
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import Enclosing
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA
-from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
+from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.gradient_models import GradientModel
 from gradlaw.laws.judge.lifts import Altered, enclosure_of, freed, lifted, outside_range
+from gradlaw.laws.judge.premises import attention_is_in_doubt, doubted
+from gradlaw.laws.judge.usual_formulas import Manner, unwidened, usual_formula
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.declaration import Op, Primitive
 from gradlaw.spec.families import MAXIMA, curve_of
 from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.ops import Cast, Grad, Norm
+from gradlaw.spec.ops import Attention, Cast, Grad, Norm, OfLogits
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.profile import SPEC, Profile, Scope
 from gradlaw.spec.program import Program, Step, interpret
@@ -59,8 +61,8 @@ class _FusedGradient(GradientModel):
     def literal(self, number: float) -> Tensor:
         return lifted(_literal(number, self.forward.dtype), self.kernels)
 
-    def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
-        return enclosure_of(unwidened(model.op)(lifted(x, self.kernels)))
+    def result_read_back(self, model: ForwardModel, *operands: Enclosure) -> Enclosure:
+        return enclosure_of(unwidened(model.op)(*(lifted(x, self.kernels) for x in operands)))
 
 
 def _literal(number: float, dtype: Format) -> Enclosure:
@@ -109,19 +111,29 @@ class _Formula:
         return interpret((x for x in self.steps if x.op != "grad"), inputs, {Op: self.value})
 
     def value(self, step: Step, *given: Enclosure | float) -> Enclosure:
-        op, dtype = step.declaration, next(x.dtype for x in given if isinstance(x, Enclosure))
+        op = step.declaration
+        dtype = op.literal_format([x.dtype if isinstance(x, Enclosure) else None for x in given])
         operands = [x if isinstance(x, Enclosure) else _literal(x, dtype) for x in given]
         if isinstance(op, Selects):
             return self.held(self.model(step).maximum(*operands))
-        if isinstance(op, Cast):
+        if isinstance(op, Cast) and dtype.is_float and op.dtype.is_float:
             converted = replace(operands[0], dtype=op.dtype)
             return self.held(hull(converted, converted.in_format()))
         if isinstance(op, Norm):
-            operands = [operands[0].doubting(outside_range(operands[0], dtype, infinite=True))]
-        return self.held(enclosure_of(unwidened(op)(*(lifted(x, self.kernels) for x in operands))))
+            operands[0] = operands[0].doubting(outside_range(operands[0], dtype, infinite=True))
+        elif not isinstance(op, OfLogits):
+            operands = doubted(op, operands, 0)
+        own = self.program.signatures[step.out].dtype
+        accumulator = "narrow" if self.kernels.narrow else "wide" if self.wide else "stepwise"
+        formula = usual_formula(op, Manner(own, accumulator))
+        result = self.held(enclosure_of(formula(*(lifted(x, self.kernels) for x in operands))))
+        return result.doubting(isinstance(op, Attention) and attention_is_in_doubt(op, operands, 0))
 
     def gradients(self, values: dict[str, Enclosure]) -> dict[str, Enclosure]:
         def recorded(step: Step, *operands: Tensor | float) -> Tensor:
+            has_floats = any(isinstance(x, Tensor) and x.dtype.is_float for x in operands)
+            if not (has_floats and values[step.out].dtype.is_float):
+                return lifted(values[step.out], self.kernels)
             model = _FusedGradient(self.model(step), self.kernels)
             return Altered(lambda _: values[step.out], freed)(model.record(operands))
 

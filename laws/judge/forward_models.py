@@ -1,8 +1,9 @@
 """What one forward step may give under a profile: the executable model of each convention."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -10,37 +11,43 @@ from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.closed_forms import enclosed
-from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest
+from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest, numbers_of
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.judge.lifts import (
-    enclosure_of,
-    freed,
-    lanes_of,
-    largest_in_each_row,
-    lifted,
-    outside_range,
+from gradlaw.laws.bounds.ranking import Ranks
+from gradlaw.laws.judge import index_models
+from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, largest_in_each_row, lifted
+from gradlaw.laws.judge.premises import attention_is_in_doubt, doubted, has_no_freedom
+from gradlaw.laws.judge.radii import Bounded
+from gradlaw.laws.judge.usual_formulas import (
+    Manner,
+    bias_for,
+    blind_queries,
+    seen_keys,
+    unwidened,
+    usual_formula,
+    without_bias,
 )
 from gradlaw.laws.judge.winograd import winograd_allowance
+from gradlaw.spec import ops
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.declaration import Composite, Op
+from gradlaw.spec.families import FUSED
 from gradlaw.spec.formats import Format, float32, float64
-from gradlaw.spec.ops import (
-    Cast,
-    Conv2d,
-    CrossEntropy,
-    Div,
-    LogSoftmax,
-    Minimum,
-    Norm,
-    Pow,
-    Widened,
-)
 from gradlaw.spec.ops.elementwise import Arithmetic
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Rules, rule_for
 from gradlaw.spec.shapes import Signature
-from gradlaw.spec.traits import Averages, Contracts, Moves, Selects, Sums
-from gradlaw.spec.values import Value
+from gradlaw.spec.traits import (
+    AlongAxis,
+    Averages,
+    Contracts,
+    Convolves,
+    Decides,
+    Moves,
+    Selects,
+    Sums,
+)
+from gradlaw.spec.words import Words
 
 Operand = Enclosure | float
 
@@ -48,8 +55,18 @@ Operand = Enclosure | float
 class ForwardModel:
     """One step's op, with the conventions that hold for it."""
 
-    def __init__(self, op: Op, result: Signature, profile: Profile, *, rounds: bool = True) -> None:
-        self.op, self.result, self.dtype, self.profile = op, result, result.dtype, profile
+    def __init__(
+        self,
+        op: Op,
+        result: Signature,
+        profile: Profile,
+        *,
+        rounds: bool = True,
+        shown: Words | None = None,
+    ) -> None:
+        self.op, self.result, self.profile, self.shown = op, result, profile, shown
+        self.dtype = result.dtype
+        """The format that its conventions belong to: the result's, unless that is a kind."""
         self.rounds = rounds
         """False for the value that a later step may read in place of the rounded one."""
         self.literals: list[float | None] = []
@@ -65,13 +82,20 @@ class ForwardModel:
             saturates=self.profile.value("overflow", PROGRAM, self.dtype) == "saturates",
             narrow=self.convention("accumulator") == "narrow",
             zero_sum=self.convention("zero_sum"),
+            zero_tie=self.convention("zero_tie"),
+            saturates_integers=self.convention("cast_overflow") == "saturates",
             ulps=self.profile.budgets,
         )
 
     def enclose(self, operands: Sequence[Operand]) -> Enclosure:
+        if not self.result.dtype.is_float:
+            formats = [x.dtype if isinstance(x, Enclosure) else None for x in operands]
+            self.dtype = self.op.literal_format(formats)
         self.literals = [None if isinstance(x, Enclosure) else x for x in operands]
         tensors = [x if isinstance(x, Enclosure) else self.literal(x) for x in operands]
         result = rule_for(self.op, _RULES)(self, *tensors)
+        if not self.result.dtype.is_float:
+            return result
         open_mean = isinstance(self.op, Averages) and self.convention("zero_sum") == "unspecified"
         signless = open_mean or (result.free and is_formula(self.op))
         result = self.kernels().saturated(replace(result, dtype=self.dtype, free=False, terms=None))
@@ -92,6 +116,8 @@ class ForwardModel:
         return kept.get(self.convention("literal"), self.dtype)
 
     def literal(self, number: float) -> Enclosure:
+        if not self.dtype.is_float:
+            return Enclosure.point(self.dtype, number)
         value = np.asarray(number)
         if self.convention("literal_rounding") == "twice":
             value = nearest(value, float32)
@@ -103,10 +129,9 @@ class ForwardModel:
         kernels = self.kernels()
         # A compiler may drop an op with a literal, such as x * 1, and its flush with it.
         kernels.flushes_always = kernels.flushes and self.rounds and not literals
-        if literals:
-            tensors = tuple(replace(x, dtype=self.literal_format()) for x in tensors)
+        tensors = self.beside_literals(tensors)
         result = self.run(kernels, tensors)
-        if isinstance(self.op, Div) and (reciprocal := self.reciprocal(tensors[1])):
+        if isinstance(self.op, ops.Div) and (reciprocal := self.reciprocal(tensors[1])):
             by_reciprocal = self.run(replace(kernels, reciprocal=reciprocal), tensors)
             # With one element to divide, a reciprocal saves nothing, and compilers leave it out.
             saves_nothing = prod(self.result.shape) == 1 or not self.rounds
@@ -117,6 +142,27 @@ class ForwardModel:
         if folded and any(nearest(np.asarray(x), self.dtype) == 0 for x in literals):
             return result.either_zero()
         return result
+
+    def beside_literals(self, tensors: tuple[Enclosure, ...]) -> tuple[Enclosure, ...]:
+        if all(x is None for x in self.literals):
+            return tensors
+        return tuple(replace(x, dtype=self.literal_format()) for x in tensors)
+
+    def remainder(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        return self.with_its_zeros(self.run(self.kernels(), self.beside_literals((a, b))), a)
+
+    def sign(self, x: Enclosure) -> Enclosure:
+        result = self.with_its_zeros(self.as_specified(x), x)
+        if self.convention("nan_sign") == "nan":
+            return result
+        zero = Enclosure.point(x.dtype, 0.0).either_zero()
+        return replace(choose(x.nan, hull(result, zero), result), nan=np.zeros_like(x.nan))
+
+    def with_its_zeros(self, result: Enclosure, first: Enclosure) -> Enclosure:
+        chosen = self.convention("zero_result")
+        if chosen == "operand" and first.is_point:
+            return result.monotone(lambda end: np.where(end == 0, np.copysign(0, first.low), end))
+        return result if chosen == "specified" else result.either_zero()
 
     def reciprocal(self, divisor: Enclosure) -> Format | None:
         if self.literals[0] is not None:
@@ -142,22 +188,44 @@ class ForwardModel:
 
     def cast(self, x: Enclosure) -> Enclosure:
         kernels = self.kernels()
-        if self.convention("cast_rounding") == "twice":
+        rounding = "cast_rounding" if x.dtype.is_float else "integer_rounding"
+        if self.result.dtype.is_float and self.convention(rounding) == "twice":
             x = kernels.cast(x, float32)
         return self.run(kernels, [x])
 
     def maximum(self, *operands: Enclosure) -> Enclosure:
         kernels = self.kernels()
         lanes = kernels.flushed(enclosure_of(lanes_of(self.op, _on(kernels, operands))))
-        if isinstance(self.op, Minimum):
+        if cast("Selects", self.op).is_least:
             return selection.largest(lanes.negated(), self.convention("zero_tie")).negated()
         return selection.largest(lanes, self.convention("zero_tie"))
 
+    def ranking(self, x: Enclosure) -> Enclosure:
+        kernels = replace(self.kernels(), ranks=self.ranks)
+        return index_models.ranked(cast("AlongAxis", self.op), kernels, x, self.given)
+
+    @property
+    def ranks(self) -> Ranks:
+        return Ranks(*map(self.convention, Ranks._fields))
+
+    @property
+    def given(self) -> Array | None:
+        return numbers_of(self.shown) if self.shown else None
+
+    def put(self, *operands: Enclosure) -> Enclosure:
+        op, tensors = cast("ops.PutAt", self.op), _on(self.kernels(), operands)
+        if (duplicate := self.convention("duplicate_index")) == "any":
+            return index_models.by_any_writer(op, tensors, self.given)
+        return enclosure_of(index_models.put(op, duplicate, *tensors))
+
+    def manner(self, *, is_differentiated: bool = False) -> Manner:
+        return Manner.under(self.profile, self.op, self.dtype, is_differentiated=is_differentiated)
+
     def formula(self, *operands: Enclosure) -> Enclosure:
         kernels, is_mean = self.kernels(hidden=True), isinstance(self.op, Averages)
-        wide = self.convention("accumulator") == "wide" and isinstance(self.op, Widened)
-        held = [replace(x, dtype=self.dtype.accumulator if wide else self.dtype) for x in operands]
-        held = [x.doubting(_where_formulas_part(self.op, x)) for x in held]
+        wide = self.convention("accumulator") == "wide" and isinstance(self.op, ops.Widened)
+        held = [replace(x, dtype=x.dtype.accumulator) if wide else x for x in operands]
+        held = doubted(self.op, held, 0)
         if not is_mean:
             held = list(map(freed, held))
         elif not wide or self.convention("mean") == "termwise":
@@ -166,23 +234,77 @@ class ForwardModel:
         elif self.convention("mean") == "reciprocal":
             kernels.reciprocal = held[0].dtype
         result = self.composed(kernels, held)
-        return kernels.flushed(replace(result, dtype=self.dtype))
+        return kernels.flushed(replace(result, dtype=self.dtype, free=result.free or not is_mean))
 
     def composed(self, kernels: Enclosing, operands: Sequence[Enclosure]) -> Enclosure:
-        op = self.op
-        inner = LogSoftmax(axis=1) if isinstance(op, CrossEntropy) else op
-        if not (closed := enclosed(inner, kernels.roundoff, operands[0])):
+        op, (x, *others) = self.op, operands
+        if has_radii(op):
+            formula = usual_formula(op, self.manner())
+            return Bounded(formula, kernels, operands, terms_in(op, operands)).value()
+        inner = ops.LogSoftmax(axis=1) if isinstance(op, ops.CrossEntropy) else op
+        if not (closed := enclosed(inner, kernels.roundoff, x)):
             return enclosure_of(unwidened(op)(*_on(kernels, operands)))
-        return (
-            enclosure_of(op.loss(lifted(closed, kernels)))
-            if isinstance(op, CrossEntropy)
-            else closed
-        )
+        if isinstance(op, ops.CrossEntropy):
+            return enclosure_of(op.loss(*_on(kernels, [closed, *others])))
+        return closed
 
-    def convolution(self, x: Enclosure, weight: Enclosure) -> Enclosure:
-        if self.op.parameters["padding"]:  # a padded lane may be skipped, or multiplied as a zero
-            weight = weight.doubting(weight.nan | weight.has_infinity)
-        result = self.in_any_order(x, weight)
+    def gelu(self, x: Enclosure) -> Enclosure:
+        result, is_open = self.formula(x), self.convention("gelu_limit") == "nan"
+        return replace(result, nan=result.nan | (is_open & (x.low == -np.inf)))
+
+    def variance(self, x: Enclosure) -> Enclosure:
+        result = self.formula(x)
+        is_open = self.convention("zero_count") == "nan" and has_no_freedom(self.op, x)
+        return replace(result, low=np.maximum(result.low, 0), nan=result.nan | is_open)
+
+    def length(self, x: Enclosure) -> Enclosure:
+        if self.convention("squares") == "plain":
+            return self.formula(x)
+        kernels, axis = self.kernels(), self.op.parameters["axis"]
+        exponents = np.frexp(largest_in_each_row(x, axis).low)[1]
+        result = self.formula(kernels.flushed(x).monotone(lambda end: np.ldexp(end, -exponents)))
+        result = result.monotone(lambda end: np.asarray(np.ldexp(end, exponents.squeeze(axis))))
+        return kernels.flushed(intervals.inflated(result, 0) if x.dtype is float64 else result)
+
+    def attention(self, *operands: Enclosure) -> Enclosure:
+        op, result = cast("ops.Attention", self.op), self.formula(*operands)
+        if (chosen := self.convention("no_key")) != "zeros":
+            blind = np.broadcast_to(self.blind(operands), self.result.shape)
+            undefined = choose(blind, Enclosure.point(self.dtype, np.nan), result)
+            result = undefined if chosen == "nan" else result.anything(blind)
+        return result.doubting(attention_is_in_doubt(op, operands, 0))
+
+    def blind(self, operands: Sequence[Enclosure]) -> Array:
+        """The queries that may see no key."""
+        q, k, _, *mask = _on(self.kernels(), operands)
+        seen = seen_keys(cast("ops.Attention", self.op), q, k, *mask)
+        if seen is None or not k.shape[-2]:
+            return np.asarray(False)
+        return np.asarray(enclosure_of(blind_queries(seen, q.dtype)).high > 0)
+
+    def product(self, x: Enclosure, weight: Enclosure, *bias: Enclosure) -> Enclosure:
+        kernels, accumulator = self.kernels(hidden=True), self.convention("accumulator")
+        operands = x, weight, *bias
+        if accumulator == "wide":
+            result = self.run(kernels, operands)
+        elif accumulator == "narrow" or not bias:
+            result = enclosure_of(usual_formula(self.op, self.manner())(*_on(kernels, operands)))
+        else:  # the bias is a term of the wide sum, or is added once that is rounded
+            y = enclosure_of(without_bias(self.op)(*_on(kernels, operands[:2])))
+            rounded, added = _on(kernels, [replace(y, terms=None), *bias])
+            stepwise = enclosure_of(rounded + bias_for(self.op, rounded, added))
+            result = hull(stepwise, self.run(kernels, operands))
+        # A bias may start the sum, and a transposed convolution may leave its zeros out.
+        is_open = bool(bias) or isinstance(self.op, ops.ConvTranspose2d)
+        return result.either_zero() if is_open and kernels.zero_sum == "unspecified" else result
+
+    def convolution(self, x: Enclosure, weight: Enclosure, *bias: Enclosure) -> Enclosure:
+        # A padded lane may be skipped, or multiplied as a zero.
+        is_special = weight.nan | weight.has_infinity
+        if isinstance(self.op, ops.ConvTranspose2d):
+            return self.product(x, weight, *bias).doubting(is_special.any())
+        weight = weight.doubting(is_special) if self.op.parameters["padding"] else weight
+        result = self.product(x, weight, *bias)
         if self.convention("convolution") == "direct":
             return result
         return winograd_allowance(result, x, weight, kept=0)
@@ -190,32 +312,43 @@ class ForwardModel:
 
 _RULES: Rules[Enclosure] = {
     Selects: ForwardModel.maximum,
-    Conv2d: ForwardModel.convolution,
+    **dict.fromkeys((ops.Ranking, ops.Sort), ForwardModel.ranking),
+    ops.PutAt: ForwardModel.put,
+    Convolves: ForwardModel.convolution,
     Sums: ForwardModel.in_any_order,
-    Contracts: ForwardModel.in_any_order,
-    Moves: ForwardModel.as_specified,
+    Contracts: ForwardModel.product,
+    **dict.fromkeys((Moves, Decides, ops.Clamp), ForwardModel.as_specified),
+    ops.Gelu: ForwardModel.gelu,
+    ops.VarianceAlong: ForwardModel.variance,
+    ops.NormAlong: ForwardModel.length,
+    ops.Attention: ForwardModel.attention,
     Composite: ForwardModel.formula,
     Arithmetic: ForwardModel.arithmetic,
-    Pow: ForwardModel.power,
-    Cast: ForwardModel.cast,
+    ops.Remainder: ForwardModel.remainder,
+    ops.Sign: ForwardModel.sign,
+    ops.Pow: ForwardModel.power,
+    ops.Cast: ForwardModel.cast,
     Op: ForwardModel.as_specified,
 }
 
 
 def is_formula(op: Op) -> bool:
     """Whether a backend may compute it by another formula than the composition."""
-    return rule_for(op, _RULES) is ForwardModel.formula
+    return isinstance(op, Averages) or op.name in FUSED
 
 
-def unwidened(op: Op) -> Callable[..., Value]:
-    """The op in whichever format its operands have."""
-    return op.formula if isinstance(op, Widened) else op
+def has_radii(op: Op) -> bool:
+    """Whether it is bounded as a whole formula by radii, rather than by a form of its own."""
+    kinds = ops.Gelu | ops.Attention | ops.OfChannels | ops.ProdAlong | ops.VarianceAlong
+    return isinstance(op, kinds | ops.NormAlong) or (isinstance(op, ops.Norm) and bool(op.given))
 
 
-def _where_formulas_part(op: Op, x: Enclosure) -> Array | bool:
-    if isinstance(op, Norm):
-        return outside_range(largest_in_each_row(x), x.dtype, infinite=True)
-    return isinstance(op, LogSoftmax | CrossEntropy) and x.high == np.inf
+def terms_in(op: Op, operands: Sequence[Enclosure]) -> int:
+    """Of the products inside a fused composite."""
+    if not isinstance(op, ops.Attention):
+        return 0
+    q, k, v = (np.shape(x.low) for x in operands[:3])
+    return prod(op.result_shape(q, k, v)[:-1]) * k[-2] * (k[-1] + v[-1])
 
 
 def _on(kernels: Enclosing, operands: Sequence[Enclosure]) -> list[Tensor]:

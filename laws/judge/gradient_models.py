@@ -14,36 +14,40 @@ import numpy as np
 from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.bounds import intervals, selection
+from gradlaw.laws.bounds import intervals, selection, staircases
 from gradlaw.laws.bounds.closed_forms import enclosed
-from gradlaw.laws.bounds.enclosure import Enclosure, hull
+from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull
 from gradlaw.laws.bounds.kernels import Enclosing
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
-from gradlaw.laws.judge.forward_models import ForwardModel, unwidened
+from gradlaw.laws.judge import index_models
+from gradlaw.laws.judge.forward_models import ForwardModel, has_radii, terms_in
 from gradlaw.laws.judge.lifts import (
     Altered,
     Given,
+    Pulled,
     enclosure_of,
     freed,
     lanes_of,
-    largest_in_each_row,
     lifted,
     magnitude_of,
     outside_range,
     range_top,
     real_lanes,
 )
+from gradlaw.laws.judge.premises import attention_is_in_doubt, doubted
+from gradlaw.laws.judge.radii import Bounded
+from gradlaw.laws.judge.usual_formulas import unwidened, usual_formula
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
 from gradlaw.spec.constants import LN_2, TWO_OVER_ROOT_PI
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.families import curve_of
-from gradlaw.spec.formats import float64
+from gradlaw.spec.formats import boolean, float64
 from gradlaw.spec.ops.elementwise import Curve, Function
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Rules, rule_for
 from gradlaw.spec.shapes import Signature
-from gradlaw.spec.traits import Averages, Contracts, Moves, Selects, Sums
+from gradlaw.spec.traits import Averages, Contracts, Convolves, Moves, Selects, Sums
 from gradlaw.spec.values import Value
 
 Rule = Callable[[Value, Value, Value], Value]
@@ -156,21 +160,18 @@ class GradientModel:
         held = self.forward.literal(number)
         return lifted(rounded if held.low == rounded.low else hull(held, rounded), self.kernels)
 
+    @property
+    def order(self) -> int:
+        return 1 if self.kernels.is_last_order else 2
+
     def guarded(self, x: Tensor) -> Tensor:
         doubt = self.where_formulas_part(enclosure_of(x))
         return Altered(lambda operand: freed(operand).doubting(doubt))(x)
 
     def where_formulas_part(self, x: Enclosure) -> Array | bool:
         op, curve, dtype = self.op, curve_of(self.op.name), x.dtype
-        if isinstance(op, ops.Norm) and np.size(x.low):  # they hold powers of the row's scale
-            centre = x.low.mean(-1, keepdims=True) * isinstance(op, ops.LayerNorm)
-            squares = np.square(x.low - centre).mean(-1, keepdims=True)
-            row_scale = Enclosure.point(dtype, np.sqrt(squares + op.eps))
-            is_large = largest_in_each_row(x).low > range_top(dtype)
-            return np.asarray(is_large | outside_range(row_scale, dtype))
         if isinstance(op, Composite):
-            is_harmless = self.kernels.is_last_order & (magnitude_of(x) < 1) & (op.arity == 1)
-            return np.asarray(outside_range(x, dtype, infinite=True) & ~is_harmless)
+            return doubted(op, [x], self.order)[0].doubt
         if Curve.OF_POSITIVES in curve:  # outside the domain, and at -0.0, there is no derivative
             factors = 4 / 3 if self.kernels.is_last_order else 4
             factors *= 1.5 if isinstance(op, ops.Rsqrt) else 1  # its slope is a higher power of x
@@ -195,12 +196,101 @@ class GradientModel:
         closed = self.kernels.is_last_order and enclosed(op, self.kernels.roundoff, *operands)
         return lifted(closed, self.kernels) if closed else general(g, x, y)
 
-    def norm(self, x: Tensor) -> Value:
+    def by_its_usual_formula(self, *operands: Tensor) -> Value:
+        formula = usual_formula(self.op, self.forward.manner(is_differentiated=True))
+        given = list(map(freed, doubted(self.op, list(map(enclosure_of, operands)), self.order)))
+        if self.kernels.is_last_order and has_radii(self.op):
+            bounded = Bounded(formula, self.kernels, given, terms_in(self.op, given))
+            return Pulled(self.forward.result, bounded.gradient)(*operands)
+        pairs = zip(given, operands, strict=True)
+        return formula(*(Altered(lambda _, held=held: held)(x) for held, x in pairs))
+
+    def attention(self, *operands: Tensor) -> Value:
+        op, given = cast("ops.Attention", self.op), list(map(enclosure_of, operands))
+        in_doubt = [attention_is_in_doubt(op, given, self.order)]
+        in_doubt.append(self.convention("no_key") != "zeros" and self.forward.blind(given).any())
+
+        def arriving(g: Enclosure) -> Enclosure:
+            is_extreme = g.nan | (magnitude_of(g) > range_top(g.dtype.accumulator))
+            in_doubt.append(bool(is_extreme.any()))
+            return freed(g)
+
+        leaving = Altered(
+            back=lambda gradient: gradient.doubting(any(in_doubt)),
+            again=partial(_rounded_freely, self.kernels),
+        )
+        return Altered(back=arriving)(self.by_its_usual_formula(*map(leaving, operands)))
+
+    def product_of_a_row(self, x: Tensor) -> Value:
+        """The result over an element is the formula whose own derivative cancels most."""
+        if self.kernels.is_last_order or enclosure_of(x).has_zero.any():
+            return self.by_its_usual_formula(x)
+        x, axis = self.guarded(x), self.op.parameters["axis"]
+        y = enclosure_of(unwidened(self.op)(x) * 1)
+        return Given(y, lambda g, x, y: _kept(g * y, axis) / x)(x)
+
+    def length(self, x: Tensor) -> Value:
+        axis, value = self.op.parameters["axis"], replace(enclosure_of(x), terms=None)
+        y, is_zero = self.result_read_back(self.forward, value), ~magnitude_of(value).any(axis)
+        factors = 4 / 3 if self.kernels.is_last_order else 4
+        doubt = outside_range(y, y.dtype, infinite=True, factors=factors) | y.nan
+        divisor = np.nan if self.convention("norm_slope") == "nan" else 1.0
+        y = choose(is_zero, Enclosure.point(y.dtype, divisor), y)
+
+        def rule(g: Value, x: Value, y: Value) -> Value:
+            g, y = _kept(g, axis), _kept(y, axis)
+            others = enclosure_of(g * x / y), enclosure_of(g / y * x)
+            return Altered(lambda gradient: hull(gradient, *others))(g * (x / y))
+
+        return Given(freed(y).doubting(doubt | (is_zero & (self.order > 1))), rule)(x)
+
+    def log_of_two(self, *operands: Tensor) -> Value:
+        """Where the result is infinite, the operands that equal it share the cotangent."""
+        values = [replace(enclosure_of(x), terms=None) for x in operands]
+        y, lanes = self.result_read_back(self.forward, *values), lanes_of(self.op, operands)
+        x = enclosure_of(lanes)
+        top = x.high.max(-1, keepdims=True)
+        is_limit, is_top = np.isinf(top) & ~x.nan.any(-1, keepdims=True), x.high == top
+        is_alone = is_top & ~is_top.all(-1, keepdims=True)
+        limit = replace(Enclosure.point(x.dtype, is_alone), high=is_top * 1.0, doubt=x.doubt)
+
+        def at_most_one(share: Enclosure) -> Enclosure:
+            share = choose(is_limit, limit, share.monotone(partial(np.minimum, 1.0)))
+            return intervals.inflated(share, ROUNDINGS_PER_FREE_OP)
+
+        def rule(g: Value, x: Value, y: Value) -> Value:
+            return _kept(g, -1) * Altered(at_most_one)(ops.exp(x - _kept(y, -1)))
+
+        return Given(y.doubting(y.nan), rule)(lanes)
+
+    def remainder(self, a: Tensor, b: Tensor) -> Value:
+        values = (self.kernels.flushed(enclosure_of(x)) for x in (a, b))
+        quotient = lifted(staircases.whole_quotient(*values), self.kernels)
+        return a - Altered(back=Enclosure.either_zero)(b) * quotient
+
+    def put(self, x: Tensor, indices: Tensor, updates: Tensor) -> Value:
+        op, duplicate = cast("ops.PutAt", self.op), self.convention("duplicate_index")
+        if duplicate == "any":
+            contested = Enclosure.point(boolean, index_models.is_contested(op, (x, indices, x)))
+            taken = ops.take(lifted(contested, self.kernels), indices, axis=op.axis)
+            doubt = enclosure_of(taken).high > 0
+            updates = Altered(back=lambda gradient: gradient.doubting(doubt))(updates)
+        return index_models.put(op, duplicate, x, indices, updates)
+
+    def sort(self, x: Tensor) -> Value:
+        axis, kernels = self.op.parameters["axis"], replace(self.kernels, ranks=self.forward.ranks)
+        order = enclosure_of(ops.argsort(lifted(enclosure_of(x), kernels), axis=axis))
+        return ops.take_along(x, lifted(order, self.kernels), axis=axis)
+
+    def product(self, *operands: Tensor) -> Value:
+        return usual_formula(self.op, self.forward.manner())(*operands)
+
+    def norm(self, x: Tensor, *given: Tensor) -> Value:
         def by_its_steps(g: Value, x: Value, y: Value) -> Value:
             return vjp(cast("Callable[..., Tensor]", unwidened(self.op)), x)[1](g)[0]
 
-        if not self.kernels.is_last_order:
-            return self.formula(x)
+        if given or not self.kernels.is_last_order:
+            return self.by_its_usual_formula(x, *given)
         rule, x = partial(self.in_closed_form, self.op, by_its_steps), self.guarded(x)
         return Given(Enclosure.point(x.dtype, np.zeros(x.shape)), rule)(x)
 
@@ -219,7 +309,7 @@ class GradientModel:
             ops.pow(base, exponent)
         )
 
-    def softmax_family(self, x: Tensor) -> Value:
+    def softmax_family(self, x: Tensor, *labels: Tensor) -> Value:
         op, model = self.op, self.forward
         if isinstance(op, ops.CrossEntropy):
             model = _Borrowing(ops.LogSoftmax(axis=1), Signature(x.dtype, x.shape), model)
@@ -227,17 +317,26 @@ class GradientModel:
         y = y.doubting(y.nan | (y.has_infinity & isinstance(op, ops.Logsumexp)))
         rule = partial(rule_for(model.op, _FROM_THE_RESULT), model.op.parameters["axis"])
         result = Given(y, partial(self.in_closed_form, model.op, rule))(x)
-        return op.loss(result) if isinstance(op, ops.CrossEntropy) else result
+        return op.loss(result, *labels) if isinstance(op, ops.CrossEntropy) else result
 
-    def result_read_back(self, model: ForwardModel, x: Enclosure) -> Enclosure:
-        return intervals.inflated(model.enclose([x]), ROUNDINGS_PER_FREE_OP)
+    def result_read_back(self, model: ForwardModel, *operands: Enclosure) -> Enclosure:
+        return intervals.inflated(model.enclose(operands), ROUNDINGS_PER_FREE_OP)
 
     def maximum(self, *operands: Tensor) -> Tensor:
-        lanes = lanes_of(self.op, operands)
+        return self.selected(cast("Selects", self.op), operands)
+
+    def clamp(self, x: Tensor, *limits: Tensor) -> Tensor:
+        for op, limit in zip((ops.Maximum(), ops.Minimum()), self.op.options(limits), strict=True):
+            x = x if limit is None else self.selected(op, (x, limit))
+        return x
+
+    def selected(self, op: Selects, operands: Sequence[Tensor]) -> Tensor:
+        lanes = lanes_of(op, operands)
         values = self.kernels.flushed(enclosure_of(lanes))
+        values = values.negated() if op.is_least else values
         routing = selection.to_winners(
-            values.negated() if isinstance(self.op, ops.Minimum) else values,
-            real_lanes(self.op, operands[0].shape),
+            values,
+            real_lanes(op, operands[0].shape),
             self.convention("tie_gradient"),
             self.convention("nan_gradient"),
             masks=self.convention("selection") == "mask",
@@ -247,7 +346,8 @@ class GradientModel:
         def rule(cotangent: Value, x: Value, y: Value) -> Value:
             return route(ops.broadcast_along(cotangent, axis=-1, extent=x.shape[-1]))
 
-        return Given(selection.largest(values, "unspecified"), rule)(lanes)
+        top = selection.largest(values, "unspecified")
+        return Given(top.negated() if op.is_least else top, rule)(lanes)
 
     def absolute(self, x: Tensor) -> Tensor:
         value = self.kernels.flushed(enclosure_of(x))
@@ -264,7 +364,7 @@ class GradientModel:
 
         return Altered(route, route)
 
-    def convolution(self, x: Tensor, weight: Tensor) -> Tensor:
+    def convolution(self, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
         """A transposed convolution multiplies by zeros that the spec's sum does not hold."""
         cotangents: list[Enclosure] = []
 
@@ -286,7 +386,7 @@ class GradientModel:
             Altered(back=partial(leaving, enclosure_of(other), own is weight))(own)
             for own, other in ((x, weight), (weight, x))
         )
-        return Altered(back=arriving)(self.op(x, weight))
+        return Altered(back=arriving)(cast("Tensor", self.product(x, weight, *bias)))
 
 
 def _by_any_formula(rule: Callable[..., Value]) -> Callable[..., Value]:
@@ -301,16 +401,26 @@ def _by_any_formula(rule: Callable[..., Value]) -> Callable[..., Value]:
 _RULES: Rules[Value] = {
     Selects: GradientModel.maximum,
     ops.Abs: GradientModel.absolute,
-    ops.Conv2d: GradientModel.convolution,
+    ops.Clamp: GradientModel.clamp,
+    ops.Sort: GradientModel.sort,
+    ops.PutAt: GradientModel.put,
+    ops.Remainder: GradientModel.remainder,
+    Convolves: GradientModel.convolution,
+    Contracts: GradientModel.product,
     ops.Sub: GradientModel.difference,
     Averages: _by_any_formula(GradientModel.mean),
-    **dict.fromkeys((Moves, Sums, Contracts), GradientModel.as_specified),
+    **dict.fromkeys((Moves, Sums), GradientModel.as_specified),
     ops.OfLogits: _by_any_formula(GradientModel.softmax_family),
     **dict.fromkeys(_WIDEST_RULES, _by_any_formula(GradientModel.by_the_widest_rule)),
     ops.Pow: _by_any_formula(GradientModel.power),
     ops.Norm: _by_any_formula(GradientModel.norm),
     ops.Div: _by_any_formula(GradientModel.quotient),
-    **dict.fromkeys((Composite, Function), _by_any_formula(GradientModel.formula)),
+    **dict.fromkeys((ops.Logaddexp, ops.Softplus), _by_any_formula(GradientModel.log_of_two)),
+    ops.ProdAlong: _by_any_formula(GradientModel.product_of_a_row),
+    ops.NormAlong: _by_any_formula(GradientModel.length),
+    ops.Attention: GradientModel.attention,
+    Composite: _by_any_formula(GradientModel.by_its_usual_formula),
+    Function: _by_any_formula(GradientModel.formula),
     Op: GradientModel.as_specified,
 }
 

@@ -41,7 +41,7 @@ def gross_results(
 ) -> Iterator[tuple[Ruling, str]]:
     """Each with what to say of it. `excused` holds as wrong what only these conventions allow."""
     exact: Mapping[str, Estimate] = {}
-    for ruling in (x for x in excused if x.wrong.any()):
+    for ruling in (x for x in excused if x.wrong.any() and x.actual.dtype.is_float):
         exact = exact or estimates(program, InClosedForm(OfTerms()))
         theirs, ours = (_is_gross(x, exact[ruling.name]) for x in (ruling.actual, ruling.expected))
         yield ruling._replace(wrong=ruling.wrong & theirs & ~ours), _SAID.format(conventions)

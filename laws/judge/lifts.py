@@ -6,18 +6,18 @@ from typing import cast
 
 import numpy as np
 
-from gradlaw.engine.tensor import Tensor, data_of
+from gradlaw.engine.tensor import Tensor, data_of, kernels_of
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.bounds.kernels import Direct, Enclosing
 from gradlaw.spec import ops
-from gradlaw.spec.declaration import Op, Reads, Saved
+from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
 from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.images import HEIGHT, WIDTH_AFTER_HEIGHT, MaxPool, as_lanes
-from gradlaw.spec.shapes import Shape, broadcast
-from gradlaw.spec.traits import AlongAxis
+from gradlaw.spec.shapes import Shape, Signature, broadcast
+from gradlaw.spec.traits import AlongAxis, Moves
 from gradlaw.spec.values import Value
 
 Change = Callable[[Enclosure], Enclosure]
@@ -36,11 +36,13 @@ def unchanged(x: Enclosure) -> Enclosure:
 
 
 def freed(x: Enclosure) -> Enclosure:
-    return replace(x, free=True, terms=None)
+    return replace(x, free=x.dtype.is_float, terms=None)
 
 
 class Altered(Direct):
     """Changes a value on the way forward, and its cotangent on the way back."""
+
+    kinds = Moves.kinds
 
     ahead: Change = unchanged
     back: Change = unchanged
@@ -71,6 +73,39 @@ class Given(Direct):
         return self.rule(cotangent, saved.operand, saved.output)
 
 
+class Pulled(Direct):
+    """A step of which only the gradients are wanted: `rule(cotangent, position)`."""
+
+    takes = "*operands[...]"
+
+    result: Signature
+    rule: Callable[[Enclosure, int], Enclosure]
+
+    def result_format(self, *formats: Format) -> Format:
+        return self.result.dtype
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return self.result.shape
+
+    def enclose(self, *operands: Enclosure) -> Enclosure:
+        return Enclosure.point(self.result.dtype, np.zeros(self.result.shape))
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        kernels = cast("Enclosing", kernels_of(cast("Tensor", cotangent)))
+        return lifted(self.rule(enclosure_of(cotangent), position), kernels)
+
+
+class Stored(Primitive):
+    """A value that may be rounded to `dtype` this often on the way ahead, and its cotangent."""
+
+    dtype: Format
+    ahead: int
+    back: int
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        return Stored(self.dtype, self.back, self.back)(cotangent)
+
+
 def range_top(dtype: Format, factors: float = 4) -> float:
     """A product of this many numbers up to it is finite (clause `bound.range`)."""
     return float(2.0 ** (dtype.max_exponent / factors))
@@ -89,12 +124,12 @@ def outside_range(
     return np.asarray(extreme & (infinite | (magnitude <= scale(float64).largest)))
 
 
-def largest_in_each_row(x: Enclosure) -> Enclosure:
-    return Enclosure.point(x.dtype, np.fmax.reduce(magnitude_of(x), -1, keepdims=True, initial=0))
+def largest_in_each_row(x: Enclosure, axis: int = -1) -> Enclosure:
+    return Enclosure.point(x.dtype, np.fmax.reduce(magnitude_of(x), axis, keepdims=True, initial=0))
 
 
 def lanes_of(op: Op, operands: Sequence[Tensor]) -> Tensor:
-    """What a maximum chooses among, along a last axis. For `minimum`, these are negated."""
+    """What a maximum chooses among, along a last axis. For a minimum, these are negated."""
     x = operands[0]
     if isinstance(op, MaxPool):
         return as_lanes(op.unfolded(op.unfolded(x, HEIGHT), WIDTH_AFTER_HEIGHT))

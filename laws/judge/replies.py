@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradlaw.laws.judge.accuracy import Measure, Measurement
+from gradlaw.laws.judge.blame import leading_format
 from gradlaw.laws.judge.distances import is_same
 from gradlaw.laws.judge.gross import gross_results, is_far
 from gradlaw.laws.judge.rule import Ruling, judgement_of, rule_on
@@ -15,6 +16,7 @@ from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS, MAY_BE_GROSS
 from gradlaw.spec.errors import brief
 from gradlaw.spec.families import FUNCTIONS, FUSED
+from gradlaw.spec.formats import INTEGERS
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Signature
@@ -39,6 +41,8 @@ def judge(
     if isinstance(reply, Refused):
         if reply.error == "TooLarge":
             return Judgement(Verdict.UNSUPPORTED, reply.message or "too large for the backend")
+        if _refuses_negative_indices(program, profile):
+            return Judgement(Verdict.UNSUPPORTED, "negative_index = refused")
         said = f"{reply.error}: {reply.message}".removesuffix(": ")
         message = f"It refused a valid case, with {said}"
         return violation(Fault(Aspect.REFUSED, message, stderr=reply.stderr))
@@ -48,6 +52,13 @@ def judge(
     return _judge_values(program, values, expected.values, profile.bearing_on(program), measure)
 
 
+def _refuses_negative_indices(program: Program, profile: Profile) -> bool:
+    refusing = {scope.op for scope in profile.departures if scope.convention == "negative_index"}
+    indices = (str(name) for x in program.steps if x.op in refusing for name in x.indices)
+    sources = (program.inputs[x] for x in program.ancestors(indices) if x in program.inputs)
+    return any(x.dtype in INTEGERS and min(x.integers(), default=0) < 0 for x in sources)
+
+
 def _judge_refusal(program: Program, reply: Reply, profile: Profile) -> Judgement:
     refusal, step = program.refusal(), program.refused_step
     if step is None or type(refusal).__name__ == "TooLarge":
@@ -55,7 +66,7 @@ def _judge_refusal(program: Program, reply: Reply, profile: Profile) -> Judgemen
     if isinstance(reply, Refused):
         return Judgement(Verdict.EXACT)
     error = type(refusal).__name__
-    dtype = next(iter(program.inputs.values())).dtype
+    dtype = leading_format([x.dtype for x in program.inputs.values()])
     if error in ACCEPTANCES and profile.value(ACCEPTANCES[error], step.op, dtype) == "accepted":
         return Judgement(Verdict.ALLOWED, f"{ACCEPTANCES[error]} = accepted")
     message = f"It gave a result where the spec refuses, with {error}: {refusal}"
@@ -166,6 +177,8 @@ def _freedom(program: Program, name: str) -> str:
         return "NaN payload of an input"
     if op == "grad":
         return "gradient formula or order"
+    if not program.signatures[name].dtype.is_float:
+        return "a decision on values that are not known exactly"
     if op in FUNCTIONS:
         return "ULP budget"
     return "fused formula" if op in FUSED else "order of summation"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradlaw.fast.arrays import Array, as_float64, to_array
-from gradlaw.laws.bounds.enclosure import Enclosure
+from gradlaw.fast.arrays import Array
+from gradlaw.laws.bounds.enclosure import Enclosure, numbers_of
 from gradlaw.laws.judge.distances import differing, flat_words, is_nan, ulps_apart
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, gravest, violation
 from gradlaw.spec.words import Words
@@ -30,7 +30,7 @@ class Ruling(NamedTuple):
         at, dtype, ends = int((distances * self.wrong).argmax()), self.actual.dtype, None
         want, have = (int(flat_words(x)[at]) for x in (self.expected, self.actual))
         may_be_nan = True
-        if self.allowed:
+        if self.allowed and (dtype.is_float or np.ravel(self.allowed.spans)[at]):
             ends = float(np.ravel(self.allowed.low)[at]), float(np.ravel(self.allowed.high)[at])
             may_be_nan = bool(np.broadcast_to(self.allowed.nan, self.actual.shape).flat[at])
         if dtype.is_nan(want) and dtype.is_nan(have) and may_be_nan:
@@ -64,10 +64,10 @@ def rule_on(
     both_nan = is_nan(flat_words(expected), expected.dtype) & is_nan(have, actual.dtype)
     wrong, undecided = other & ~both_nan, np.zeros_like(other)
     if allowed:
-        outside = ~allowed.holds(as_float64(to_array(actual))).reshape(-1)
+        outside = ~allowed.holds(numbers_of(actual)).reshape(-1)
         doubt = np.broadcast_to(allowed.doubt, actual.shape).reshape(-1)
         # Where the bound is in doubt, neither a miss nor a bound that holds everything tells.
-        vacuous = ((allowed.low == -np.inf) & (allowed.high == np.inf)).reshape(-1)
+        vacuous = allowed.holds_everything.reshape(-1)
         wrong, undecided = outside & ~doubt, other & doubt & (outside | vacuous)
     wrong |= other & both_nan & owes_payload
     return Ruling(name, expected, actual, allowed, other, wrong, undecided & ~wrong)

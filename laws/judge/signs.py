@@ -12,6 +12,7 @@ from gradlaw.laws.judge.blame import (
     Blame,
     blame,
     blame_of,
+    leading_format,
     shape_traits,
     unusual_values,
     value_traits,
@@ -19,6 +20,7 @@ from gradlaw.laws.judge.blame import (
 from gradlaw.laws.judge.distances import differing, flat_words, is_nan, is_same, words_apart
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.errors import BadIndex
 from gradlaw.spec.formats import float32
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.symptoms import REFUSAL, SECOND, Kind, Sign, Symptom
@@ -86,12 +88,17 @@ def _owed_for_its_operands(
     inputs = {name: values[name] for name in blamed.operands}
     if not {name for x in steps for name in x.names} <= {*inputs, *(x.out for x in steps)}:
         return None
-    return answer(Program(inputs, steps, (step.out,)), FAST).values[step.out]
+    try:
+        return answer(Program(inputs, steps, (step.out,)), FAST).values[step.out]
+    except BadIndex:  # an earlier step gave it, and has the blame
+        return None
 
 
 def _sorts(ruling: Ruling) -> Array:
     """Elements of two kinds of failure never share a number."""
     dtype = ruling.actual.dtype
+    if not dtype.is_float:
+        return np.zeros(ruling.wrong.shape, np.int16)
     want, have = flat_words(ruling.expected), flat_words(ruling.actual)
     larger = np.maximum(want & dtype.magnitude_mask, have & dtype.magnitude_mask)
     bits = [is_nan(want, dtype), is_nan(have, dtype), larger >= dtype.overflow, larger == 0]
@@ -110,6 +117,8 @@ def _kind_and_size(fault: Fault) -> tuple[Kind, float]:
         return _KINDS[fault.aspect], 0
     assert fault.expected and fault.actual
     dtype = fault.actual.dtype
+    if not dtype.is_float:
+        return Kind.DISCRETE, 0
     want, have = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
     if dtype.is_nan(have) or dtype.is_nan(want):
         return Kind.NAN if dtype.is_nan(have) else Kind.LOST_NAN, 0
@@ -121,7 +130,7 @@ def sign_of(program: Program, values: Mapping[str, Words], fault: Fault) -> Sign
     """`values` are the inputs, and what the backend showed."""
     (kind, size), blamed = _kind_and_size(fault), blame_for(program, fault)
     if blamed.direction == REFUSAL:
-        dtype = next((x.dtype for x in program.inputs.values()), float32)
+        dtype = leading_format([x.dtype for x in program.inputs.values()] or [float32])
         return Sign(Symptom(blamed.ops[0] if blamed.steps else PROGRAM, dtype, REFUSAL, kind))
 
     def symptom(blamed: Blame) -> Symptom:

@@ -53,7 +53,7 @@ class Walk:
 
     def forward(self, step: Step, *operands: Tensor | float) -> Tensor:
         op, signature = step.declaration, self.program.signatures[step.out]
-        model = ForwardModel(op, signature, self.profile)
+        model = ForwardModel(op, signature, self.profile, shown=self.shown.get(step.out))
         kept = self.profile.value("intermediates", PROGRAM, signature.dtype)
         values = [_plain(enclosure_of(x)) if isinstance(x, Tensor) else x for x in operands]
         if step.out in self.settled:
@@ -63,7 +63,8 @@ class Walk:
         if kept == "wide" or (kept == "contracted" and isinstance(op, Mul | Div)):
             unrounded = ForwardModel(op, signature, self.profile, rounds=False)
             carried = hull(carried, unrounded.enclose(values))
-        if step.out not in self.differentiated:
+        has_floats = any(isinstance(x, Tensor) and x.dtype.is_float for x in operands)
+        if step.out not in self.differentiated or not (has_floats and signature.dtype.is_float):
             return lifted(carried, self.kernels)
         return Altered(lambda _: carried)(GradientModel(model, self.kernels).record(operands))
 

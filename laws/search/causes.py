@@ -17,7 +17,7 @@ from gradlaw.reference.arithmetic import WordArithmetic
 from gradlaw.reference.loops import Loops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
-from gradlaw.spec.families import MAXIMA
+from gradlaw.spec.families import MAXIMA, REARRANGING
 from gradlaw.spec.formats import Format, bfloat16, float16, float32
 from gradlaw.spec.profile import Profile, Scope
 from gradlaw.spec.program import Program
@@ -55,6 +55,8 @@ class _ShortSums(Loops[int]):
 
 
 def _shortened(words: Words, bits: int) -> Words:
+    if not words.dtype.is_float:
+        return words
     fraction, exponent = np.frexp(as_float64(to_array(words)))
     return to_words(
         finish(np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits), words.dtype)
@@ -117,8 +119,12 @@ def tested_cause(hearings: Sequence[Hearing], profile: Profile) -> str:
             if other.departures.keys() < profile.departures.keys():
                 return f"matches the spec's {label}, though the profile says otherwise"
             return f"matches the convention {label}, which the profile does not declare"
+    if not fault.actual.dtype.is_float:
+        return ""
     for label, model in (
-        _models(fault.actual.dtype) if shrunk.program.ops.isdisjoint(MAXIMA) else ()
+        _models(fault.actual.dtype)
+        if shrunk.program.ops.isdisjoint((*MAXIMA, *REARRANGING))
+        else ()
     ):
         if all(_matches(model, hearing) for hearing in hearings):
             return f"matches {label}"
@@ -129,6 +135,7 @@ def _constant_factor(hearings: Sequence[Hearing]) -> str:
     """The shortest number that turns every expected word into the backend's."""
     faults = (hearing.judgement.fault for hearing in hearings)
     pairs = [(x.expected, x.actual) for x in faults if x and x.expected and x.actual]
+    pairs = [(want, have) for want, have in pairs if have.dtype.is_float]
     owed, given = (
         np.concatenate([as_float64(to_array(x)).ravel() for x in side])
         for side in zip(*pairs, strict=True)

@@ -6,21 +6,27 @@ from gradlaw.laws.judge.replies import judge
 from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.witnesses import PROBING_ORDER, Witnesses
 from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS
-from gradlaw.spec.families import ARITHMETIC, BINARY, FORWARD_OPS, FUSED, MOVES, REPEATS
+from gradlaw.spec.families import ARITHMETIC, FORWARD_OPS, FUSED, MOVES, REPEATS, having
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile, Scope
 from gradlaw.spec.program import Program
+from gradlaw.spec.traits import Elementwise
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
 
 # Until its own turn, each of these is left open, so that it cannot spoil another's witness.
 _LEFT_OPEN = ("zero_sum", "zero_tie", "zero_gradient", "nan_gradient")
 
 TELLING_OPS = ("add", "mul")
+_SUMMING_MOVES = (*REPEATS, "where")
 _INHERITED = {
     ("subnormals", "flushed"): [
-        op for op in FORWARD_OPS if op not in (*ARITHMETIC, "neg", *MOVES) or op in REPEATS
+        op for op in FORWARD_OPS if op not in (*ARITHMETIC, "neg", *MOVES) or op in _SUMMING_MOVES
     ],
-    ("gradient_accumulator", "narrow"): [*BINARY, *FUSED, "matmul", "fma"],
+    ("gradient_accumulator", "narrow"): [
+        op
+        for op in CONVENTIONS["gradient_accumulator"].ops
+        if op in (*having(Elementwise), *FUSED, "matmul", "linear")
+    ],
 }
 
 
@@ -38,7 +44,7 @@ def probe_conventions(
     A witness on which the backend crashes or hangs is passed over. `hung` is told of each hang.
     """
     formats = examiner.backend.greeting.dtypes
-    witnesses = Witnesses(op, dtype, formats, breadth)
+    witnesses = Witnesses(op, dtype, examiner.backend.greeting, breadth)
     names = [
         name
         for name in PROBING_ORDER

@@ -1,13 +1,14 @@
 """Smaller shapes for a program: shorter axes and fewer axes, with its parameters mended to fit."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradlaw.fast.arrays import to_array, to_words
 from gradlaw.laws.generators.domains import Draft, domains_of
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
@@ -95,12 +96,13 @@ def with_fewer_axes(program: Program) -> Iterator[Program | None]:
 
 def with_smaller_parameters(program: Program) -> Iterator[Program | None]:
     for index, step in enumerate(program.steps):
-        for field in fields(step.declaration):
-            value = step.params.get(field.name)
+        for name, value in step.declaration.parameters.items():
             options: list[object] = []
-            if isinstance(value, int) and field.name != "axis":
+            if value is True:
+                options = [False]
+            elif isinstance(value, int) and name != "axis":
                 options = [n for n in sorted({0, 1, value // 2, value - 1}) if 0 <= n < value]
-            elif field.name == "indices" and len(value) > 1:
+            elif name == "indices" and len(value) > 1:
                 options = [
                     value[: len(value) // 2],
                     value[len(value) // 2 :],
@@ -108,13 +110,30 @@ def with_smaller_parameters(program: Program) -> Iterator[Program | None]:
                     value[1:],
                 ]
             for option in options:
-                smaller = replace(step, params={**step.params, field.name: option})
+                smaller = replace(step, params={**step.params, name: option})
                 steps = (*program.steps[:index], smaller, *program.steps[index + 1 :])
                 yield mended(replace(program, steps=steps))
 
 
+def with_fewer_operands(program: Program) -> Iterator[Program | None]:
+    """The program without an optional operand of one step, or without them all."""
+    for index, step in enumerate(program.steps):
+        given = step.declaration.given
+        first = len(step.args) - len(given)
+        choices = [(), *(given[:at] + given[at + 1 :] for at in range(len(given)))]
+        for kept in dict.fromkeys(choices) if given else ():
+            args = (*step.args[:first], *(step.args[first + given.index(x)] for x in kept))
+            smaller = replace(step, args=args, params={**step.params, "given": kept})
+            steps = (*program.steps[:index], smaller, *program.steps[index + 1 :])
+            unused = program.inputs.keys() - {name for each in steps for name in each.names}
+            inputs = {name: x for name, x in program.inputs.items() if name not in unused}
+            yield mended(
+                Program(inputs, steps, tuple(x for x in program.outputs if x not in unused))
+            )
+
+
 def mended(program: Program, *, from_the_end: bool = False) -> Program | None:
-    """Fits parameters and cotangents to the shapes that they now meet."""
+    """Fits parameters, indices and cotangents to the shapes that they now meet."""
     inputs, steps = dict(program.inputs), []
     known = {name: Signature(x.dtype, x.shape) for name, x in inputs.items()}
     try:
@@ -124,7 +143,9 @@ def mended(program: Program, *, from_the_end: bool = False) -> Program | None:
                 inputs[cotangent] = _fitted(inputs[cotangent], first.shape, from_the_end)
                 known[cotangent] = first
             steps.append(replace(step, params=_fitting(step, first.shape)))
-            known[step.out] = steps[-1].check(*step.operands(known))[1]
+            op, known[step.out] = steps[-1].check(*step.operands(known))
+            for name in (str(x) for x in step.indices if x in inputs):
+                inputs[name] = _inside(inputs[name], op, first.shape)
     except (Refusal, IndexError, ZeroDivisionError):
         return None
     result = Program(inputs, tuple(steps), program.outputs)
@@ -140,9 +161,16 @@ def _fitted(words: Words, shape: Shape, from_the_end: bool) -> Words:
     return to_words(np.resize(array, shape))
 
 
+def _inside(indices: Words, op: Op, shape: Shape) -> Words:
+    extent, array = shape[op.parameters.get("axis", -1)], to_array(indices)
+    is_ignored = array == op.parameters.get("ignore_index", extent - 1)
+    return to_words(np.where(is_ignored, array, np.clip(array, -extent, extent - 1)))
+
+
 def _fitting(step: Step, shape: Shape) -> dict[str, Any]:
     op = step.declaration
-    draft = Draft(shape, dict((op.resolve(shape) if isinstance(op, AlongAxis) else op).parameters))
+    op = op.resolve(shape) if isinstance(op, AlongAxis) else op
+    draft = Draft(shape, op.defaults() | op.parameters)
     for name, domain in domains_of(OPS[step.op]).items():
         draft.chosen[name] = domain.mend(draft, draft.chosen[name])
-    return draft.chosen
+    return op.build(draft.chosen).parameters

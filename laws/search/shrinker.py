@@ -14,6 +14,7 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.distances import flat_words
 from gradlaw.laws.search import crops
 from gradlaw.laws.search.examiner import Hearing
+from gradlaw.spec.errors import BadIndex
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.verdicts import Aspect
@@ -53,7 +54,7 @@ class Shrinker:
         return self.cases_left <= 0 or time.monotonic() > self.deadline
 
     def attempt(self, program: Program | None) -> bool:
-        if program is None or self.is_spent or program == self.program:
+        if program is None or self.is_spent or program == self.program or program.refusal():
             return False
         # New words in the same shapes cost a compiling backend next to nothing.
         cost = 0.125 if structure(program) == structure(self.program) else 1
@@ -78,6 +79,7 @@ class Shrinker:
         for _ in range(2):  # simpler words can make smaller shapes possible
             while (
                 any(self.shorten(cut) for cut in crops.cuts(self.program))
+                or self.any_of(crops.with_fewer_operands(self.program))
                 or self.any_of(crops.with_fewer_axes(self.program))
                 or self.any_of(crops.with_smaller_parameters(self.program))
             ):
@@ -99,7 +101,10 @@ class Shrinker:
             if step.out in ends:
                 yield keeping(program, [*(e for e in ends if e != step.out), *step.names])
         everything = replace(program, outputs=tuple(program.signatures))
-        expected = answer(everything, FAST)
+        try:
+            expected = answer(everything, FAST)
+        except BadIndex:  # a step computes it
+            return
         for step in reversed(program.steps):
             if step.out in used:
                 inputs = {**program.inputs, step.out: expected.values[step.out]}
@@ -178,7 +183,7 @@ def _simpler(words: Words, word: int) -> list[int]:
     dtype = words.dtype
     if not dtype.is_finite(word):
         return [dtype.nan] if dtype.is_nan(word) and word != dtype.nan else []
-    plain = [word_of(dtype, number) for number in (0, -0.0, 2, -1, 3)]
+    plain = list(dict.fromkeys(word_of(dtype, number) for number in (0, -0.0, 2, -1, 3)))
     if word in plain:
         return plain[: plain.index(word)]
     dropped = [dtype.fraction_bits - kept for kept in (0, 3, 7) if kept < dtype.fraction_bits]

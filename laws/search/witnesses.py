@@ -1,22 +1,26 @@
 """For each convention, the cases on which its values give different words."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from math import inf, prod
 
-import numpy as np
-
-from gradlaw.fast.arrays import Array
+from gradlaw.backends.base import Greeting
 from gradlaw.laws.generators import palettes as p
 from gradlaw.laws.generators.calls import Call, call, draw_call
 from gradlaw.laws.generators.designs import designed_call
 from gradlaw.laws.generators.fixed_calls import bulky_calls, long_calls, parts_of, standard_calls
-from gradlaw.laws.generators.palettes import Dice, Palette
+from gradlaw.laws.generators.operands import variant
+from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.rows import one_term
 from gradlaw.laws.generators.sketch import Sketch, invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
+from gradlaw.laws.search import witness_values as v
 from gradlaw.spec.conventions import ACCEPTANCES
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.families import (
     BINARY,
+    DECISIONS,
     FUSED,
     MEANS,
     MOVES,
@@ -25,15 +29,16 @@ from gradlaw.spec.families import (
     having,
     with_domain,
 )
-from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.formats import INTEGERS, Format, boolean, float64, int32
 from gradlaw.spec.ops import Pool
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.parameters import Reduction
 from gradlaw.spec.program import Program
+from gradlaw.spec.shapes import Shape
+from gradlaw.spec.words import Words
 
 _ROW = (p.EDGE_COUNT**2,)
-_LONG = 67
-_LN2 = 0.6931471805599453
+_LONG, _TURNS = 67, 8
 
 _OVERLAPPING = {
     **{op: [call(op, (1, 2, 8, 8), size=4, stride=1)] for op in having(Pool)},
@@ -58,54 +63,13 @@ _ODD_CALLS = {
 }
 
 
-def _payloads(dice: Dice) -> Array:
-    return np.where(dice.roll(3, byte=2) == 0, dice.pick(p.nan_words(dice.dtype)), p.integers(dice))
-
-
-def _some_nans(dice: Dice) -> Array:
-    return np.where(dice.roll(4, byte=2) == 0, dice.dtype.nan, p.positive(dice))
-
-
-def _distinct(dice: Dice) -> Array:
-    """No ties between two operands, and few within one."""
-    return np.asarray(p.ordinary(dice) >> 1 << 1 | dice.operand % 2)
-
-
-def _negative_or_infinite(dice: Dice) -> Array:
-    return dice.pick(np.concatenate([dice.words([-1]), p.special_words(dice.dtype)[1:3]]))
-
-
-def _tied(dice: Dice) -> Array:
-    return dice.pick(dice.words([0, 0, 0, -1]))
-
-
-def _underflowing(dice: Dice) -> Array:
-    """Zeros, and numbers whose exponential is subnormal."""
-    logarithm = (dice.dtype.min_exponent - 3 * dice.significands() + 2.5) * _LN2
-    return dice.words(np.where(dice.roll(3, byte=7), logarithm, 0))
-
-
-def _far_out(dice: Dice) -> Array:
-    """A formula may scale its operand before it takes the exponential."""
-    reach = np.ldexp(dice.significands(), dice.roll(8) - 4)
-    return dice.words(dice.signs() * reach * dice.dtype.min_exponent)
-
-
-def _small(dice: Dice) -> Array:
-    """Numbers whose products are subnormal."""
-    return dice.words(np.ldexp(dice.significands(), dice.dtype.min_exponent // 2 - 2))
-
-
-def _twos(dice: Dice) -> Array:
-    return dice.words([2] * dice.size)
-
-
 class Witnesses:
     """The witnesses of one op in one format. They share few shapes, for backends that compile."""
 
-    def __init__(self, op: str, dtype: Format, formats: Sequence[Format], breadth: int) -> None:
+    def __init__(self, op: str, dtype: Format, greeting: Greeting, breadth: int) -> None:
         """`breadth` is 2 for every shape, and 1 or 0 for fewer."""
-        self.op, self.dtype, self.formats, self.breadth = op, dtype, formats, breadth
+        self.op, self.dtype, self.greeting, self.breadth = op, dtype, greeting, breadth
+        self.formats, self.kinds = greeting.dtypes, greeting.kinds
 
     def cases(
         self,
@@ -117,14 +81,20 @@ class Witnesses:
     ) -> list[Program]:
         source = FixedSource("witness", self.op)
         return [
-            one_call(each, dtype or self.dtype, source, operands, cotangent)
+            one_call(each, dtype or self.dtype, source, operands, cotangent, self.kinds)
             for each in calls
             for _ in range(times)
         ]
 
     @cached_property
     def standard(self) -> list[Call]:
-        return standard_calls(self.op, self.others[:2])
+        calls = standard_calls(self.op, self.others[:2])
+        return [*calls, *self.variants(calls[0], (1, 2, 3)[self.breadth])]
+
+    def variants(self, plain: Call, count: int) -> list[Call]:
+        """Of those that the backend lists, the first has the most optional operands."""
+        found = dict.fromkeys(filter(None, (variant(plain, turn) for turn in range(_TURNS))))
+        return [x for x in found if x.op.extras <= self.greeting.extras][:count]
 
     @cached_property
     def others(self) -> list[Format]:
@@ -134,8 +104,11 @@ class Witnesses:
     def long(self) -> list[Call]:
         """Calls whose sums have many terms, forward and backward."""
         calls = [] if self.op in UNARY else long_calls(self.op, _LONG, self.others)
-        calls = [*_OVERLAPPING.get(self.op, ()), *calls]
-        return [*self.standard, *calls[: (0, 2, 4)[self.breadth]]]
+        calls = [*_OVERLAPPING.get(self.op, ()), *calls][: (0, 2, 4)[self.breadth]]
+        varied = (
+            each for plain in calls[: 2 * self.breadth - 1] for each in self.variants(plain, 1)
+        )
+        return [*self.standard, *calls, *varied]
 
     @cached_property
     def varied(self) -> list[Call]:
@@ -163,31 +136,34 @@ class Witnesses:
 
     def subnormals(self) -> Iterator[Program]:
         if self.op == "cast":
-            yield from self.cast_into(_subnormal, self.others)
-            yield from self.cast_into(lambda dice: _subnormal_in(self.dtype, dice), self.others)
+            yield from self.cast_into(v.subnormal, self.others)
+            yield from self.cast_into(lambda dice: v.subnormal_in(self.dtype, dice), self.others)
+            return
+        if self.op in DECISIONS:
+            yield from self.cases(self.long, p.tiny)
             return
         if self.op not in MOVES:
-            yield from self.cases(self.standard, _subnormal, p.counting)
-            yield from self.cases(self.standard, _subnormal)
+            yield from self.cases(self.standard, v.subnormal, p.counting)
+            yield from self.cases(self.standard, v.subnormal)
         if self.op != "pow" and any(Curve.DECAYS in curve_of(x) for x in parts_of(self.op)):
-            yield from self.cases(self.standard, _underflowing)  # for a backend with no `grad`
-            yield from self.cases(self.standard, _underflowing, cotangent=p.counting)
-            yield from self.cases(self.standard, _far_out, times=self.op in FUSED)
+            yield from self.cases(self.standard, v.underflowing)  # for a backend with no `grad`
+            yield from self.cases(self.standard, v.underflowing, cotangent=p.counting)
+            yield from self.cases(self.standard, v.far_out, times=self.op in FUSED)
         if self.op == "pow":
-            yield from self.cases(self.standard, _small, _twos)
+            yield from self.cases(self.standard, v.small, v.twos)
         stretched = [call(self.op, (_LONG, 2), (2,))] if self.op in BINARY and self.breadth else []
-        yield from self.cases([*self.standard, *stretched], _distinct, cotangent=p.tiny)
+        yield from self.cases([*self.standard, *stretched], v.distinct, cotangent=p.tiny)
 
     def overflow(self) -> Iterator[Program]:
         yield from self.cast_into(p.huge, self.others[:1])
-        yield from self.cases([call(op, _ROW, _ROW) for op in ("add", "mul")], _largest)
+        yield from self.cases([call(op, _ROW, _ROW) for op in ("add", "mul")], v.largest)
 
     def mean(self) -> Iterator[Program]:
         yield from self.cases(self.long, p.integers, times=12)
         if self.dtype is not self.dtype.accumulator:
             # A wide reciprocal shows in a narrow result only where the mean is a midpoint.
             valid, count = _MEANS_OF.get(self.op, (self.standard[0], 7))
-            yield from self.cases([valid], partial(_with_a_tied_mean, count), times=12)
+            yield from self.cases([valid], partial(v.with_a_tied_mean, count), times=12)
 
     def convolution(self) -> Iterator[Program]:
         """Small integers are exact under some transforms, and a lone product under none."""
@@ -204,14 +180,14 @@ class Witnesses:
             yield from self.cases([valid], p.integers, cotangent=p.integers)
 
     def zero_sum(self) -> Iterator[Program]:
-        yield from self.cases(self.varied, _all_negative_zero, p.counting)
+        yield from self.cases(self.varied, v.all_negative_zero, p.counting)
         if self.op in with_domain(Reduction):  # a compiler may drop a sum of one term
-            yield from self.cases([call(self.op, (1, 3), shape=(3,))], _all_negative_zero)
+            yield from self.cases([call(self.op, (1, 3), shape=(3,))], v.all_negative_zero)
         if self.op in MEANS:
-            yield from self.cases(self.standard, _underflowing_mean)
+            yield from self.cases(self.standard, v.underflowing_mean)
 
     def zero_gradient(self) -> Iterator[Program]:
-        yield from self.cases(self.varied, p.counting, cotangent=_all_negative_zero)
+        yield from self.cases(self.varied, p.counting, cotangent=v.all_negative_zero)
         yield from self.cases(self.varied, p.zeros, cotangent=p.zeros)
 
     def intermediates(self) -> Iterator[Program]:
@@ -222,39 +198,51 @@ class Witnesses:
                 y = sketch.step(call(second).op, [sketch.step(call(first).op, [a, b]), c])
                 yield sketch.program([y] if final_only else None)
 
+    def literals(self, *numbers: float) -> Iterator[Program]:
+        for number in numbers:
+            palette = partial(v.beside, number) if self.op in DECISIONS else p.positive
+            yield from self.cases(self.with_literal(number), palette)
+
+    def of_kinds(self, op: Op, *operands: Words | Shape, palette: Palette = p.counting) -> Program:
+        """One step on these words, and on drawn ones of these shapes."""
+        sketch = Sketch(self.dtype, FixedSource("witness", self.op))
+        given = (
+            sketch.given(x) if isinstance(x, Words) else sketch.drawn(x, palette) for x in operands
+        )
+        sketch.step(op, list(given))
+        return sketch.program()
+
+    def with_indices(self, indices: Sequence[int], extent: int) -> Iterator[Program]:
+        op, shape = call(self.op, axis=0).op, (len(indices),)
+        for kind in [kind for kind in INTEGERS if kind in self.kinds][-1:]:
+            operands = ((extent,), Words.of_numbers(kind, shape, indices), shape)
+            yield self.of_kinds(op, *operands[: op.arity], palette=p.ordinary)
+
+    def duplicate_index(self) -> Iterator[Program]:
+        for count in (9, _LONG, 2**16)[: self.breadth + 1]:  # threads may share a long list
+            yield from self.with_indices([at % 4 for at in range(count)], 4)
+
+    def no_key(self) -> Iterator[Program]:
+        op, shapes = replace(self.standard[0].op, given=("mask",)), self.standard[0].shapes
+        pairs = (shapes[0][-2], shapes[1][-2])
+        is_seen = [at >= pairs[1] for at in range(prod(pairs))]
+        masks = [Words.of_numbers(boolean, pairs, is_seen)] * (boolean in self.kinds)
+        added = Words.of_numbers(self.dtype, pairs, [0.0 if x else -inf for x in is_seen])
+        for mask in (*masks, *[added] * self.dtype.has_infinity):
+            yield self.of_kinds(op, *shapes, mask)
+
+    def integer_rounding(self) -> Iterator[Program]:
+        """Just above a midpoint, by less than float32 holds."""
+        numbers = [2**30 + 2 ** (30 - self.dtype.precision) + at for at in range(1, 34)]
+        words = Words.of_numbers(int32, (len(numbers),), numbers)
+        yield self.of_kinds(call("cast", dtype=self.dtype).op, words)
+
     def accepted(self, error: str) -> list[Program]:
         programs = invalid_programs(self.op, self.dtype, self.others)
         return [program for program in programs if type(program.refusal()).__name__ == error]
 
     def of(self, convention: str) -> list[Program]:
         return list(_WITNESSES[convention](self))
-
-
-def _all_negative_zero(dice: Dice) -> Array:
-    return dice.words([-0.0] * dice.size)
-
-
-def _with_a_tied_mean(count: int, dice: Dice) -> Array:
-    """Each run of `count` holds a word, its double in one place, and what makes up half an ULP."""
-    ulp, place = 2.0 ** (1 - dice.dtype.precision), np.arange(dice.size) % count
-    words = 1.5 + ulp * np.repeat(dice.roll(int(0.5 / ulp))[::count], count)[: dice.size]
-    return dice.words(np.where(place == 0, count * ulp / 2, words * (1 + (place == 1))))
-
-
-def _largest(dice: Dice) -> Array:
-    return np.full(dice.size, dice.dtype.largest)
-
-
-def _underflowing_mean(dice: Dice) -> Array:
-    return np.where(np.arange(dice.size) % 5, np.uint64(0), np.uint64(dice.dtype.sign_bit + 1))
-
-
-def _subnormal(dice: Dice) -> Array:
-    return _subnormal_in(dice.dtype, dice)
-
-
-def _subnormal_in(dtype: Format, dice: Dice) -> Array:
-    return dice.words(np.ldexp(dice.significands(), dtype.min_exponent - 2))
 
 
 def _accepting(error: str) -> Callable[[Witnesses], list[Program]]:
@@ -267,33 +255,53 @@ def _twice_rounded(w: Witnesses) -> float:
 
 _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] = {
     # In the order of probing: a witness may rest on the conventions above it.
-    "nan_payload": lambda w: w.cases(w.varied, _payloads),
+    "negative_index": lambda w: w.with_indices([-1, 0, -3], 4),
+    "duplicate_index": Witnesses.duplicate_index,
+    "no_key": Witnesses.no_key,
+    "zero_count": lambda w: w.cases([call(w.op, (3, 2), axis=1, correction=2)], p.ordinary),
+    "gelu_limit": lambda w: w.cases(w.standard, v.negative_infinities),
+    "index_tie": lambda w: w.cases(w.long, p.counting),
+    "zero_rank": lambda w: w.cases(w.long, p.zeros),
+    "nan_winner": lambda w: w.cases(w.long, v.some_nans),
+    "nan_order": lambda w: w.cases(w.long, v.some_nans),
+    "nan_sign": lambda w: w.cases(w.standard, v.some_nans),
+    "zero_result": lambda w: [
+        *w.cases(w.varied, p.integers),
+        *w.cases(w.varied, p.zeros, p.integers),
+    ],
+    "nan_payload": lambda w: w.cases(w.varied, v.payloads),
     "accumulator": lambda w: [
         *w.cases(w.long, p.positive, times=4),
         *w.cases(w.standard, p.huge, times=4 if w.op in MEANS else 0),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
     ],
+    "squares": lambda w: w.cases(w.standard, v.rows_to_scale, times=6),
+    "norm_slope": lambda w: w.cases(w.standard, p.zeros, cotangent=p.counting),
     "convolution": Witnesses.convolution,
     "gradient_accumulator": lambda w: w.cases(w.long, p.counting, cotangent=p.positive, times=4),
     "mean": Witnesses.mean,
     "zero_sum": Witnesses.zero_sum,
     "zero_tie": lambda w: w.cases(w.varied, p.zeros, times=4),
-    "tie_gradient": lambda w: w.cases(w.standard, _tied, cotangent=p.counting),
+    "tie_gradient": lambda w: w.cases(w.standard, v.tied, cotangent=p.counting),
     "abs_slope": lambda w: w.cases(w.standard, p.zeros, cotangent=p.counting),
     "selection": lambda w: w.cases(
-        w.standard, p.zeros if w.op == "abs" else _distinct, cotangent=_negative_or_infinite
+        w.standard, p.zeros if w.op == "abs" else v.distinct, cotangent=v.negative_or_infinite
     ),
-    "nan_gradient": lambda w: w.cases(w.long, _some_nans, cotangent=p.counting, times=2),
+    "nan_gradient": lambda w: w.cases(w.long, v.some_nans, cotangent=p.counting, times=2),
     "zero_gradient": Witnesses.zero_gradient,
     "zero_literal": lambda w: w.cases(w.with_literal(0.0, -0.0), p.zeros),
     "division": lambda w: w.cases(w.standard, p.ordinary),
     "stretched_divisor": lambda w: w.cases([call(w.op, _ROW, ())], p.ordinary, times=3),
     "literal_divisor": lambda w: w.cases(w.with_literal(3.0, 7.0, sides=[1]), p.ordinary),
     "literal_dividend": lambda w: w.cases(w.with_literal(3.0, 7.0, sides=[0]), p.ordinary),
-    "literal": lambda w: w.cases(w.with_literal(0.1, 12.3), p.positive),
-    "literal_rounding": lambda w: w.cases(w.with_literal(_twice_rounded(w)), p.positive),
+    "literal": lambda w: w.literals(0.1, 12.3),
+    "literal_rounding": lambda w: w.literals(_twice_rounded(w)),
     "half_power": lambda w: w.cases(w.with_literal(0.5, -0.5, sides=[1]), p.edges),
     "cast_rounding": lambda w: w.cast_into(p.midpoints, [f for f in w.others if f is float64]),
+    "integer_rounding": Witnesses.integer_rounding,
+    "cast_overflow": lambda w: w.cases(
+        [call("cast", _ROW, dtype=kind) for kind in INTEGERS], v.beyond_the_integers
+    ),
     "overflow": Witnesses.overflow,
     "subnormals": Witnesses.subnormals,
     "intermediates": Witnesses.intermediates,
