@@ -26,7 +26,17 @@ from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec import traits
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import IncompatibleBroadcast
-from gradlaw.spec.ops import OPS, broadcasting, images, indexing, narrow, unfold
+from gradlaw.spec.ops import (
+    OPS,
+    broadcasting,
+    convolutions,
+    images,
+    indexing,
+    masks,
+    narrow,
+    softmaxes,
+    unfold,
+)
 from gradlaw.spec.profile import EXACT
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.shapes import resolve_axis
@@ -133,6 +143,26 @@ def undilated(x, **window):
     return narrow(unfold(x, **window | {"dilation": 1}), window["axis"], 0, count)
 
 
+def from_the_start(x, axis, start, length):
+    return narrow(x, axis, 0, length)
+
+
+def at_the_far_end(x, axis, start, extent):
+    return gl.pad(x, axis, 0, extent)
+
+
+def by_a_product(mask, x, zero):
+    return gl.cast(mask, x.dtype) * x
+
+
+def in_one_pass(op, x):
+    return gl.mean_along(x * x, op.axis) - gl.mean_along(x, op.axis) ** 2
+
+
+def unscaled(op, x):
+    return gl.sqrt(gl.sum_along(x * x, op.axis))
+
+
 def rounded_by_way_of_32_bits(dtype, approximate):
     return word_of(dtype, Fraction(round(approximate(64) * 2**32), 2**32))
 
@@ -151,7 +181,17 @@ def without_the_last_block(shape, limit):
         ("op.errors", "max_pool", OPS["max_pool"], "every_window_has_a_lane", lambda *_: True),
         ("axis.negative", "softmax", traits, "resolve_axis", one_short_of_the_end),
         ("max_pool.lanes", "max_pool", images, "unfold", undilated),
-        ("conv2d.products", "conv2d", images, "unfold", undilated),
+        ("conv2d.products", "conv2d", convolutions, "unfold", undilated),
+        ("conv2d.products", "conv1d", convolutions, "unfold", undilated),
+        ("conv2d.products", "conv2d", convolutions, "_with_bias", lambda y, bias: y),
+        ("conv2d.products", "conv_transpose2d", convolutions, "narrow", from_the_start),
+        ("conv2d.adjoint", "conv2d", convolutions, "narrow", from_the_start),
+        ("avg_pool.lanes", "avg_pool", images, "pad", at_the_far_end),
+        ("gradient.transposes", "cumsum", OPS["cumsum"], "backward", lambda op, g, *_: op(g)),
+        ("mask.hides", "tril", masks, "where", by_a_product),
+        ("cross_entropy.ignores", "cross_entropy", softmaxes, "where", by_a_product),
+        ("variance_along.shift", "variance_along", OPS["variance_along"], "formula", in_one_pass),
+        ("norm_along.scale", "norm_along", OPS["norm_along"], "formula", unscaled),
         ("op.methods", "matmul", products, "blocks", without_the_last_block),
     ],
 )
@@ -160,6 +200,80 @@ def test_a_law_rejects_a_fault_on_which_both_implementations_agree(
 ):
     monkeypatch.setattr(owner, attribute, fault)
     result = checked(name, Examiner(Implementation(FastKernels()), EXACT), op)
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+class WithinBounds(Examiner):
+    """Whatever the backend gives is let pass, as if it only rounded differently."""
+
+    def hear(self, program, measure=None):
+        return Hearing(program, self.backend.answer(program), None, Judgement(Verdict.ALLOWED))
+
+
+def attention_that_hides_by(weigh):
+    def formula(op, q, k, v, mask=None):
+        scores = op.__class__().scores(q, k)
+        return weigh(scores, op.scores(q, k, mask) > -np.inf) @ v
+
+    return formula
+
+
+def selected(scores, seen):
+    return gl.softmax(gl.where(seen, scores, -np.inf), -1)
+
+
+def with_a_large_penalty(scores, seen):
+    return gl.softmax(gl.where(seen, scores, scores - 1e9), -1)
+
+
+def after_the_softmax(scores, seen):
+    return gl.where(seen, gl.softmax(scores, -1), 0)
+
+
+def with_a_floor(scores, seen):
+    return gl.maximum(selected(scores, seen), 1e-30)
+
+
+def forward_only(scores, seen):
+    leak = gl.where(seen, 0, scores) * 2.0**-80
+    return selected(scores, seen) + (leak - OPS["detach"]()(leak))
+
+
+@pytest.mark.parametrize("name", ["attention.causal", "attention.masked"])
+@pytest.mark.parametrize(
+    ("weigh", "said"),
+    [
+        (selected, None),
+        (with_a_large_penalty, "A hidden row of v reaches the result."),
+        (with_a_floor, "A hidden row of v reaches the result."),
+        (after_the_softmax, "A hidden key takes weight from those that are seen."),
+        (forward_only, "A hidden key gets a gradient."),
+    ],
+)
+def test_a_leak_is_rejected_where_the_words_are_not_the_specs(name, weigh, said, monkeypatch):
+    monkeypatch.setattr(OPS["attention"], "formula", attention_that_hides_by(weigh))
+    result = checked(name, WithinBounds(Implementation(FastKernels()), EXACT))
+    assert (result.failure and result.failure.fault.message) == said
+
+
+class LastOfEquals(FastKernels):
+    def argsort(self, x, axis):
+        return x.shape[axis] - 1 - super().argsort(np.flip(x, axis), axis)
+
+    def argmax_along(self, x, axis):
+        return np.asarray(x.shape[axis] - 1 - super().argmax_along(np.flip(x, axis), axis))
+
+
+@pytest.mark.parametrize("name", ["argsort.stable", "argmax_along.picks"])
+def test_ties_in_the_wrong_order_are_rejected(name):
+    result = checked(name, OwnOracle(Implementation(LastOfEquals()), EXACT))
+    assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+def test_a_sort_that_differs_from_argsort_among_ties_is_rejected(monkeypatch):
+    compose = OPS["sort"].compose
+    monkeypatch.setattr(OPS["sort"], "compose", lambda op, x: compose(op, gl.flip(x, op.axis)))
+    result = checked("sort.permutes", OwnOracle(Implementation(FastKernels()), EXACT))
     assert result.failure.fault.aspect is Aspect.CLAIM
 
 
