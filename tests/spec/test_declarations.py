@@ -14,7 +14,7 @@ from gradlaw.spec import conventions, errors
 from gradlaw.spec.clauses import clauses
 from gradlaw.spec.declaration import Composite, Primitive, Reads
 from gradlaw.spec.families import FORWARD_OPS, PUBLIC_OPS
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import OPS, Comparison
 from gradlaw.spec.ops.elementwise import Computed
 
 ROOT = Path(__file__).parents[2]
@@ -51,8 +51,13 @@ def test_a_primitive_is_fully_declared(name):
 
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_a_primitive_has_both_kernels(name):
-    assert hasattr(loops.REFERENCE, name) or issubclass(OPS[name], Computed)
-    assert hasattr(kernels.FAST, name) or name in {*kernels._UFUNCS, *kernels._FUNCTIONS}
+    is_relation = issubclass(OPS[name], Comparison)
+    assert hasattr(loops.REFERENCE, name) or issubclass(OPS[name], Computed) or is_relation
+    assert (
+        hasattr(kernels.FAST, name)
+        or name in {*kernels._UFUNCS, *kernels._FUNCTIONS}
+        or is_relation
+    )
 
 
 @pytest.mark.parametrize("name", COMPOSITES)

@@ -96,3 +96,14 @@ def test_a_hidden_key_may_hold_anything(f32):
     q, v = f32([[1], [1]]), f32([[4], [5]])
     for key in (nan, inf, -inf):
         assert gl.attention(q, f32([[2], [key]]), v, causal=True).tolist()[0] == [4]
+
+
+def test_the_gradient_of_a_remainder_where_a_difference_would_overflow(on):
+    a, b = (gl.tensor(x, gl.float16, on=on) for x in (-60000, 50000))
+    assert [d.tolist() for d in gl.vjp(gl.remainder, a, b)[1](1)] == [1, 2]
+
+
+@pytest.mark.parametrize(("x", "g"), [(2.0**49, 2.0**20), (2.0**-49, 2.0**-40), (2.0**127, 1)])
+def test_the_gradient_of_a_length_survives_its_scaling(f32, x, g):
+    y, pullback = gl.vjp(lambda x: gl.norm_along(x, 0), f32([x]))
+    assert (y.tolist(), pullback(g)[0].tolist()) == (x, [g])

@@ -41,7 +41,7 @@ _VALID: dict[str, Any] = {
     "length": 1,
     "indices": [0],
 }
-_VALID |= {"shape": [], "axes": [], "eps": 0, "num_groups": 1}
+_VALID |= {"shape": [], "axes": [], "eps": 0, "num_groups": 1, "targets": []}
 
 
 def _valid(op: type[Op]) -> Any:

@@ -23,7 +23,7 @@ from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.trial import Setting
 from gradlaw.reference import functions
 from gradlaw.reference.loops import REFERENCE
-from gradlaw.spec import traits
+from gradlaw.spec import shapes, traits
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.errors import IncompatibleBroadcast
 from gradlaw.spec.ops import (
@@ -31,7 +31,6 @@ from gradlaw.spec.ops import (
     broadcasting,
     convolutions,
     images,
-    indexing,
     masks,
     narrow,
     softmaxes,
@@ -94,12 +93,15 @@ def checked(name, examiner, op=None):
 JUDGED_ALONE = [
     name
     for name, law in LAWS.items()
-    if name.startswith(("op.", "program.", "logits.")) and not law.of_the_spec
+    if name.startswith(("op.", "program.", "logits.", "cast.kinds", "index."))
+    and not law.of_the_spec
 ]
 MYTHS = [name for name, law in LAWS.items() if law.is_myth]
 OF_THE_RULES = [name for name in LAWS if name.startswith("derivative.")]
 OF_ERRORS = ["reduce_to.errors", "op.errors"]
-SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, *OF_ERRORS, "sum_to_size.retains"]
+# Each has a fault of its own below. Garbling changes no input, and garbled indices are refused.
+UNMOVED = ["sum_to_size.retains", "cross_entropy.ignores"]
+SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, *OF_ERRORS, *UNMOVED]
 
 
 @pytest.mark.parametrize("name", [name for name in LAWS if name not in SET_APART])
@@ -177,7 +179,7 @@ def without_the_last_block(shape, limit):
     [
         ("op.errors", "squeeze", OPS["squeeze"], "result_shape", any_extent),
         ("op.errors", "softmax", traits, "resolve_axis", rank_as_an_axis),
-        ("op.errors", "gather", indexing, "BadIndex", gl.BadExtent),
+        ("op.errors", "gather", shapes, "BadIndex", gl.BadExtent),
         ("op.errors", "max_pool", OPS["max_pool"], "every_window_has_a_lane", lambda *_: True),
         ("axis.negative", "softmax", traits, "resolve_axis", one_short_of_the_end),
         ("max_pool.lanes", "max_pool", images, "unfold", undilated),
