@@ -155,3 +155,17 @@ def test_a_backends_words_and_name_show_as_text(visit):
     assert f"{HOSTILE} gives 2.0 (0x4000000000000000)" in page.text_content("#panel")
     assert "violation" in page.inner_text("#closing")
     assert named(page, "differs") == {"y"}
+
+
+def test_masks_and_indices_have_no_bit_fields_and_the_nan_is_taught(explain, visit, tmp_path):
+    expression = "take(where(x <= 0, 0, sqrt(x)), i, axis=0)"
+    explain(expression, "x=[-1,4]", "i=[1,0]", "--html", tmp_path / "mask.html")
+    page = visit((tmp_path / "mask.html").read_text(encoding="utf-8"))
+    page.click('.cell[title="t1[0] = True"]')
+    assert "-1.0 <= 0.0 is True" in page.inner_text("#panel")
+    assert page.locator(".bits").count() == 0
+    page.click('.cell[title="y[0] = 2.0"]')
+    assert named(page, "fed") == {"i[0]", "t3[1]", "t1[1]", "t2[1]", "x[1]"}
+    assert "x[1]" in page.inner_text(".receives-names")
+    page.click('.cell[title="dx[0] = NaN"]')
+    assert "but not out of its gradient" in page.inner_text("#panel")

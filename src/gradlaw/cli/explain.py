@@ -49,7 +49,10 @@ def explain(
     ],
     values: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=VALUE]...", help='Such as "x=[1e8, -0.0, 0x3f800000]".'),
+        typer.Argument(
+            metavar="[NAME=VALUE]...",
+            help='Such as "x=[1e8, -0.0, 0x3f800000]", "m=[true]" or "i:int32=[2]".',
+        ),
     ] = None,
     dtype: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="Of the values. The default is float32.")

@@ -25,7 +25,7 @@ def subject_of(
             raise BadRequest("a saved case has its own values and formats; leave the others out")
         place, case = _picked(load_cases(Path(text)), which)
         subject = Subject(case.name or place, case.program, expect=case.expect)
-        by, usual_order = list(case.program.inputs), int(cotangent is not None)
+        by, is_forward = list(case.program.inputs), cotangent is None
         if "grad" in case.program.ops and (order is not None or cotangent is not None):
             raise BadRequest("this case has its own backward pass; drop --order and --cotangent")
     elif which is not None:
@@ -36,11 +36,11 @@ def subject_of(
         by = list(values)
         program = parse_expression(text, values, given)
         subject = Subject(text, program, {name: x.written for name, x in values.items()})
-        usual_order = int(bool(program.steps) or cotangent is not None)
+        is_forward = not program.steps and cotangent is None
     start = None
     if cotangent is not None:
-        start = parse_value(cotangent, subject.result.dtype, "the cotangent").words
-    return differentiated(subject, by, usual_order if order is None else order, start)
+        start = parse_value(cotangent, subject.cotangent_format, "the cotangent").words
+    return differentiated(subject, by, 0 if is_forward and order is None else order, start)
 
 
 def _picked(cases: list[Located], which: str | None) -> Located:

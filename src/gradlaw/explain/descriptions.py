@@ -8,6 +8,7 @@ from gradlaw.explain.formulas import definition, inlined, literal_of
 from gradlaw.explain.scalars import in_decimal
 from gradlaw.explain.trace import Stage, Traced
 from gradlaw.reports.tensors import spelled
+from gradlaw.spec.formats import boolean
 
 RULE_COLUMNS = ("rule of", "for", "read from the tape", "gives")
 SELECT = "select(a, b, p, q) is p where b beats a, by being greater or the only NaN, and else q."
@@ -36,11 +37,11 @@ def summary(value: Traced) -> list[str]:
     dtype, counts = value.dtype, Counter(value.words.unpack())
     finite = sorted(filter(dtype.is_finite, counts), key=dtype.ordinal)
     parts = []
-    if len(finite) > 1:
+    if len(finite) > 1 and dtype is not boolean:
         parts.append(f"from {in_decimal(dtype, finite[0])} to {in_decimal(dtype, finite[-1])}")
     special: Counter[str] = Counter()
     for word, times in counts.items():
-        if dtype.is_zero(word) or not dtype.is_finite(word):
+        if dtype is boolean or dtype.is_zero(word) or not dtype.is_finite(word):
             special[in_decimal(dtype, word)] += times
     parts += [f"{times:,} of {name}" for name, times in sorted(special.items())]
     return parts if len(counts) > 1 else []

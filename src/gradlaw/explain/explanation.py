@@ -55,9 +55,10 @@ class Explanation:
         return elements
 
     def _closing(self) -> Iterator[list[str]]:
-        program, expect = self._subject.program, self._subject.expect
+        expect = self._subject.expect
         ours: Reply = Outputs({value.name: value.words for value in self._trace.outputs})
-        if (refusal := program.refusal()) and (step := program.refused_step):
+        if self._subject.refused:
+            step, refusal = self._subject.refused
             ours = Refused(type(refusal).__name__, str(refusal))
             clause = step.declaration.clause
             why = [f"{ours.error}: {refusal}", f"{clause}: {statement(clause)}"]
@@ -109,7 +110,7 @@ def explain(
     *arguments: object,
     dtype: object = None,
     cotangent: object = None,
-    order: int = 1,
+    order: int | None = None,
     follow: str | None = None,
     open: bool = False,
     backend: str | Backend | None = None,
@@ -117,11 +118,12 @@ def explain(
     """Every rounding of `function(*arguments)`, and of its gradient by each argument.
 
     The options are those of `gradlaw explain`. Arguments are read as by `gradlaw.tensor`, so Python
-    numbers are float64 unless `dtype` says otherwise.
+    numbers are float64 unless `dtype` says otherwise. A mask and a gradlaw tensor of integers keep
+    their kinds, and have no gradient.
     """
     if not callable(function):
         raise BadCase(f"explain takes a function, not {brief(function)}")
-    program = capture(function, [tensor(argument, dtype) for argument in arguments])
+    program = capture(function, [_as_tensor(argument, dtype) for argument in arguments])
     names = list(program.inputs)[: len(arguments)]
     written = {
         name: numbers
@@ -134,7 +136,7 @@ def explain(
     subject = Subject(title, program, written)
     if cotangent is not None:
         has_format = isinstance(cotangent, Tensor) or is_array(cotangent)
-        cotangent = tensor(cotangent, None if has_format else subject.result.dtype)
+        cotangent = tensor(cotangent, None if has_format else subject.cotangent_format)
     start = stored(cotangent) if isinstance(cotangent, Tensor) else None
     subject = differentiated(subject, names, order, start)
     comparison = None
@@ -142,6 +144,19 @@ def explain(
         with nullcontext(backend) if isinstance(backend, Backend) else load(backend) as loaded:
             comparison = compare(loaded, subject.asked_of_a_backend, None, lambda *_: None)
     return Explanation(subject, comparison, follow=follow, opened=open)
+
+
+def _as_tensor(argument: object, dtype: object) -> Tensor:
+    is_own_kind = isinstance(argument, Tensor) and not argument.dtype.is_float
+    if is_own_kind or (dtype is not None and _is_a_mask(argument)):
+        return tensor(argument)
+    return tensor(argument, dtype)
+
+
+def _is_a_mask(argument: object) -> bool:
+    if isinstance(argument, list | tuple):
+        return bool(argument) and all(map(_is_a_mask, argument))
+    return isinstance(argument, bool) or str(getattr(argument, "dtype", "")).endswith("bool")
 
 
 def _numbers(argument: Any) -> Iterator[Number | None]:

@@ -1,17 +1,36 @@
 """Expressions as a reader would write them: for one element, and for a whole tensor."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
-from gradlaw.explain.scalars import Choice, Constant, Role, Scalar
+from gradlaw.explain.scalars import Choice, Constant, Decision, Pick, Role, Scalar
 from gradlaw.explain.trace import Element, Stage, Traced
+from gradlaw.reports.tensors import spelled
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import brief
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.parameters import plain
 from gradlaw.spec.program import Step
+from gradlaw.spec.rounding import decimal, holds, word_of
 
-SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@"}
+SIGNS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "pow": "**",
+    "matmul": "@",
+    "remainder": "%",
+    "logical_and": "&",
+    "logical_or": "|",
+    "equal": "==",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
 
+_PASSED_OVER = ("select", "where", "take")
 _TERMS_SPELLED = 8
 _LONGEST_UNNAMED = 48
 _DEEPEST = 40
@@ -25,22 +44,30 @@ def call(op: str, operands: list[str]) -> str:
         return f"{left} {SIGNS[op]} {right}"
     if op == "neg":
         return f"-({operands[0]})" if operands[0][:1] in "-0123456789" else f"-{operands[0]}"
-    return f"{op}({', '.join(operands)})"
+    return f"~{operands[0]}" if op == "logical_not" else f"{op}({', '.join(operands)})"
 
 
 def applied(op: Op, operands: list[str]) -> str:
     """An op as it would be written, with no parameter that has its default value."""
-    defaults = {field.name: field.default for field in fields(op)}
+    first, defaults = len(operands) - len(op.given), op.defaults()
+    options = [f"{name}={x}" for name, x in zip(op.given, operands[first:], strict=True)]
     named = [
         f"{name}={value if isinstance(value, Format) else brief(plain(value))}"
         for name, value in op.parameters.items()
-        if value != defaults[name]
+        if name in op.declared and (name not in defaults or value != defaults[name])
     ]
-    return call(op.name, [*operands, *named])
+    return call(op.name, [*operands[:first], *options, *named])
 
 
-def title_of(step: Step) -> str:
-    return f"{step.out} = {applied(step.declaration, [str(arg) for arg in step.args])}"
+def title_of(step: Step, literals: Format = float64) -> str:
+    """`literals` is the format that stands beside them."""
+    args = [
+        str(arg)
+        if isinstance(arg, str) or literals.is_float or not holds(literals, arg)
+        else decimal(literals, word_of(literals, arg))
+        for arg in step.args
+    ]
+    return f"{step.out} = {applied(step.declaration, args)}"
 
 
 def operation(scalar: Scalar, operands: list[str]) -> str:
@@ -49,7 +76,8 @@ def operation(scalar: Scalar, operands: list[str]) -> str:
 
 def is_widening(scalar: Scalar) -> bool:
     """Whether it is the cast into a sum's accumulator, which changes no value."""
-    return scalar.op == "cast" and scalar.dtype is scalar.operands[0].dtype.accumulator
+    is_cast = scalar.op == "cast" and scalar.dtype.is_float
+    return is_cast and scalar.dtype is scalar.operands[0].dtype.accumulator
 
 
 @dataclass(frozen=True)
@@ -74,7 +102,7 @@ class View:
         while not (self.has_name(scalar) or isinstance(scalar, Constant)):
             if isinstance(scalar, Element):
                 holder = scalar
-            elif not (isinstance(scalar, Choice) or is_widening(scalar)):
+            elif not (isinstance(scalar, Choice | Pick) or is_widening(scalar)):
                 return holder or scalar
             (scalar,) = scalar.carried
         return scalar
@@ -132,7 +160,7 @@ class Formula:
                 if not view.looks_into(scalar) or depth > _DEEPEST:
                     return view.label(scalar), False
                 holder, scalar = scalar, scalar.source
-            elif scalar.op == "select" or (is_widening(scalar) and not is_whole):
+            elif scalar.op in _PASSED_OVER or (is_widening(scalar) and not is_whole):
                 (scalar,) = scalar.carried
             elif term := view.added_to_filler(scalar, Role.PADDING):
                 scalar = term
@@ -149,11 +177,13 @@ class Formula:
     def _computed(self, scalar: Scalar, depth: int) -> str:
         is_infix = scalar.op in SIGNS
 
-        def spelled(operand: Scalar) -> str:
+        def inner(operand: Scalar) -> str:
             return self._operand(operand, depth, bracketed=is_infix or scalar.op == "neg")
 
-        if len(scalar.operands) == 1:
-            return operation(scalar, [spelled(scalar.operands[0])])
+        if isinstance(scalar, Decision) and len(scalar.operands) > _TERMS_SPELLED:
+            return operation(scalar, [inner(scalar.operands[0]), "...", inner(scalar.operands[-1])])
+        if len(scalar.operands) != 2 and not isinstance(scalar, Choice):
+            return operation(scalar, [*map(inner, scalar.operands)])
         first, later = scalar, []
         while first.op == scalar.op:  # a fold is one chain of operations, with no tensor between
             later.append(first.operands[1])
@@ -161,17 +191,19 @@ class Formula:
         terms: list[Scalar | None] = [*reversed(later)]
         if len(terms) > _TERMS_SPELLED:
             terms[2:-1] = [None]
-        text = spelled(first)
+        text = inner(first)
         for count, term in enumerate(terms):
             left = f"({text})" if is_infix and count else text
-            text = call(scalar.op, [left, spelled(term) if term else "..."])
+            text = call(scalar.op, [left, inner(term) if term else "..."])
         return text
 
 
 def definition(value: Traced) -> str:
     """The primitive that made a tensor."""
+    if value.stage.is_input:
+        return value.name
     if value.op is None:
-        return f"{value.name} = {value.elements[0]}" if value.is_literal else value.name
+        return f"{value.name} = {value.elements[0] if value.is_literal else spelled(value.words)}"
     operands = [operand.name for operand in value.operands]
     return f"{value.name} = {operands[0] if value.is_handed_on else applied(value.op, operands)}"
 

@@ -46,7 +46,8 @@ def trace_of(program: Program, written: Written) -> Trace:
 
 def _forward(machine: Machine, step: Step, *operands: Traced | float) -> Traced:
     order = max(x.stage.order for x in operands if isinstance(x, Traced))
-    machine.stage = Stage(title_of(step), order)
+    formats = [x.dtype if isinstance(x, Traced) else None for x in operands]
+    machine.stage = Stage(title_of(step, step.declaration.literal_format(formats)), order)
     result = step.declaration(*operands)
     result.name, result.is_result = step.out, True
     machine.number(machine.stage.values, "v")

@@ -6,13 +6,13 @@ from typing import cast
 
 from gradlaw.engine.tape import Entry, save
 from gradlaw.engine.tracer import fresh
-from gradlaw.explain.scalars import Choice, Role, Scalar, Tracing
+from gradlaw.explain.loops import traced
+from gradlaw.explain.scalars import Role, Scalar, Tracing
 from gradlaw.explain.trace import Rule, Stage, Traced
 from gradlaw.reference.dense import Dense
-from gradlaw.reference.loops import Loops
 from gradlaw.spec.declaration import Composite, Op, Primitive
 from gradlaw.spec.formats import Format
-from gradlaw.spec.rounding import Number
+from gradlaw.spec.rounding import Number, number_of
 from gradlaw.spec.words import Words
 
 
@@ -45,8 +45,15 @@ class Machine:
         value.is_literal = True
         return value
 
+    def table(self, words: Words) -> Traced:
+        """A constant that a composite makes, such as the numbers of its rows."""
+        if not words.shape:
+            return self.literal(words.dtype, number_of(words.dtype, words.unpack()[0]))
+        elements = (Tracing(Role.LITERAL).from_word(words.dtype, word) for word in words.unpack())
+        return self._leaf(Dense(words.dtype, words.shape, tuple(elements)))
+
     def apply(self, op: Op, operands: Sequence[object]) -> Traced:
-        dtype = next(x.dtype for x in operands if isinstance(x, Traced))
+        dtype = op.literal_format([x.dtype if isinstance(x, Traced) else None for x in operands])
         values = [
             x if isinstance(x, Traced) else self.literal(dtype, cast("Number", x)) for x in operands
         ]
@@ -56,22 +63,11 @@ class Machine:
         aligned = op.align(values, signature.shape)
         for before, after in zip(values, aligned, strict=True):
             after.is_implicit |= after is not before
-        result = self.add(self._run(op, aligned), op, aligned)
+        dense = [Dense[Scalar](x.dtype, x.shape, x.elements) for x in aligned]
+        in_rule_of = self.rule.result.op if self.rule else None
+        result = self.add(traced(op, dense, in_rule_of), op, aligned)
         self.enter(result)
         return result
-
-    def _run(self, op: Primitive, operands: Sequence[Traced]) -> Dense[Scalar]:
-        in_rule_of = self.rule.result.op if self.rule else None
-        arithmetic = Tracing(
-            Role.PADDING if op.name == "pad" else Role.START_OF_SUM,
-            is_mirrored=any(each and each.name == "minimum" for each in (op, in_rule_of)),
-        )
-        data = Loops[Scalar]("trace", arithmetic).run(
-            op, [Dense(x.dtype, x.shape, x.elements) for x in operands]
-        )
-        if op.name == "winners":
-            return Dense(data.dtype, data.shape, tuple(map(_as_one_contest, data.elements)))
-        return data
 
     def add(
         self, data: Dense[Scalar], op: Primitive | None = None, operands: Sequence[Traced] = ()
@@ -85,7 +81,7 @@ class Machine:
     def enter(self, value: Traced) -> None:
         """Gives the value the next slot of the tape."""
         entry = None
-        if value.op:
+        if value.op and value.dtype.is_float:
             sources = tuple(operand.slot for operand in value.operands)
             entry = Entry(value.op, sources, save(value.op, value.operands, value))
         value.slot = len(self.entries)
@@ -109,11 +105,3 @@ class Machine:
                 self._counts[prefix] += 1
                 if (name := f"{prefix}{self._counts[prefix]}") not in self._names:
                     value.name = self.claim(name)
-
-
-def _as_one_contest(mark: Scalar) -> Scalar:
-    """`winners` marks an element after a chain of contests. What counts is who won its row."""
-    element, top = mark.operands[:2]
-    if isinstance(top, Choice):
-        (top,) = top.carried
-    return Scalar("winner", mark.dtype, mark.word, (top, element))

@@ -4,7 +4,17 @@ from enum import StrEnum
 
 from gradlaw.explain import reals
 from gradlaw.explain.formulas import View, operation
-from gradlaw.explain.scalars import Choice, Constant, Role, Scalar, in_decimal
+from gradlaw.explain.scalars import (
+    Choice,
+    Constant,
+    Decision,
+    Pick,
+    Role,
+    Scalar,
+    Subtotal,
+    Winner,
+    in_decimal,
+)
 
 
 class Mark(StrEnum):
@@ -19,7 +29,12 @@ class Mark(StrEnum):
 
 
 def is_contest(scalar: Scalar) -> bool:
-    return isinstance(scalar, Choice) or scalar.op == "winner"
+    return isinstance(scalar, Choice | Winner)
+
+
+def is_rounding(scalar: Scalar) -> bool:
+    """Whether it is an operation on floats, which may of course be exact."""
+    return not isinstance(scalar, Choice | Winner | Pick | Decision | Constant)
 
 
 def is_against_itself(scalar: Scalar, view: View) -> bool:
@@ -32,6 +47,8 @@ def is_against_itself(scalar: Scalar, view: View) -> bool:
 def marks_of(scalar: Scalar) -> list[Mark]:
     if is_contest(scalar):
         return _contest_marks(scalar)
+    if isinstance(scalar, Pick | Decision):
+        return []
     unrounded = reals.before_rounding(scalar)
     if not scalar.is_finite:
         if unrounded is not None:
@@ -111,7 +128,7 @@ def remark(mark: Mark, scalar: Scalar, view: View) -> str:
             normal = in_decimal(dtype, 1 << dtype.fraction_bits)
             return f"below {normal} a {dtype} is subnormal, and holds fewer bits"
         case Mark.POLE:
-            signs = ", with the sign that the operands' signs give" * (scalar.op != "log")
+            signs = ", with the sign that the operands' signs give" * (len(scalar.operands) > 1)
             return f"{with_numbers(scalar)} is infinite{signs}"
         case Mark.INVALID if is_contest(scalar):
             return "a NaN beats every number, and the first NaN wins"
@@ -148,16 +165,11 @@ def sign_of_zero(zero: Scalar, view: View) -> str:
     only = "-0.0 + -0.0" if zero.op == "add" else "-0.0 - 0.0"
     if zero.is_negative:
         return f"{only} is the one {'addition' if zero.op == 'add' else 'difference'} that is -0.0"
-    if is_in_a_sum(zero):
+    if isinstance(zero, Subtotal):
         return f"a sum starts from +0.0, and {with_numbers(zero)} is +0.0, so no sum gives -0.0"
     if Role.PADDING in map(view.filler_role, (a, b)):
         return f"`pad` fills with +0.0, and {with_numbers(zero)} is +0.0"
     return f"{with_numbers(zero)} is +0.0; only {only} gives -0.0"
-
-
-def is_in_a_sum(scalar: Scalar) -> bool:
-    """Whether it is a step of a fold, and not an `add` of two tensors."""
-    return scalar.op == "add" and scalar.operands[0].op != "element"
 
 
 def _signed(zero: Scalar) -> str:
@@ -168,9 +180,11 @@ def contest(scalar: Scalar, view: View) -> str:
     """A comparison and its outcome, as a sentence."""
     a, b = scalar.operands[:2]
     if not isinstance(scalar, Choice):
+        is_least = isinstance(scalar, Winner) and scalar.is_least
+        loses, best = ("is not below", "minimum") if is_least else ("does not beat", "maximum")
         if a is b:
-            return f"{view.with_value(b)} is the first maximum along its axis"
-        return f"{view.with_value(b)} does not beat the first maximum, {view.with_value(a)}"
+            return f"{view.with_value(b)} is the first {best} along its axis"
+        return f"{view.with_value(b)} {loses} the first {best}, {view.with_value(a)}"
     chosen = view.origin(scalar.operands[2])
     taken = f"the constant {chosen}" if isinstance(chosen, Constant) else view.label(chosen)
     if _deciding(scalar) is not scalar:

@@ -6,6 +6,7 @@ from typing import Any
 from gradlaw.explain import descriptions
 from gradlaw.explain.comparison import Comparison
 from gradlaw.explain.formulas import definition
+from gradlaw.explain.nans import why_nan
 from gradlaw.explain.reals import Unrounded, digits_of, value_of
 from gradlaw.explain.scalars import with_word
 from gradlaw.explain.story import elements_among, reads, telling
@@ -14,7 +15,7 @@ from gradlaw.explain.workings import Working
 from gradlaw.explain.zeros import why_zero
 from gradlaw.reports.page import template
 from gradlaw.spec.errors import TooLarge
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import FORMATS, Format
 
 MOST_VALUES = 3000
 """Tensors on one page, those inside composites and rules included."""
@@ -47,7 +48,7 @@ def page(
         "columns": list(sheet.columns()),
         "stages": [_stage_json(stage) for stage in sheet.stages],
         "values": [sheet.value_json(value) for value in values],
-        "formats": {x.dtype.name: [x.dtype.exponent_bits, x.dtype.fraction_bits] for x in values},
+        "formats": {name: [x.exponent_bits, x.fraction_bits] for name, x in FORMATS.items()},
         "ruleColumns": descriptions.RULE_COLUMNS,
         "selectLegend": descriptions.SELECT,
         "first": first and sheet.cells[first],
@@ -161,7 +162,7 @@ class _Sheet:
             "name": element.name,
             "position": element.position,
             "text": str(element),
-            "word": element.dtype.hex(element.word),
+            "word": element.dtype.hex(element.word) * element.dtype.is_float,
         }
 
     def _add_workings(
@@ -183,7 +184,9 @@ class _Sheet:
             if "meaning" not in cell:
                 cell["meaning"] = _meaning(element.dtype, element.word)
                 cell["why"] = why_zero(element) if element.is_zero else []
-                cell["drift"] = working.drift(self.unrounded) if value in self.trace.outputs else ""
+                if value in self.trace.outputs:
+                    cell["why"] += why_nan(element) if element.is_nan else []
+                    cell["drift"] = working.drift(self.unrounded)
             if opened:
                 cell["carries"] = self._drawn_among(reads(element, carried_only=True))
 
@@ -193,6 +196,8 @@ class _Sheet:
 
 def _meaning(dtype: Format, word: int) -> str:
     """How the three fields give the number."""
+    if not dtype.is_float:
+        return "It is exact, and has no gradient."
     sign = "−" if dtype.is_negative(word) else "+"
     field, fraction = divmod(word & dtype.magnitude_mask, 1 << dtype.fraction_bits)
     if not dtype.is_finite(word):

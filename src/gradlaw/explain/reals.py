@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 
 from gradlaw.explain.scalars import Constant, Scalar, in_order
-from gradlaw.spec.families import curve_of, exactly, having
+from gradlaw.spec.families import FUNCTIONS, curve_of, exactly, having
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops.elementwise import Computed, Curve
 from gradlaw.spec.rounding import scaled, word_of
@@ -19,10 +19,14 @@ Real = Any
 
 _mp = mpmath.MPContext()
 _mp.prec, _TRUSTED_BITS = 2300, 2200
-# Past this, a function that saturates would be 1 even at that length, and so pass for exact.
-_SATURATED = 700
+# Far out, a function is at its limit even at that length. It is kept this far short of the limit,
+# or it would pass for exact.
+_SHORT_OF_A_LIMIT, _FAR_OUT, _SATURATED = _mp.ldexp(1, -2100), 16, 700
 # Past this, an exponential has an exponent too long to hold. No word is so large.
 _ENORMOUS = _mp.ldexp(1, 1024)
+
+_TAME = Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE | Curve.SATURATES
+_VAST_EXPONENT = 10_000
 
 _ROUNDING_OPS = ("cast", *having(Computed))
 
@@ -40,14 +44,29 @@ def value_of(dtype: Format, word: int) -> Real | None:
     """The number that a word stands for, if it is finite."""
     if not dtype.is_finite(word):
         return None
+    if not dtype.is_float:
+        return _mp.mpf(dtype.ordinal(word))
     significand, exponent = scaled(dtype, word)
     return _mp.ldexp(-significand if dtype.is_negative(word) else significand, exponent)
 
 
+def _is_vast_or_tiny(x: Real) -> bool:
+    return bool(abs(_mp.frexp(x)[1]) > _VAST_EXPONENT)
+
+
+def _is_out_of_reach(op: str, operands: Sequence[Real]) -> bool:
+    if op not in FUNCTIONS:
+        return op == "remainder" and any(map(_is_vast_or_tiny, operands))
+    curve = curve_of(op)
+    return (Curve.DECAYS in curve or not curve & _TAME) and abs(operands[-1]) > _ENORMOUS
+
+
 def _applied(op: str, operands: Sequence[Real]) -> Real | None:
-    curve, last = curve_of(op), operands[-1]
-    if any(x is None for x in operands) or (Curve.DECAYS in curve and abs(last) > _ENORMOUS):
+    if op not in _ROUNDING_OPS or any(x is None for x in operands):
         return None
+    if _is_out_of_reach(op, operands):
+        return None
+    curve, last = curve_of(op), operands[-1]
     if op == "cast":
         return last
     if Curve.SATURATES in curve:
@@ -56,8 +75,13 @@ def _applied(op: str, operands: Sequence[Real]) -> Real | None:
         result = exactly(op, _mp, *operands)
     except ZeroDivisionError:
         return None
-    result = _trusted(result) if op == "pow" else result  # so that 16^0.25 is just 2
-    return result if isinstance(result, _mp.mpf) and _mp.isfinite(result) else None
+    if not (isinstance(result, _mp.mpf) and _mp.isfinite(result)):
+        return None
+    if op not in FUNCTIONS:
+        return result
+    result = _trusted(result)  # so that 16^0.25 is just 2
+    is_at_a_limit = len(operands) == 1 and abs(last) > _FAR_OUT and abs(result) in (1, 2)
+    return result - _mp.sign(result) * _SHORT_OF_A_LIMIT if is_at_a_limit else result
 
 
 def before_rounding(scalar: Scalar) -> Real | None:
@@ -65,7 +89,8 @@ def before_rounding(scalar: Scalar) -> Real | None:
     if not isinstance(scalar, Constant):
         return _applied(scalar.op, [value_of(x.dtype, x.word) for x in scalar.operands])
     number = scalar.written
-    if number is None or (isinstance(number, float) and not math.isfinite(number)):
+    is_special = isinstance(number, float) and not math.isfinite(number)
+    if number is None or is_special or not scalar.dtype.is_float:
         return value_of(scalar.dtype, scalar.word)
     # Whoever writes 0.1 means a tenth, unless it is the float64's further digits that decide.
     meant = Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
@@ -131,7 +156,7 @@ def in_ulps(error: Real | None) -> str:
 
 def digits_of(exact: Real, dtype: Format) -> str:
     """A few digits more than the format holds, and "..." if more follow."""
-    if abs(_mp.frexp(exact)[1]) > 10_000:
+    if _is_vast_or_tiny(exact):
         return f"{'-' * (exact < 0)}(a {'vast' if abs(exact) > 1 else 'tiny'} number)"
     digits = math.ceil(dtype.precision * math.log10(2)) + 5
     # Rounding far to the right first keeps a tenth from reading 0.0999...

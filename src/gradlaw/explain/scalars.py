@@ -13,12 +13,14 @@ _WORDS = WordArithmetic()
 
 def in_decimal(dtype: Format, word: int) -> str:
     """The shortest decimal for the word, but an integer in full: 100000008, not 100000010."""
+    if not dtype.is_float:
+        return decimal(dtype, word)
     value = float_of(dtype, word)
     return repr(value) if abs(value) < 1e16 and value.is_integer() else decimal(dtype, word)
 
 
 def with_word(dtype: Format, word: int) -> str:
-    return f"{in_decimal(dtype, word)} ({dtype.hex(word)})"
+    return in_decimal(dtype, word) + f" ({dtype.hex(word)})" * dtype.is_float
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -35,7 +37,8 @@ class Scalar:
 
     @property
     def is_zero(self) -> bool:
-        return self.dtype.is_zero(self.word)
+        """Whether it is one of a format's two zeros."""
+        return self.dtype.is_float and self.dtype.is_zero(self.word)
 
     @property
     def is_negative(self) -> bool:
@@ -87,6 +90,47 @@ class Choice(Scalar):
         return self.operands[2:]
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class Subtotal(Scalar):
+    """A step of a fold from +0.0, and not an `add` of two tensors."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Winner(Scalar):
+    """1.0 if the second operand is the first, which has won its row."""
+
+    is_least: bool
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Pick(Scalar):
+    """The second operand's word, as a mask or an index, which is the first, has it."""
+
+    other: Scalar | None
+    """What the mask left out."""
+
+    @property
+    def by(self) -> Scalar:
+        return self.operands[0]
+
+    @property
+    def chosen(self) -> Scalar:
+        return self.operands[1]
+
+    @property
+    def carried(self) -> tuple[Scalar, ...]:
+        return self.operands[1:]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Decision(Scalar):
+    """A bool or an integer that was computed. Nothing is rounded, and no gradient passes."""
+
+    @property
+    def carried(self) -> tuple[Scalar, ...]:
+        return ()
+
+
 class Tracing:
     """The reference's arithmetic, keeping each operation beside its word."""
 
@@ -106,7 +150,13 @@ class Tracing:
         return Scalar("cast", target, _WORDS.convert(source, target, a.word), (a,))
 
     def apply(self, name: str, f: Format, *operands: Scalar) -> Scalar:
-        return Scalar(name, f, _WORDS.apply(name, f, *[x.word for x in operands]), operands)
+        word, first = _WORDS.apply(name, f, *[x.word for x in operands]), operands[0]
+        is_start = name == "add" and isinstance(first, Constant)
+        if is_start and first.is_negative and word == operands[1].word:
+            return operands[1]  # `add_at` starts from -0.0 so that its first term stays as it is
+        if (is_start and not first.is_negative) or isinstance(first, Subtotal):
+            return Subtotal(name, f, word, operands)
+        return Scalar(name, f, word, operands)
 
     def select(self, f: Format, a: Scalar, b: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
         is_beaten = bool(_WORDS.select(f, a.word, b.word, 1, 0))
@@ -114,13 +164,14 @@ class Tracing:
         if isinstance(chosen, Choice):  # or a long row's winner would lie a long way down
             chosen = chosen.operands[2]
         if self.is_mirrored:  # `minimum` and its rule compare negations; a reader is spared them
-            a, b = _before_negation(a), _before_negation(b)
+            a, b = negated(a), negated(b)
         is_extreme = then is b and otherwise is a
         op = ("min" if self.is_mirrored else "max") if is_extreme else "select"
         return Choice(op, f, chosen.word, (a, b, chosen), is_beaten, self.is_mirrored)
 
 
-def _before_negation(scalar: Scalar) -> Scalar:
+def negated(scalar: Scalar) -> Scalar:
+    """What this is the negation of."""
     while scalar.op != "neg":
         (scalar,) = scalar.operands
     return scalar.operands[0]

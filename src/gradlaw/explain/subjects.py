@@ -1,13 +1,19 @@
 """What is to be explained: a program, with the backward passes that were asked for."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 
+from gradlaw.engine.costs import require_affordable
+from gradlaw.engine.interpreter import answer
 from gradlaw.engine.tracer import fresh
 from gradlaw.explain.job import Written
+from gradlaw.fast.kernels import FAST
 from gradlaw.spec.cases import Refused, Reply
-from gradlaw.spec.errors import BadRequest, TooLarge, brief
-from gradlaw.spec.program import Program
+from gradlaw.spec.errors import BadIndex, BadRequest, Refusal, TooLarge, brief
+from gradlaw.spec.formats import Format
+from gradlaw.spec.ops.gradient import require_differentiable
+from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.words import Words
 
@@ -32,13 +38,34 @@ class Subject:
         return self.program.signatures[self.program.outputs[-1]]
 
     @property
+    def cotangent_format(self) -> Format:
+        require_differentiable(self.result.dtype)
+        return self.result.dtype
+
+    @cached_property
+    def refused(self) -> tuple[Step, Refusal] | None:
+        """An index that is computed is seen to be out of range only when the program runs."""
+        program = self.program
+        if (refusal := program.refusal()) and (step := program.refused_step):
+            return step, refusal
+        for at, step in enumerate(program.steps if isinstance(self.expect, Refused) else ()):
+            if step.indices:
+                require_affordable(program, on_reference=False)
+                try:
+                    answer(self._up_to(at + 1), FAST)
+                except BadIndex as refusal:
+                    return step, refusal
+        return None
+
+    def _up_to(self, count: int) -> Program:
+        steps = self.program.steps[:count]
+        return Program(self.program.inputs, steps, tuple(step.out for step in steps))
+
+    @property
     def accepted_part(self) -> Program:
         """The program, up to any step that the spec refuses."""
-        program = self.program
-        if (refused := program.refused_step) is None:
-            return program
-        steps = program.steps[: program.steps.index(refused)]
-        return Program(program.inputs, steps, tuple(step.out for step in steps))
+        steps = self.program.steps
+        return self._up_to(steps.index(self.refused[0])) if self.refused else self.program
 
     @property
     def asked_of_a_backend(self) -> Program:
@@ -50,9 +77,15 @@ class Subject:
 
 
 def differentiated(
-    subject: Subject, by: list[str], order: int, cotangent: Words | None = None
+    subject: Subject, by: list[str], order: int | None, cotangent: Words | None = None
 ) -> Subject:
-    """With the gradients of the last output by these inputs, and at order 2 those of their sums."""
+    """With the gradients of the last output by these inputs, and at order 2 those of their sums.
+
+    With no order, there is one backward pass if there can be one.
+    """
+    floats = [x for x in by if subject.program.inputs[x].dtype.is_float]
+    if order is None:
+        order = int(cotangent is not None or bool(floats and subject.result.dtype.is_float))
     if type(order) is not int or order not in (0, 1, 2):
         raise BadRequest(f"the order is 0, 1 or 2, not {brief(order)}")
     if cotangent is not None and not (order and by):
@@ -60,13 +93,14 @@ def differentiated(
     if not (order and by):
         return subject
     program = subject.program
+    require_differentiable(subject.result.dtype, program.inputs[(floats or by)[0]].dtype)
     y, taken = program.outputs[-1], set(program.signatures)
 
     def new(name: str) -> str:
         taken.add(name := fresh(name, taken.__contains__))
         return name
 
-    start, firsts = new(f"d{y}"), {new(f"d{x}"): x for x in by}
+    start, firsts = new(f"d{y}"), {new(f"d{x}"): x for x in floats}
     whole = program.with_gradients(y, start, _cotangent(cotangent, y, subject.result), firsts)
     for dx, x in firsts.items() if order == 2 else ():
         ones = _cotangent(None, dx, program.signatures[x])

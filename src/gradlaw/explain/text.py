@@ -8,6 +8,7 @@ from typing import TypeVar
 from gradlaw.explain import descriptions
 from gradlaw.explain.comparison import Comparison
 from gradlaw.explain.formulas import definition
+from gradlaw.explain.nans import nan_reasons
 from gradlaw.explain.reals import Unrounded
 from gradlaw.explain.scalars import with_word
 from gradlaw.explain.story import telling
@@ -158,12 +159,12 @@ class Text:
                     yield f"  {x.name} = {with_word(x.dtype, x.word)}"
             else:
                 yield from _tensor_lines(value, 2, "")
-                if 0 < len(elements) <= _MOST_WORDS:
+                if 0 < len(elements) <= _MOST_WORDS and value.dtype.is_float:
                     yield f"    words: {' '.join(x.dtype.hex(x.word) for x in elements)}"
             is_all = self.everything or len(elements) <= _MOST_WORDS
             workings = (Working(x, opened=False) for x in (elements if is_all else elements[:1]))
             drifts = [working.drift(unrounded) for working in workings]
-            for remark in [*drifts, *zero_reasons(elements)]:
+            for remark in [*drifts, *nan_reasons(elements), *zero_reasons(elements)]:
                 yield from _indented(wrapped(remark, WIDTH - 4) * (remark not in said), 4)
                 said.add(remark)
 
@@ -183,7 +184,7 @@ def comparison_lines(comparison: Comparison, values: Iterable[Traced]) -> Iterat
         for at in different[:_MOST_WORDS]:
             x, word = value.elements[at], words[at]
             apart = dtype.ulps_apart(word, x.word)
-            distance = f"{apart:,} ULP apart" if 0 < apart < 10_000 else ""
+            distance = f"{apart:,} ULP apart" if dtype.is_float and 0 < apart < 10_000 else ""
             rows.append((x.name, with_word(dtype, x.word), with_word(dtype, word), distance))
         if len(different) > _MOST_WORDS:
             rows.append(("", f"and {len(different) - _MOST_WORDS:,} more", "", ""))

@@ -18,6 +18,7 @@ from gradlaw.spec.words import Words
 class Applier(Protocol):
     def apply(self, op: Op, operands: Sequence[object]) -> "Traced": ...
     def literal(self, dtype: Format, number: Number) -> "Traced": ...
+    def table(self, words: Words) -> "Traced": ...
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -73,6 +74,9 @@ class Traced(Value):
 
     def constant(self, number: Number) -> Self:
         return cast("Self", self._applier.literal(self.dtype, number))
+
+    def leaf(self, words: Words) -> Self:
+        return cast("Self", self._applier.table(words))
 
 
 @dataclass(eq=False)

@@ -6,18 +6,19 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from gradlaw.explain import reals
+from gradlaw.explain import decisions, reals
 from gradlaw.explain.formulas import Formula, View, is_widening
 from gradlaw.explain.marks import (
     Mark,
     contest,
     is_against_itself,
     is_contest,
+    is_rounding,
     marks_of,
     remark,
     with_numbers,
 )
-from gradlaw.explain.scalars import Constant, Role, Scalar, in_order, with_word
+from gradlaw.explain.scalars import Constant, Decision, Pick, Role, Scalar, in_order, with_word
 from gradlaw.explain.trace import Element
 from gradlaw.spec.errors import several
 
@@ -65,6 +66,8 @@ class Working:
             return is_written and reals.before_rounding(scalar) != word
         if isinstance(scalar, Element) or is_against_itself(scalar, self.view):
             return False
+        if isinstance(scalar, Decision | Pick):
+            return decisions.is_told(scalar, self.element, self.view)
         if scalar is self.element.source and not self.element.value.stage.rules:
             return True
         if scalar.op == "winner":
@@ -97,6 +100,9 @@ class Working:
                 yield Line(f"... {several(len(scalars), 'more operation')}{marked}")
 
     def _line(self, scalar: Scalar) -> Line:
+        if isinstance(scalar, Decision | Pick):
+            sentence, remarks = decisions.told(scalar, self.view)
+            return Line(sentence, marks=remarks)
         marks = [(str(mark), remark(mark, scalar, self.view)) for mark in self.operations[scalar]]
         if is_contest(scalar):
             return Line(contest(scalar, self.view), marks=marks)
@@ -126,8 +132,8 @@ class Working:
     @property
     def total(self) -> str:
         """What several roundings came to, together."""
-        roundings = sum(not (is_contest(x) or isinstance(x, Constant)) for x in self.operations)
-        if roundings < 2 or self.unrounded is None:
+        roundings = sum(map(is_rounding, self.operations))
+        if roundings < 2 or not self.element.dtype.is_float or self.unrounded is None:
             return ""
         element = self.element
         gap = _gap_to(element, self.unrounded) or "which is exact"

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from itertools import islice
 
 from gradlaw.explain import reals
+from gradlaw.explain.decisions import picked
 from gradlaw.explain.formulas import View
 from gradlaw.explain.marks import (
     Mark,
     contest,
     is_against_itself,
-    is_in_a_sum,
     marks_of,
     remark,
     sign_of_zero,
     with_numbers,
 )
-from gradlaw.explain.scalars import Choice, Constant, Role, Scalar
+from gradlaw.explain.scalars import Choice, Constant, Pick, Role, Scalar, Subtotal
 from gradlaw.explain.trace import Element
+from gradlaw.spec.traits import Indexed
 
 _MOST_LINKS, _MOST_KINDS, _ZEROS_EXAMINED = 3, 4, 32
 _FILLERS = (Role.PADDING, Role.START_OF_SUM)
@@ -54,9 +55,10 @@ def why_zero(zero: Element) -> list[str]:
         other = "0.0" if subject.is_negative else "-0.0"
         claim = f"{subject.name} is {subject}" + ("" if reasons else f", not {other}")
         reasons.append(f"{claim}: {place}{_reason(path, holder, view)}.")
-        if any(map(is_in_a_sum, path[:-1])):
+        if any(isinstance(x, Subtotal) for x in path[:-1]):
             asides.append(_NO_SUM)
-        if holder.value.is_literal and holder.value.rule and any(x.op == "select" for x in path):
+        is_chosen = any(x.op in ("select", "where") for x in path)
+        if holder.value.is_literal and holder.value.rule and is_chosen:
             asides.append(_NO_MASK)
         subject = _earlier_zero(path[-1], view)
     return [*reasons, *dict.fromkeys(asides)]
@@ -88,8 +90,8 @@ def _path_to_cause(zero: Scalar, view: View) -> list[Scalar]:
 def _handed_on_from(zero: Scalar) -> tuple[Scalar, ...]:
     if isinstance(zero, Choice):
         return () if Mark.TIE in marks_of(zero) and zero.op != "select" else zero.carried
-    if isinstance(zero, Element):
-        return zero.operands
+    if isinstance(zero, Element | Pick):
+        return zero.carried
     is_unchanged = all(x.is_zero and x.is_negative == zero.is_negative for x in zero.operands)
     return zero.operands if zero.op in ("add", "cast") and is_unchanged else ()
 
@@ -119,11 +121,15 @@ def _reason(path: list[Scalar], holder: Element, view: View) -> str:
 
 
 def _chosen_literal(path: list[Scalar], holder: Element, view: View) -> str:
-    choices = [x for x in path if isinstance(x, Choice)]
+    choices = [x for x in path if isinstance(x, Choice) or (isinstance(x, Pick) and x.other)]
+    if not choices and (rule := holder.value.rule) and isinstance(rule.result.op, Indexed):
+        return "no index picks this element, so it keeps the +0.0 that the rule starts from"
     if not choices:
         is_unreached = holder.value.stage.values[-1].gradient_of and not holder.value.rule
         return holder.value.stage.title if is_unreached else f"it is the literal {holder}"
     choice = choices[-1]
+    if isinstance(choice, Pick):
+        return picked(choice, view)
     if choice.op != "select":
         return f"{contest(choice, view)}, so this is the literal's word"
     tie = "; a tie goes to the earlier one" * (Mark.TIE in marks_of(choice))

@@ -41,7 +41,7 @@ function drawElement(cell, fed, receivers) {
       `${cell.name} = ${cell.text}`,
       make("span", "quiet", ` ${cell.word}`),
     ),
-    drawBits(cell),
+    cell.word && drawBits(cell),
     cell.meaning && make("p", "quiet", cell.meaning),
     backend &&
       make(
