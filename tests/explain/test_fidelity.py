@@ -11,18 +11,19 @@ from gradlaw.engine.tracer import capture
 from gradlaw.explain import reals
 from gradlaw.explain.explanation import Explanation
 from gradlaw.explain.job import trace_of
-from gradlaw.explain.marks import is_contest
-from gradlaw.explain.scalars import Constant
+from gradlaw.explain.marks import is_rounding
 from gradlaw.explain.subjects import Subject, differentiated
 from gradlaw.explain.workings import Working
 from gradlaw.files.cases import load_all
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import draw_call
+from gradlaw.laws.generators.operands import variant
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.words import Words
 
@@ -30,12 +31,16 @@ SAVED = load_all([Path(__file__).parents[1] / "cases"])
 
 
 def small_call(op, dtype, palette):
-    """The first drawn call of a useful size, with the gradient of each operand."""
+    """The first drawn call of a useful size, with the gradient of each operand.
+
+    On special values it is a variant, if the op has one.
+    """
     for attempt in range(1000):
         source = FixedSource("explain", op, dtype.name, palette.__name__, attempt)
-        program = one_call(
-            draw_call(op, source, [*FORMATS.values()]), dtype, source, [palette], palette
-        )
+        call = draw_call(op, source, [*FORMATS.values()])
+        if palette is palettes.specials and dtype.is_float:
+            call = variant(call, attempt) or call
+        program = one_call(call, dtype, source, [palette], palette)
         sizes = [x.size for x in program.inputs.values()]
         if min(sizes) and 3 <= sum(sizes) <= 24:
             return program
@@ -63,7 +68,7 @@ def assert_traced_as_the_reference(program):
 
 @pytest.mark.parametrize("op", FORWARD_OPS)
 def test_every_op_in_every_format(op):
-    for dtype in FORMATS.values():
+    for dtype in (*FORMATS.values(), *OPS[op].kinds):
         for palette in (palettes.ordinary, palettes.specials):
             program = with_second_derivatives(small_call(op, dtype, palette))
             assert_traced_as_the_reference(program)
@@ -79,7 +84,7 @@ def test_every_op_is_told_and_no_rounding_is_over_half_a_ulp(number, op):
         assert all(f"\n  {step.out} = " in text.partition("\nResults")[2] for step in program.steps)
         for value in trace_of(program, {}).outputs:
             for scalar in Working(value.elements[0], opened=False).operations:
-                if not is_contest(scalar) and not isinstance(scalar, Constant):
+                if is_rounding(scalar):
                     assert abs(reals.error_of(scalar, reals.before_rounding(scalar)) or 0) <= 0.5
 
 

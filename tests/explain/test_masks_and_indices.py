@@ -30,7 +30,9 @@ def test_a_mask_is_not_blamed_for_the_branch_that_it_takes(explain):
     text = explain("where(x <= 0, sqrt(x), 0)", "x=-1", "--cotangent", 0)
     assert "dx is NaN: it arose in t2" in text
     assert LESSON not in text
-    assert "NaN" not in explain("m = x <= 0; where(m, 0, sqrt(where(m, 1, x)))", "x=-1")
+    assert "dx = 0.0 (0x00000000)" in explain(
+        "m = x <= 0; where(m, 0, sqrt(where(m, 1, x)))", "x=-1"
+    )
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,9 @@ class _Builder:
             takes = ", ".join(dict.fromkeys([*op.positional(), *op.added]))
             raise self.source.refusal(node, f"the arguments of {name} are, once each: {takes}")
         nodes = dict(zip(names, [*given, *(k.value for k in node.keywords)], strict=True))
-        bound, operands = op.bind((), {key: self.argument(op, key, x) for key, x in nodes.items()})
+        bound, operands = op.from_named(
+            {key: self.argument(op, key, x) for key, x in nodes.items()}
+        )
         return self.step(out, bound, [operand.node for operand in operands])
 
     def argument(self, op: type[Op], name: str, node: ast.expr) -> object:

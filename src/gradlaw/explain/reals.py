@@ -10,7 +10,7 @@ import mpmath
 
 from gradlaw.explain.scalars import Constant, Scalar, in_order
 from gradlaw.spec.families import FUNCTIONS, curve_of, exactly, having
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.ops.elementwise import Computed, Curve
 from gradlaw.spec.rounding import scaled, word_of
 
@@ -79,7 +79,8 @@ def _applied(op: str, operands: Sequence[Real]) -> Real | None:
         return None
     if op not in FUNCTIONS:
         return result
-    result = _trusted(result)  # so that 16^0.25 is just 2
+    if (short := _mp.fadd(result, 0, prec=float64.precision + 1)) == _trusted(result):
+        result = short  # so that 16^0.25 is just 2
     is_at_a_limit = len(operands) == 1 and abs(last) > _FAR_OUT and abs(result) in (1, 2)
     return result - _mp.sign(result) * _SHORT_OF_A_LIMIT if is_at_a_limit else result
 
