@@ -142,7 +142,7 @@ class Table:
         named = {name: _Name(name, *program.signatures[name]) for name in step.names}
         whole = with_whole_literals(program, step, step.operands(named))
         again = {"again": step.out in program.differentiated} if step.op == "grad" else {}
-        spell = self._function(step.op, lambda text: f"f{text!r}", dict(_IN_BRACES))
+        spell = self._function(step.op, lambda text: f"f'''{text}'''", dict(_IN_BRACES))
         printed = [_Literal(x) if isinstance(x, float) else x for x in whole]
         given, parameters = arguments_of(step, printed)
         return str(spell(*given, **parameters, **again))
