@@ -15,7 +15,7 @@ class RightToLeft(Engine):
     def add_up(self, terms):
         return super().add_up(terms[..., ::-1])
 
-    def add_at(self, totals, where, terms):
+    def add_into(self, totals, where, terms):
         axis = len(where) - 1
         np.add.at(totals, (*where[:-1], where[-1][::-1]), np.flip(terms, axis))
 

@@ -142,12 +142,12 @@ class GatherTellsARunByItsEnds(Tuned):
 
 @fault("races", "scatter", "float32", lambda d: Call(d(256), axis=0, indices=[0] * 256, extent=2))
 class LongScatterLosesNeighbouringDuplicates(Tuned):
-    def add_at(self, totals, where, terms):
+    def add_into(self, totals, where, terms):
         axis, indices = len(where) - 1, where[-1]
         if len(indices) >= 256:
             kept = np.append(indices[:-1] != indices[1:], True)
             where, terms = at(axis, indices[kept]), terms[at(axis, kept)]
-        super().add_at(totals, where, terms)
+        super().add_into(totals, where, terms)
 
 
 @fault(

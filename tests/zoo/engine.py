@@ -41,6 +41,8 @@ def at(axis, index):
 
 
 class Engine:
+    kinds = ()
+
     # Rounding and summing
 
     def rounded(self, array, dtype):
@@ -61,11 +63,13 @@ class Engine:
         terms = terms.reshape([*shape, math.prod(array.shape[axis] for axis in axes)])
         return self.rounded(self.add_up(terms) if terms.size else np.zeros(shape), array.dtype)
 
-    def function(self, name, *arrays):
+    def in_float64(self, name, *arrays):
         sigmoid = lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # noqa: E731
-        compute = sigmoid if name == "sigmoid" else getattr(np, name)
+        return (sigmoid if name == "sigmoid" else getattr(np, name))(*arrays)
+
+    def function(self, name, *arrays):
         flat = [wide(array).astype(np.float64).flatten() for array in arrays]
-        return self.rounded(compute(*flat), arrays[0].dtype).reshape(arrays[0].shape)
+        return self.rounded(self.in_float64(name, *flat), arrays[0].dtype).reshape(arrays[0].shape)
 
     def counted_from_start(self, axis, rank):
         """The adapter passes every axis through this, so no op sees a negative one."""
@@ -179,12 +183,12 @@ class Engine:
         y = Var(
             self.function("power", a.value, b.value),
             (a, lambda g: self.d_pow(g, a, b, y)),
-            (b, lambda g: self.mul(self.mul(g, y), self.log(self.where(a.value == 0, 1.0, a)))),
+            (b, lambda g: self.mul(self.mul(g, y), self.log(self.choose(a.value == 0, 1.0, a)))),
         )
         return y
 
     def d_pow(self, g, a, b, y):
-        base = self.where((a.value == 0) & (b.value == 0), 1.0, a)
+        base = self.choose((a.value == 0) & (b.value == 0), 1.0, a)
         return self.mul(self.mul(g, b), self.pow(base, self.sub(b, 1.0)))
 
     def cast(self, x, dtype):
@@ -192,7 +196,7 @@ class Engine:
 
     # Selection
 
-    def where(self, mask, a, b):
+    def choose(self, mask, a, b):
         a, b = self.aligned(a, b)
         return Var(
             np.where(mask, a.value, b.value),
@@ -210,18 +214,18 @@ class Engine:
 
     def maximum(self, a, b):
         a, b = self.aligned(a, b)
-        return self.where(self.beats(a.value, b.value), b, a)
+        return self.choose(self.beats(a.value, b.value), b, a)
 
     def minimum(self, a, b):
         a, b = self.aligned(a, b)
-        return self.where(self.beats(-a.value, -b.value), b, a)
+        return self.choose(self.beats(-a.value, -b.value), b, a)
 
     def relu(self, x):
         return self.maximum(0.0, x)
 
     def abs(self, x):
         def rule(g):
-            return self.only(x.value != 0, self.where(x.value < 0, self.neg(g), g))
+            return self.only(x.value != 0, self.choose(x.value < 0, self.neg(g), g))
 
         return Var(np.abs(x.value), (x, rule))
 
@@ -279,12 +283,12 @@ class Engine:
         value = x.value.take(np.array(indices, int), axis)
         return Var(value, (x, lambda g: self.scatter(g, axis, indices, x.shape[axis])))
 
-    def add_at(self, totals, where, terms):
+    def add_into(self, totals, where, terms):
         np.add.at(totals, where, terms)
 
     def scatter(self, x, axis, indices, extent):
         totals = np.zeros(with_axis(x.shape, axis, extent), wide(x.value).dtype)
-        self.add_at(totals, at(axis, np.array(indices, int)), wide(x.value))
+        self.add_into(totals, at(axis, np.array(indices, int)), wide(x.value))
         return Var(totals.astype(x.dtype), (x, lambda g: self.gather(g, axis, indices)))
 
     def lanes(self, extent, size, stride, dilation):
@@ -489,7 +493,7 @@ class EngineAdapter(gl.Adapter):
         self.engine = engine
         super().__init__(
             type(engine).__name__,
-            dtypes=["float32", "bfloat16", "float16", "float64"],
+            dtypes=["float32", "bfloat16", "float16", "float64", *engine.kinds],
             ops={name: self.entry(name) for name in PUBLIC_OPS if hasattr(engine, name)},
             from_numpy=Var,
             to_numpy=lambda x: x.value,

@@ -180,7 +180,7 @@ class PoolStartsFromTheLowestFinite(Engine):
 
 @fault("windows", "fold")
 class OverlapsOverwrite(Engine):
-    def add_at(self, totals, where, terms):
+    def add_into(self, totals, where, terms):
         totals[where] = terms + 0
 
 
@@ -215,7 +215,7 @@ class AvgPoolDividesByTheStride(Engine):
 
 @fault("indices", "gather")
 class RepeatedIndicesAddOnce(Engine):
-    def add_at(self, totals, where, terms):
+    def add_into(self, totals, where, terms):
         totals[where] += terms
 
 

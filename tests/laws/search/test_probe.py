@@ -36,7 +36,7 @@ class SplitsTies(Engine):
 
 class AbsHasSlopeOne(Engine):
     def abs(self, x):
-        return Var(np.abs(x.value), (x, lambda g: self.where(x.value < 0, self.neg(g), g)))
+        return Var(np.abs(x.value), (x, lambda g: self.choose(x.value < 0, self.neg(g), g)))
 
 
 class KeepsLiteralsWide(Engine):
