@@ -22,6 +22,7 @@ from gradlaw.reports.snippets.code import script
 from gradlaw.reports.snippets.library import library_calls
 from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.words import Words
 from row_calls import CALLS, program_of
 
 pytestmark = pytest.mark.slow
@@ -94,6 +95,14 @@ def test_special_values_and_literals(backend, dtype):
     program = one_call(
         call("pow", -2.0, (40,)), dtype, FixedSource(), [palettes.runs], palettes.zeros
     )
+    assert agrees_with_its_adapter(backend, program)
+
+
+@pytest.mark.parametrize("backend", ["torch", "jax", "mlx"])
+def test_a_float_made_of_integers_has_a_gradient(backend):
+    made = program_of("mul(cast(given([2, 3]), dtype='float32'), 5)")
+    program = made.with_gradients("y2", "g", Words.of_numbers(gl.float32, (2,), [1, 2]), {"d": "y"})
+    assert to_array(ask(adapter(backend), program).values["d"]).tolist() == [5, 10]
     assert agrees_with_its_adapter(backend, program)
 
 

@@ -13,6 +13,7 @@ from gradlaw.backends.arguments import (
     Kernel,
     arguments_of,
     extras_of,
+    is_a_new_leaf,
     kind_among_numbers,
     stand_ins,
     with_whole_literals,
@@ -152,7 +153,8 @@ class Adapter(Backend):
         def forward(step: Step, *operands: Any) -> Any:
             if not self._checks_indices:
                 self._require_inside(step, values)
-            return self._forward(step, *with_whole_literals(program, step, operands))
+            result = self._forward(step, *with_whole_literals(program, step, operands))
+            return self._track(result) if is_a_new_leaf(program, step) else result
 
         rules: Rules[Any] = {Grad: partial(self._gradient, program, values), Op: forward}
         return interpret(steps, values, rules)

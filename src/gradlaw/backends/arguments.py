@@ -36,6 +36,16 @@ def with_whole_literals(program: Program, step: Step, operands: Sequence[Any]) -
     ]
 
 
+def is_a_new_leaf(program: Program, step: Step) -> bool:
+    """Whether its result is a float that needs tracking, as no gradient passes to any operand."""
+    op = step.declaration
+    if "grad" not in program.ops or op.arity is None or program.refusal():
+        return False
+    known, pairs = program.signatures, zip(op.present, step.args, strict=True)
+    passes = (operand.has_gradient(known[x].dtype) for operand, x in pairs if isinstance(x, str))
+    return known[step.out].dtype.is_float and not any(passes)
+
+
 def _keywords(kernel: Kernel) -> dict[str, Any]:
     """With their defaults. One that takes any keyword may pass them to one that does not."""
     try:

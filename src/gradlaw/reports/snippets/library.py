@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from gradlaw.backends.arguments import is_a_new_leaf
 from gradlaw.backends.libraries.table import Table
 from gradlaw.backends.loader import table_of
 from gradlaw.laws.judge.distances import flat_words, is_nan
@@ -76,7 +77,8 @@ class LibraryCalls(Calls):
         table, program, lines = self._table, self._program, []
         for step in steps:
             if step.op in table.rows:
-                lines.append(f"{step.out} = {table.spelled(program, step)}")
+                tracked = table.tracked * (not self._refused and is_a_new_leaf(program, step))
+                lines.append(f"{step.out} = {table.spelled(program, step)}{tracked}")
                 continue
             y, cotangent, x = step.names
             lines += block(
