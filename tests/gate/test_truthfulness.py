@@ -31,7 +31,7 @@ def flat(finished):
 def as_in_0_2(path):
     lock = load_lock(path)
     records = {place: replace(record, failures=()) for place, record in lock.records.items()}
-    path.write_text(lock_text(replace(lock, records=records, newer_ops=())))
+    path.write_text(lock_text(replace(lock, records=records, newer=())))
 
 
 @pytest.mark.parametrize("is_old", [False, True])

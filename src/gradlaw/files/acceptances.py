@@ -14,7 +14,7 @@ from gradlaw.files.toml_text import flattened, parse_toml, spelled_safely, table
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadCase, brief, unknown
 from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS, format_named
+from gradlaw.spec.formats import DTYPES, format_named
 from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.symptoms import (
     DIRECTIONS,
@@ -27,7 +27,7 @@ from gradlaw.spec.symptoms import (
     Trait,
 )
 
-_NAMES = {"op": (*FORWARD_OPS, PROGRAM), "format": tuple(FORMATS), "direction": DIRECTIONS}
+_NAMES = {"op": (*FORWARD_OPS, PROGRAM), "format": tuple(DTYPES), "direction": DIRECTIONS}
 _KINDS = [kind for kind in Kind if kind is not Kind.CLAIM]
 _HEADING = "Known failures, for `gradlaw check --accepted`. Anything worse or else fails."
 

@@ -2,26 +2,33 @@
 
 `places.txt` lists its places. `OP.tsv` has a line for each case: its place, the choices of shapes
 that include it, and the case, in which a tensor has big-endian `words` or else a `recipe`.
-A case's `measure` names the tests of accuracy that its values are fit for.
+A case's `measure` names the tests of accuracy that its values are fit for. A corpus holds no extra:
+the cases of those are in the lock, like the cases of a place that the corpus lacks.
 """
 
 import hashlib
 import json
 import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradlaw.files import recipes, row_recipes
+from gradlaw.files import kind_recipes, recipes, row_recipes
 from gradlaw.files.cases import read_case
 from gradlaw.files.fields import member, typed
 from gradlaw.files.tensors import read_signature
 from gradlaw.spec.errors import BadCase, brief, unknown
-from gradlaw.spec.formats import Format, format_named
+from gradlaw.spec.formats import FORMATS, Format, boolean, format_named
+from gradlaw.spec.operands import Role
+from gradlaw.spec.ops import OPS
+from gradlaw.spec.parameters import integer
 from gradlaw.spec.program import Program
+from gradlaw.spec.shapes import Shape
 from gradlaw.spec.symptoms import DIRECTIONS
 from gradlaw.spec.words import Words
 
@@ -48,6 +55,13 @@ class Place(NamedTuple):
         return f"{self.op}.{self.dtype}.{self.direction}"
 
 
+def dtypes_of(op: str) -> tuple[Format, ...]:
+    """Those in which an op has cases."""
+    if all(operand.role is Role.BOOL for operand in OPS[op].operands):
+        return (boolean,)
+    return (*FORMATS.values(), *OPS[op].kinds)
+
+
 class Corpus(NamedTuple):
     """The part of a corpus that a lock is made on. No ops, or no formats, means all."""
 
@@ -66,10 +80,12 @@ class Corpus(NamedTuple):
         is_chosen = place.op in self.ops or not self.ops
         return is_chosen and (place.dtype in self.dtypes or not self.dtypes)
 
-    def cases(self, place: Place) -> str:
-        """One to a line, the smallest first."""
-        name, rows = str(place), _member(self.version, f"{place.op}.tsv")
-        return "\n".join(case for at, shapes, case in rows if at == name and self.shapes in shapes)
+    def cases(self, place: Place, own: str = "") -> str:
+        """One to a line, the smallest first, and then a lock's own."""
+        name = str(place)
+        rows = _member(self.version, f"{place.op}.tsv") if place in self.places else []
+        frozen = [case for at, shapes, case in rows if at == name and self.shapes in shapes]
+        return "\n".join(frozen + own.splitlines())
 
 
 @lru_cache(maxsize=4)
@@ -90,16 +106,35 @@ def _tensor(draw: str, document: object) -> tuple[Words, frozenset[int]]:
         size = dtype.bits // 8
         words = np.frombuffer(bytes.fromhex(member(fields, "words", str)), f">u{size}")
         return Words(dtype, shape, words.reshape(shape).astype(f"u{size}").tobytes()), frozenset()
+    known: Mapping[str, object]
     known, least = (row_recipes.RECIPES, 0) if "rows" in fields else (recipes.RECIPES, 1)
+    known = known if dtype.is_float else {**kind_recipes.RECIPES, "indices": None}
     if (recipe := member(fields, "recipe", str)) not in known:
         raise BadCase(unknown("recipe", recipe, known))
     if not least <= prod(shape) <= _LARGEST_RECIPE:
         raise BadCase(f"a recipe fills {least} to {_LARGEST_RECIPE:,} elements, not {brief(shape)}")
     seed, operand = member(fields, "seed", str) + draw, abs(member(fields, "operand", int))
+    if not dtype.is_float:
+        return _of_a_kind(fields, seed, operand, dtype, shape), frozenset()
     if "rows" not in fields:
         return recipes.expanded(recipe, seed, operand, dtype, shape), frozenset()
-    rows = tuple(typed(axis, int) for axis in member(fields, "rows", list))
-    return row_recipes.expanded(recipe, seed, operand, dtype, shape, rows), frozenset()
+    return row_recipes.expanded(recipe, seed, operand, dtype, shape, _rows(fields)), frozenset()
+
+
+def _rows(fields: dict[str, Any]) -> Shape:
+    return tuple(typed(axis, int) for axis in member(fields, "rows", list))
+
+
+def _of_a_kind(
+    fields: dict[str, Any], seed: str, operand: int, kind: Format, shape: Shape
+) -> Words:
+    dice = row_recipes.Dice(seed, operand, kind, shape or (1,), _rows(fields))
+    if fields["recipe"] != "indices":
+        return replace(kind_recipes.expanded(fields["recipe"], dice), shape=shape)
+    extent = max(integer(member(fields, "extent", int)), 1)
+    ignored = integer(fields["ignored"]) if "ignored" in fields else None
+    from_end = member(fields, "from_end", bool, False)
+    return replace(kind_recipes.indices(dice, extent, ignored, from_end=from_end), shape=shape)
 
 
 def _read(line: str) -> tuple[dict[str, object], str]:

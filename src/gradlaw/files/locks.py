@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gradlaw.files.acceptances import checked_reason, read_acceptance, read_symptom
-from gradlaw.files.corpus import VERSIONS, Corpus, Place, programs_of
+from gradlaw.files.corpus import VERSIONS, Corpus, Place
 from gradlaw.files.fields import member, only_known, require_version, typed, within
 from gradlaw.files.profiles import profile_document, read_profile
 from gradlaw.files.text import read_text
@@ -21,7 +21,7 @@ from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import FORMATS, format_named
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import FORMAT_VERSION
-from gradlaw.spec.symptoms import REFUSAL, Acceptance, Known, Symptom
+from gradlaw.spec.symptoms import Acceptance, Known, Symptom
 from gradlaw.spec.verdicts import Verdict
 
 _FIELDS = (
@@ -48,7 +48,7 @@ class Record:
     inputs: str = ""
     """A digest of the cases. A lock of 0.2.0 has none."""
     cases: str = ""
-    """Those of an op that the corpus lacks."""
+    """Those that the corpus lacks: of a newer op or kind, or of extras."""
     failures: tuple[Symptom, ...] = ()
     """What its failing cases are known by. A lock of 0.2.0 does not say."""
 
@@ -66,8 +66,8 @@ class Lock:
     records: Mapping[Place, Record]
     accepted: Mapping[str, str]
     """Reasons, as the user wrote them. A pattern gives one for the failures that are locked."""
-    newer_ops: tuple[str, ...] = ()
-    """Those that gradlaw had, and the corpus has not."""
+    newer: tuple[str, ...] = ()
+    """The ops and the kinds that gradlaw had, and the corpus has not."""
 
     @property
     def failing(self) -> list[Place]:
@@ -121,7 +121,7 @@ def lock_text(lock: Lock) -> str:
         "shapes": lock.corpus.shapes,
         "ops": sorted(set(lock.corpus.ops)),
         "dtypes": sorted({dtype.name for dtype in lock.corpus.dtypes}),
-        "newer": list(lock.newer_ops),
+        "newer": list(lock.newer),
     }
     sections = [
         table(
@@ -152,7 +152,7 @@ def lock_text(lock: Lock) -> str:
         ),
     ]
     if own := {name: _packed(x.cases) for name, x in records if x.cases}:
-        sections.append(table("cases", "Those of the ops that are newer than the corpus.", own))
+        sections.append(table("cases", "Those of what is newer than the corpus.", own))
     return "\n".join(sections)
 
 
@@ -235,10 +235,7 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
         with within("words"), within(name):
             verdicts, packed = _read_detail(typed(words.get(name, ":"), str))
         with within("cases"), within(name):
-            are_refused = name.endswith(f".{REFUSAL}")
-            cases = (
-                _read_cases(typed(own[name], str), are_refused=are_refused) if name in own else ""
-            )
+            cases = _read_cases(typed(own[name], str)) if name in own else ""
         with within("results"), within(name):
             _known_op((place := Place.read(name)).op)
             if not (cases or place in corpus.places):
@@ -260,13 +257,14 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
     return records
 
 
-def _read_cases(text: str, *, are_refused: bool) -> str:
+def _read_cases(text: str) -> str:
+    """They are only unpacked here. Expanding them all would take as long as many a gate."""
     try:
         unpacker = zlib.decompressobj()
         cases = unpacker.decompress(base64.b64decode(text, validate=True), _LONGEST_CASES).decode()
-        if unpacker.eof and all(bool(x.refusal()) == are_refused for x in programs_of(cases)):
+        if unpacker.eof:
             return cases
-    except (ValueError, RecursionError, zlib.error):
+    except (ValueError, zlib.error):
         pass
     raise BadCase("this line is damaged")
 

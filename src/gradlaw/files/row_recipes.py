@@ -8,7 +8,7 @@ are used, and no subnormal is computed, so every machine gets the same words.
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import prod
+from math import isqrt, prod
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def _mixed(key: int, count: int) -> Array:
     return bits
 
 
-class _Dice:
+class Dice:
     """64 bits for each element, for each row, and for the tensor as a whole."""
 
     def __init__(self, seed: str, operand: int, dtype: Format, shape: Shape, rows: Shape) -> None:
@@ -105,7 +105,7 @@ class _Dice:
         return [f.nan, *(word | sign for word in extremes for sign in (f.sign_bit, 0))]
 
 
-Recipe = Callable[[_Dice], Array]
+Recipe = Callable[[Dice], Array]
 
 
 def _among(*numbers: float) -> Recipe:
@@ -115,42 +115,42 @@ def _among(*numbers: float) -> Recipe:
 _integers, _counting = _among(1, 2, 3, 4, -1, -2, -3, -4), _among(1, 2, 3, 4)
 
 
-def _ordinary(dice: _Dice) -> Array:
+def _ordinary(dice: Dice) -> Array:
     return dice.words(dice.signed(dice.moderate()))
 
 
-def _ties(dice: _Dice) -> Array:
+def _ties(dice: Dice) -> Array:
     return _among(*[[1, 2], [1], [0, 1, -1], [-1, -2, -1]][dice.whole % 4])(dice)
 
 
-def _negative_zeros(dice: _Dice) -> Array:
+def _negative_zeros(dice: Dice) -> Array:
     return _counting(dice) if dice.operand == 1 and dice.whole % 2 else dice.words(-0.0)
 
 
-def _specials(dice: _Dice) -> Array:
+def _specials(dice: Dice) -> Array:
     f = dice.dtype
     marked = dice.given([*dice.special_words(), f.nan | 1, f.nan | f.sign_bit, f.overflow | 1])
     return np.where(dice.roll(3, byte=5) == 0, dice.pick(marked, byte=3), _integers(dice))
 
 
-def _with_one(dice: _Dice, special: int) -> Array:
+def _with_one(dice: Dice, special: int) -> Array:
     anywhere = (dice.whole >> 16) % dice.size
     position = (dice.size - 1, anywhere, 0, anywhere)[(dice.whole >> 8) % 4]
     word = dice.given(dice.special_words())[special]
     return np.where(dice.positions == position, word, _integers(dice))
 
 
-def _runs(dice: _Dice) -> Array:
+def _runs(dice: Dice) -> Array:
     word = dice.given(dice.special_words())[(1, 1, 0, 2, 1, 3, 5, 6)[dice.whole % 8]]
     share = (4, 2, 3, 4)[(dice.whole >> 8) % 4]
     return np.where(4 * dice.positions < share * dice.size, word, _integers(dice))
 
 
-def _any_word(dice: _Dice) -> Array:
+def _any_word(dice: Dice) -> Array:
     return dice.raw.astype(f"u{dice.dtype.bits // 8}")
 
 
-def _tiny(dice: _Dice) -> Array:
+def _tiny(dice: Dice) -> Array:
     if dice.operand == 1 and dice.whole % 2:
         return _ordinary(dice)
     f, bits = dice.dtype, dice.raw.view(np.int64)
@@ -159,32 +159,32 @@ def _tiny(dice: _Dice) -> Array:
     return np.asarray(magnitudes.astype(np.uint64) | (bits < 0) * np.uint64(f.sign_bit))
 
 
-def _huge(dice: _Dice) -> Array:
+def _huge(dice: Dice) -> Array:
     top = dice.dtype.max_exponent // (1 + dice.whole % 2)
     return dice.words(dice.signed(dice.scaled(range(top - 2, top + 1))))
 
 
-def _vast(dice: _Dice) -> Array:
+def _vast(dice: Dice) -> Array:
     exponent = min(dice.dtype.accumulator.precision + 12, dice.dtype.max_exponent - 1)
     return dice.words(dice.signed(dice.scaled([exponent])))
 
 
-def _cancelling(dice: _Dice) -> Array:
+def _cancelling(dice: Dice) -> Array:
     exponent = min(dice.dtype.accumulator.precision + 1, dice.dtype.max_exponent)
     return dice.words(dice.signed(np.where(dice.raw & 1, 2.0**exponent, dice.moderate())))
 
 
-def _offset(dice: _Dice) -> Array:
+def _offset(dice: Dice) -> Array:
     exponent = min(dice.dtype.precision * (2 + dice.whole % 2) // 4, dice.dtype.max_exponent - 1)
     return dice.words((-1) ** (dice.whole >> 8 & 1) * 2.0**exponent + dice.signed(dice.moderate()))
 
 
-def _logits(dice: _Dice, share: float) -> Array:
+def _logits(dice: Dice, share: float) -> Array:
     """Up to this share of the least exponent: exp overflows and underflows near 0.7."""
     return dice.words(dice.signed((dice.significands() - 1) * share * dice.dtype.quantum_exponent))
 
 
-def _midpoints(dice: _Dice) -> Array:
+def _midpoints(dice: Dice) -> Array:
     precisions = [x for x in (53, 24, 11, 8, 4, 3) if x <= dice.dtype.precision]
     half = dice.pick(np.array([2.0**-each for each in precisions]))
     nudge = (dice.roll(3, byte=2) - 1) * 2.0 ** (1 - dice.dtype.precision)
@@ -192,14 +192,14 @@ def _midpoints(dice: _Dice) -> Array:
     return dice.words(dice.signed(np.where(dice.roll(4, byte=4), near, half * (1 + nudge))))
 
 
-def _edges(dice: _Dice) -> Array:
+def _edges(dice: Dice) -> Array:
     f, numbers = dice.dtype, dice.words([1, -1, 2, -2, 0.5, -0.5, 3, -3, 0.1]).tolist()
     neighbours = [f.one + 1, 1 << f.fraction_bits, f.nan | f.sign_bit | 1]
     words = dice.given([*numbers, *dice.special_words(), *neighbours])
     return np.asarray(words[dice.positions // len(words) ** min(dice.operand, 1) % len(words)])
 
 
-def _every_kind(dice: _Dice) -> Array:
+def _every_kind(dice: Dice) -> Array:
     """Every word of a small format, in strides; else all magnitudes, and where functions bend."""
     if dice.dtype.bits <= 16 and dice.operand == 0:
         return np.asarray(dice.positions * 40_503 % 2**dice.dtype.bits)
@@ -208,35 +208,35 @@ def _every_kind(dice: _Dice) -> Array:
     return np.where(kind < 2, around_one, np.where(kind == 2, _logits(dice, 0.75), _any_word(dice)))
 
 
-def _scattered(dice: _Dice) -> Array:
+def _scattered(dice: Dice) -> Array:
     scales = (1 + dice.row_roll(2**52, 1) * 2.0**-52) / (1 + dice.row_roll(2, 2))
     return dice.words(dice.normal() * scales)
 
 
-def _outliers(dice: _Dice) -> Array:
+def _outliers(dice: Dice) -> Array:
     is_outlier = ((dice.along + dice.whole % 29) % 29 == 0) & (dice.operand == 0)
     return dice.words(dice.normal() * np.where(is_outlier, 100, 1))
 
 
-def _peaked(dice: _Dice) -> Array:
+def _peaked(dice: Dice) -> Array:
     margins = np.array([5, 12, 30, 200])[dice.row_roll(4, 1)] * (dice.operand == 0)
     return dice.words(dice.normal() + margins * dice.one_in_each_row())
 
 
-def _on_an_offset(dice: _Dice) -> Array:
+def _on_an_offset(dice: Dice) -> Array:
     offset = 2.0 ** min(10, dice.dtype.precision - 3) * (dice.operand == 0)
     return dice.words(dice.normal() + offset * (2 * dice.row_roll(2, 1) - 1))
 
 
-def _all_tiny(dice: _Dice) -> Array:
+def _all_tiny(dice: Dice) -> Array:
     return dice.words(dice.normal() * 2.0 ** max(-13, dice.dtype.min_exponent // 3))
 
 
-def _far_from_one(dice: _Dice) -> Array:
+def _far_from_one(dice: Dice) -> Array:
     return dice.words(dice.normal() * 2.0 ** (dice.dtype.max_exponent // 5 * (-1) ** dice.operand))
 
 
-def _masked(dice: _Dice) -> Array:
+def _masked(dice: Dice) -> Array:
     along, anywhere = dice.along, dice.row_roll(dice.length, 2)
     late = dice.length - 1 - dice.row_roll(dice.length // 4 + 1, 2)
     runs = along >= late, along >= anywhere, along <= anywhere, along <= dice.row_numbers
@@ -244,23 +244,36 @@ def _masked(dice: _Dice) -> Array:
     return dice.words(np.where(kept, dice.normal(), -np.inf))
 
 
-def _masked_in_front(dice: _Dice) -> Array:
+def _masked_in_front(dice: Dice) -> Array:
     return dice.words(np.where(dice.along >= dice.length - 3, dice.normal(), -np.inf))
 
 
-def _one_term(dice: _Dice) -> Array:
+def _one_term(dice: Dice) -> Array:
     return np.asarray(_ordinary(dice) * dice.one_in_each_row())
 
 
-def _absorbing(dice: _Dice) -> Array:
+def _absorbing(dice: Dice) -> Array:
     f = dice.dtype
     exponent = min(f.precision + 1 if f.bits < 32 else f.precision - 4, f.max_exponent - 2)
     is_large = (dice.along == 0) & (dice.operand == 0)
     return np.where(is_large, dice.words(2.0**exponent), _counting(dice))
 
 
+def _halves(dice: Dice) -> Array:
+    top = dice.dtype.precision - 1
+    sizes = np.array([0, 0, 1, 2, 3, 2.0 ** (top - 1), 2.0**top, 2.0**31, 2.0**63])
+    wholes = dice.pick(sizes[sizes < 2.0**dice.dtype.max_exponent]) + dice.roll(4, byte=2) / 2
+    nudges = (dice.roll(5, byte=3) % 3 - 1) * (wholes > 0)
+    return dice.words(dice.signed(wholes)).astype(np.uint64) + nudges.astype(np.uint64)
+
+
+def _near_one(dice: Dice) -> Array:
+    spread = min(0.5, 2 / isqrt(dice.length))
+    return dice.words(dice.signed(1 + spread * (dice.significands() - 1.5)))
+
+
 def _ending_in(number: float) -> Recipe:
-    def recipe(dice: _Dice) -> Array:
+    def recipe(dice: Dice) -> Array:
         is_last = (dice.positions == dice.size - 1) & (dice.operand == 0)
         return np.where(is_last, dice.words(number), _integers(dice))
 
@@ -307,6 +320,8 @@ RECIPES: dict[str, Recipe] = {
     "ending_high": _ending_in(7),
     "ending_in_infinity": _ending_in(np.inf),
     "ending_in_nan": _ending_in(np.nan),
+    "halves": _halves,
+    "near_one": _near_one,
 }
 
 
@@ -316,5 +331,5 @@ def expanded(
 ) -> Words:
     words = np.empty(shape or 1, f"u{dtype.bits // 8}")
     if words.size:
-        words[...] = RECIPES[recipe](_Dice(seed, operand, dtype, words.shape, rows))
+        words[...] = RECIPES[recipe](Dice(seed, operand, dtype, words.shape, rows))
     return Words(dtype, shape, words.tobytes())

@@ -36,7 +36,9 @@ def what_changed(examination: Examination) -> list[str]:
         is_known = examination.locked.verdict.fails
         found.append("it fails beyond what is known" if is_known else "it fails, and did not")
     found += [f"the sign of a zero: {k}" for k in (Kind.LOST_SIGN, Kind.GAINED_SIGN) if k in kinds]
-    found += [f"{kind} has changed" for kind in (Kind.SPECIAL, Kind.PAYLOAD) if kind in kinds]
+    found += [
+        f"{kind} has changed" for kind in (Kind.SPECIAL, Kind.PAYLOAD, Kind.WHOLE) if kind in kinds
+    ]
     if examination.place.direction == REFUSAL:
         found.append("what it refuses has changed")
     elif not examination.is_broken and (Kind.NUMBER in kinds or not found):
@@ -108,7 +110,7 @@ def exact_decimal(example: Example) -> str | None:
 
 def _moved_lines(example: Example) -> list[str]:
     dtype, shape = example.program.signatures[example.output]
-    steps = dtype.ulps_apart(example.before, example.after)
+    steps = dtype.ulps_apart(example.before, example.after) * dtype.is_float
     how = filter(None, [f"{steps:,} ULP" if steps else "", _HEADINGS.get(example.heading)])
     exact = exact_decimal(example)
     terms = terms_of(example.program, example.output, example.position)

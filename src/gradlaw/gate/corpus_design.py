@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import MISSING, replace
-from math import prod
+from math import ceil, prod
 from typing import Any, NamedTuple
 
 from gradlaw.backends.adapter import Adapter
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.catalogue.designed import long_calls_of, telling
+from gradlaw.laws.catalogue.designed import LIGHT, long_calls_of, telling
 from gradlaw.laws.catalogue.each_op import degenerate
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call, draw_call
@@ -22,7 +22,7 @@ from gradlaw.laws.search.trial import Layouts, Pin, Setting
 from gradlaw.laws.search.ulps import _every_kind
 from gradlaw.spec import families
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.formats import FORMATS, Format, bfloat16, float16, float32
+from gradlaw.spec.formats import FORMATS, KINDS, Format, bfloat16, float16, float32
 from gradlaw.spec.ops import OPS, Conv2d
 from gradlaw.spec.profile import SPEC
 from gradlaw.spec.program import Program
@@ -32,6 +32,9 @@ from gradlaw.spec.symptoms import BACKWARD, FORWARD, SECOND
 # A case that names a second format takes the first of these, which most backends list.
 _FORMATS = tuple(dict.fromkeys([float32, float16, bfloat16, *FORMATS.values()]))
 _LISTS_ALL = Adapter("corpus", dtypes=_FORMATS, ops=dict.fromkeys(families.PUBLIC_OPS, lambda: 0))
+_LISTS_ALL.greeting = replace(
+    _LISTS_ALL.greeting, kinds=tuple(KINDS.values()), extras=frozenset(families.EXTRAS)
+)
 _IN_PROGRAMS = frozenset({"add", "sub", "mul", "sum"})
 
 # The percentage of a part's pins that are kept, and of those that keep their gradients, in formats
@@ -54,7 +57,10 @@ _SHARES = {
     "plain": ((100, 70), (30, 15), (0, 0), (0, 0)),
     "precision": ((100, 75), (100, 60), (60, 30), (0, 0)),
 }
-_ALWAYS = (palettes.edges, palettes.specials, palettes.ordinary, palettes.negative)
+# Of what is left, this much is kept in each width, and half of it for an op that rounds nothing.
+# Corpus 2 kept all, when there were half as many ops.
+_SAMPLED, _NEVER_SAMPLED = (0.25, 0.12, 0.1, 0.1), ("edges", "survey", "far")
+_MOST_TELLING = (palettes.edges, palettes.ordinary, palettes.specials, palettes.negative)
 # To an elementwise op, these are among the edges.
 _OF_FEW_WORDS = (
     *(palettes.integers, palettes.ties, palettes.zeros, palettes.negative_zeros),
@@ -77,7 +83,7 @@ class Part(NamedTuple):
 
 def setting_of(op: str, dtype: Format) -> Setting:
     budget = BUDGETS["standard"].fitted(_LISTS_ALL, dtype)
-    if dtype.bits == 8:
+    if dtype.is_float and dtype.bits == 8:
         budget = replace(budget, top=12, depth=0, shapes=0)
     if op in (*families.UNARY, *families.MOVES):  # there is less to cross
         rounds = 1 if dtype is not float32 else 3 if op in families.UNARY else 5
@@ -91,6 +97,10 @@ def _pins(name: str, setting: Setting, **budget: Any) -> list[Pin]:
     return list(law.pins(setting)) if setting.op in law.ops and setting.dtype in law.formats else []
 
 
+def _main_law(op: str) -> str:
+    return "op.gradient" if op in families.DIFFERENTIABLE else "op.value"
+
+
 def _only_moves(op: str) -> bool:
     """And so does its gradient."""
     return op in families.MOVES and op not in families.REPEATS
@@ -98,10 +108,11 @@ def _only_moves(op: str) -> bool:
 
 def _values(setting: Setting) -> tuple[list[Pin], list[Pin]]:
     """On the standard call: the most telling values, and the others."""
-    pins = [pin for pin in _pins("op.gradient", setting) if not pin.layouts]
+    pins = [pin for pin in _pins(_main_law(setting.op), setting) if pin.call and not pin.layouts]
+    always = _MOST_TELLING[: 4 if setting.dtype is float32 else 2 if setting.dtype.bits > 8 else 1]
     needless = _OF_FEW_WORDS if setting.op in (*families.UNARY, *families.BINARY) else ()
-    others = [pin for pin in pins if pin.palette not in (*_ALWAYS, *needless)]
-    return [pin for pin in pins if pin.palette in _ALWAYS], others * (not _only_moves(setting.op))
+    others = [pin for pin in pins if pin.palette not in (*always, *needless)]
+    return [pin for pin in pins if pin.palette in always], others * (not _only_moves(setting.op))
 
 
 def _with_defaults(setting: Setting) -> Iterator[Pin]:
@@ -119,6 +130,8 @@ def _drawn(setting: Setting) -> Iterator[Pin]:
     for index, palette in enumerate(palettes.PALETTES):
         layouts = Layouts(*(source.choice([None, *LAYOUTS]) for _ in Layouts._fields))
         valid = draw_call(setting.op, source, setting.formats)
+        if index % 2 and setting.dtype.is_float:
+            valid = setting.variant(valid, index // 2) or valid
         yield Pin(palette, valid, layouts=None if index % 3 else layouts)
 
 
@@ -169,9 +182,10 @@ def _harmless(pin: Pin) -> Iterator[Pin]:
     That is a strided 1x1 convolution's, of a channels-last image with few channels.
     """
     if pin.call and isinstance(pin.call.op, Conv2d) and "channels-last" in (pin.layouts or ()):
-        image, filters = pin.call.shapes
-        if filters[2:] == (1, 1) and pin.call.op.stride > 1 and image[1] % 16:
-            wider = tuple(replace_axis(shape, 1, 16) for shape in (image, filters))
+        image, filters, *bias = pin.call.shapes
+        if filters[2:] == (1, 1) and pin.call.op.stride > 1 and filters[1] % 16:
+            groups = pin.call.op.groups
+            wider = replace_axis(image, 1, 16 * groups), replace_axis(filters, 1, 16), *bias
             yield pin._replace(call=Call(pin.call.op, wider))
             pin = pin._replace(is_forward=True)
     yield pin
@@ -190,6 +204,14 @@ def _thinned(name: str, pins: Sequence[Pin], setting: Setting) -> Iterator[Pin]:
             )
 
 
+def _sampled(name: str, pins: list[Pin], setting: Setting) -> list[Pin]:
+    """Never none, and others in each format."""
+    share = _SAMPLED[_WIDTHS.index(setting.dtype.bits)] / (1 + (setting.op in LIGHT))
+    count = len(pins) if name in _NEVER_SAMPLED else ceil(share * len(pins))
+    order = FixedSource(setting.op, name, setting.dtype.name).shuffled(range(len(pins)))
+    return [pins[at] for at in sorted(order[:count])]
+
+
 def _times(pins: Sequence[Pin], setting: Setting) -> int:
     """A race is sought as long as `check` seeks it only in a sum, whose answer is short."""
     is_short = all(pin.call and prod(pin.call.result or ()) <= 2 for pin in pins)
@@ -204,36 +226,47 @@ def parts_of(setting: Setting) -> Iterator[Part]:
 
     def part(name: str, law: str, pins: Iterable[Pin] | None = None, compiled: int = 0) -> Part:
         chosen = _pins(law, setting) if pins is None else list(pins)
-        return Part(name, LAWS[law].body, list(_thinned(name, chosen, setting)), compiled)
+        kept = _sampled(name, list(_thinned(name, chosen, setting)), setting)
+        return Part(name, LAWS[law].body, kept, compiled)
 
+    if not setting.dtype.is_float:
+        exact = LAWS["cast.kinds" if op in LAWS["cast.kinds"].ops else "op.kinds"]
+        small = [*_drawn(setting)][:3] * (op not in LAWS["cast.kinds"].ops)
+        yield Part("kinds", exact.body, [*exact.pins(setting), *small], 2, [FORWARD])
+        return
     if op in (PROGRAM, *families.ARITHMETIC):  # values used many times, whose gradients add up
         pins = [Pin(palettes.ordinary)] * (12 if is_lead else 2) * (3 if op == PROGRAM else 1)
         programs = part("programs", "program.repeats", pins, 5 * (op == PROGRAM))
         yield programs._replace(shows_inputs=True)
     if op == PROGRAM:
         return
-    standard, drawn = standard_calls(op, setting.formats), list(_drawn(setting))
+    standard, drawn, main = standard_calls(op, setting.formats), [*_drawn(setting)], _main_law(op)
     for name, pins in zip(("edges", "values"), _values(setting), strict=True):
-        yield part(name, "op.gradient", pins, len(standard))
-    yield part("defaults", "op.gradient", _with_defaults(setting), is_lead)
-    yield part("degenerate", "op.gradient", degenerate(setting))
-    yield part("drawn", "op.gradient", drawn)
+        yield part(name, main, pins, len(standard))
+    yield part("defaults", main, _with_defaults(setting), is_lead)
+    yield part("degenerate", main, degenerate(setting))
+    yield part("drawn", main, drawn)
     yield part("survey", "op.gradient", _surveys(setting), 1)
     yield part("literals", "op.gradient", _pins("literal.gradient", setting), 2 * is_lead)
     for name, pins in (_sizes(setting) | _layouts(setting)).items():
         yield part(name, "op.sizes", pins, name == "rare" or (name == "layouts" and is_lead))
     yield part("precision", "op.precision", compiled=is_lead)
     yield part("accuracy", "op.accuracy", compiled=1)
+    yield part("far", "index.far")._replace(directions=[FORWARD])
     yield part("scaled", "logits.scaled", compiled=is_lead)
     repeats = part("repeats", "op.repeats")
     yield repeats._replace(directions=[FORWARD], times=_times(repeats.pins, setting))
-    if setting.dtype.bits > 8:
+    if setting.dtype.bits > 8 and op in families.DIFFERENTIABLE:
         calls = [standard[0], *(pin.call for pin in drawn[:2] if is_lead)]
         pins = [Pin(palettes.positive, standard[0]), *(Pin(palettes.ordinary, x) for x in calls)]
         yield part("second", "op.second_derivative", pins, 1)._replace(directions=[SECOND])
 
 
-def refused_programs(setting: Setting) -> list[Program]:
+def has_refusals(op: str, dtype: Format) -> bool:
     """In one format, since the format makes no difference."""
+    return dtype is float32 and bool(refused_programs(setting_of(op, dtype)))
+
+
+def refused_programs(setting: Setting) -> list[Program]:
     pins = _pins("op.refusals", setting) if setting.dtype is float32 else []
     return [pin.program for pin in pins if pin.program]

@@ -79,7 +79,8 @@ def exact_values(program: Program, name: str, positions: Array) -> Exact:
 def terms_of(program: Program, name: str, position: int) -> Words | None:
     """What one element of a sum or a mean adds up, if that is not all of the input."""
     step = next((x for x in program.steps if x.out == name), None)
-    if not step or step.op not in (*SUMS, *MEANS) or program.signatures[name].shape == ():
+    is_a_sum = step and step.op in (*SUMS, *MEANS) and len(step.args) == 1
+    if not (step and is_a_sum) or program.signatures[name].shape == ():
         return None
     (dtype, shape), operand = program.signatures[name], step.names[0]
     chosen = to_words(
@@ -93,6 +94,14 @@ def terms_of(program: Program, name: str, position: int) -> Words | None:
 
 
 def _in_float64(program: Program) -> Program:
-    inputs = {name: to_words(as_float64(to_array(x))) for name, x in program.inputs.items()}
-    steps = (replace(s, params={"dtype": float64}) if s.op == "cast" else s for s in program.steps)
+    inputs = {
+        name: to_words(as_float64(to_array(x))) if x.dtype.is_float else x
+        for name, x in program.inputs.items()
+    }
+    steps = (
+        replace(s, params={"dtype": float64})
+        if s.op == "cast" and s.params["dtype"].is_float
+        else s
+        for s in program.steps
+    )
     return Program(inputs, tuple(steps), program.outputs)

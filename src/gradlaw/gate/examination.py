@@ -1,6 +1,7 @@
 """Puts one place's cases to a backend again, and compares the answers with the lock's."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from gradlaw.files.corpus import Corpus, Place, digest_of_inputs, programs_of
@@ -13,10 +14,10 @@ from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.failures import Effort, failure_from
 from gradlaw.laws.search.results import Failure
 from gradlaw.laws.search.sightings import Sightings
-from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.errors import BadRequest, Refusal
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
-from gradlaw.spec.symptoms import Known, Sign, Symptom, pinned
+from gradlaw.spec.symptoms import REFUSAL, Known, Sign, Symptom, pinned
 from gradlaw.spec.verdicts import Judgement, Verdict, gravest
 from gradlaw.workers.tasks import Bench
 
@@ -86,15 +87,23 @@ def examine(
             return
 
 
+def _locked_programs(place: Place, record: Record, cases: str) -> list[Program]:
+    with suppress(Refusal, ValueError, RecursionError):
+        programs = programs_of(cases)
+        own = programs[len(programs) - len(record.cases.splitlines()) :]
+        are_sound = all(bool(x.refusal()) == (place.direction == REFUSAL) for x in own)
+        if are_sound and record.inputs in ("", digest_of_inputs(cases, programs)):
+            return programs
+    raise BadRequest(
+        f"the cases of {place} are not those that were locked, so nothing can be said of the"
+        " backend: the lock or this copy of gradlaw is damaged"
+    )
+
+
 def _examined(
     place: Place, record: Record, terms: Terms, is_suspect: bool, asker: Asker
 ) -> Examination:
-    programs = programs_of(cases := record.cases or terms.corpus.cases(place))
-    if record.inputs and record.inputs != digest_of_inputs(cases, programs):
-        raise BadRequest(
-            f"the cases of {place} are not those that were locked, so nothing can be said of the"
-            " backend: the lock or this copy of gradlaw is damaged"
-        )
+    programs = _locked_programs(place, record, cases := terms.corpus.cases(place, record.cases))
     answers = asker.answers(programs, record)
     examination = Examination(place, record, hung=asker.hangs > 0, was_given_up=asker.has_given_up)
     digest = digest_of(answers)

@@ -9,7 +9,7 @@ from gradlaw.files.locks import Lock, Record, explains
 from gradlaw.gate.environment import differences
 from gradlaw.gate.examination import Examination, Terms
 from gradlaw.gate.locker import examinations, judged_under, profile_of, surroundings
-from gradlaw.gate.places import own_cases, places
+from gradlaw.gate.places import lacked_by, own_cases, places
 from gradlaw.laws.judge.blame import VIEWS
 from gradlaw.laws.search.probe import Findings, probe
 from gradlaw.spec.conventions import CONVENTIONS
@@ -174,10 +174,11 @@ def run_gate(
 def _judge_gains(workers: Workers, gating: Gating, terms: Terms, progress: Progress) -> None:
     """The lock has no conventions for what the backend has gained, so that is probed now."""
     lock = gating.lock
+    unknown_then = lacked_by(lock.corpus).difference(lock.newer)
     gained = {
         place: Record(Verdict.UNSUPPORTED, None, cases=own_cases(place, lock.corpus))
         for place in gating.not_locked
-        if place in lock.corpus.places or place.op in lock.newer_ops
+        if unknown_then.isdisjoint((place.op, place.dtype.name))
     }
     again = {
         x.place: x.locked

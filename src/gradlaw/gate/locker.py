@@ -12,11 +12,10 @@ from gradlaw.files.text import printable
 from gradlaw.gate.answers import Asker, Judge
 from gradlaw.gate.environment import environment
 from gradlaw.gate.examination import Examination, Terms, examine
-from gradlaw.gate.places import own_cases, places
+from gradlaw.gate.places import lacked_by, own_cases, places
 from gradlaw.gate.records import record_of
 from gradlaw.laws.search.probe import home_of, probe
 from gradlaw.spec.errors import BadRequest
-from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.profile import SPEC, Profile
 from gradlaw.spec.symptoms import Sign, pinned, widest
 from gradlaw.spec.verdicts import Verdict, gravest
@@ -78,7 +77,7 @@ def _record(group: Sequence[Place], terms: Terms, bench: Bench) -> Iterator[tupl
     asker = Asker(bench.backend)
     for place in group:
         own = own_cases(place, terms.corpus)
-        programs = programs_of(cases := own or terms.corpus.cases(place))
+        programs = programs_of(cases := terms.corpus.cases(place, own))
         answers, judge = asker.answers(programs), Judge(bench.backend, terms.profile, cases)
         if asker.has_given_up:
             raise _hang(place.op)
@@ -106,7 +105,9 @@ def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
     with start() as workers:
         greeting = workers.greeting
         unlisted = [op for op in corpus.ops if op not in greeting.ops]
-        unlisted += [dtype.name for dtype in corpus.dtypes if dtype not in greeting.dtypes]
+        unlisted += [
+            dtype.name for dtype in corpus.dtypes if dtype not in greeting.dtypes + greeting.kinds
+        ]
         if unlisted:
             raise BadRequest(f"the backend does not list {', '.join(unlisted)}")
         # `reference` would take hours over all of corpus 2.
@@ -117,7 +118,7 @@ def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
         findings = probe(workers, {place.op for place in chosen}, formats, progress)
         if findings.unanswered:
             raise _hang(", ".join(sorted(findings.unanswered)))
-        newer = tuple(sorted(set(FORWARD_OPS) - {place.op for place in corpus.places}))
+        newer = tuple(sorted(lacked_by(corpus)))
         lock = Lock(
             corpus,
             surroundings(greeting),

@@ -28,6 +28,7 @@ class Kind(StrEnum):
     GAINED_SIGN = "0.0 became -0.0"
     NUMBER = "a number"
     PAYLOAD = "a NaN's payload"
+    WHOLE = "an integer or a bool"
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def movement_of(changed: Sequence[tuple[Locked, Answer]], backend: Backend) -> M
         moved = locked.known[before[locked.known] != after[locked.known]]
         for name, span in _outputs(case.program):
             if len(at := moved[(moved >= span.start) & (moved < span.stop)]):
-                _add(movement, case.program, name, at - span.start, before[at], after[at], owed[at])
+                add = _add if case.program.signatures[name].dtype.is_float else _add_whole
+                add(movement, case.program, name, at - span.start, before[at], after[at], owed[at])
     movement.examples = {k: _cropped(x, backend) for k, x in movement.examples.items()}
     return movement
 
@@ -111,6 +113,27 @@ def _cropped(example: Example, backend: Backend) -> Example:
     if words and is_same(Words.pack(words.dtype, (1,), [example.after]), words):
         return replace(example, program=alone, position=0)
     return example
+
+
+def _add_whole(
+    movement: Movement,
+    program: Program,
+    name: str,
+    positions: Array,
+    before: Array,
+    after: Array,
+    owed: Array,
+) -> None:
+    """Of a kind, the spec's word is the exact value, and any other is just wrong."""
+    headings = (after == owed).astype(int) - (before == owed)
+    movement.toward += int((headings > 0).sum())
+    movement.away += int((headings < 0).sum())
+    movement.kinds[Kind.WHOLE] += len(positions)
+    position, was, now, specs, heading = (
+        int(x[0]) for x in (positions, before, after, owed, headings)
+    )
+    example = Example(program, name, position, was, now, specs, None, heading)
+    movement.examples.setdefault(Kind.WHOLE, example)
 
 
 def _add(

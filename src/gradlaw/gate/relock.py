@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradlaw.files.corpus import VERSIONS, Corpus, Place
-from gradlaw.files.locks import Lock, explains, lock_text
+from gradlaw.files.locks import Lock, Record, explains, lock_text
 from gradlaw.files.text import write_text
 from gradlaw.gate.examination import Terms
 from gradlaw.gate.listings import accepting, failures_of, listed, unrepeated_lines, violation_lines
@@ -16,7 +16,7 @@ from gradlaw.reports.report import Report
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.formats import DTYPES
 from gradlaw.spec.symptoms import DIRECTIONS, Acceptance, Sign, Symptom
 from gradlaw.workers.tasks import Progress
 
@@ -28,7 +28,7 @@ def require_a_match(given: Mapping[Acceptance, str], corpus: Corpus) -> None:
     every = (
         Place(op, f, way)
         for op in (*FORWARD_OPS, PROGRAM)
-        for f in FORMATS.values()
+        for f in DTYPES.values()
         for way in DIRECTIONS
     )
     chosen = list(filter(corpus.includes, every))
@@ -54,13 +54,26 @@ def _with_acceptances(lock: Lock, old: Lock | None, given: Mapping[Acceptance, s
     return replace(lock, accepted=kept | {str(x): reason for x, reason in given.items()})
 
 
+def _fails_in_other_cases(record: Record, old: Record) -> bool:
+    """A lock's own cases come last, and are made anew each time."""
+    if record.cases == old.cases or not record.cases:
+        return False
+    own = record.verdicts[-len(record.cases.splitlines()) :] or [record.verdict]
+    return any(verdict.fails for verdict in own)
+
+
 def _new_failures(start: Starter, lock: Lock, old: Lock) -> Failing:
     """On the same cases these are what a gate would find, but under the new conventions."""
     is_comparable = (old.corpus.shapes, old.corpus.version) == (
         lock.corpus.shapes,
         lock.corpus.version,
     )
-    both = {x: old.records[x] for x in lock.failing if is_comparable and x in old.records}
+    both = {
+        x: old.records[x]
+        for x in lock.failing
+        if is_comparable and x in old.records
+        if not _fails_in_other_cases(lock.records[x], old.records[x])
+    }
     stale = {
         x: record
         for x, record in both.items()

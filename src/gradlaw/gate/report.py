@@ -14,6 +14,7 @@ from gradlaw.gate.job import Gating, Status
 from gradlaw.gate.listings import accepting, failures_of, listed, unrepeated_lines, violation_lines
 from gradlaw.reports.lines import counted, several, wrapped
 from gradlaw.reports.report import Cell, Grade, Report
+from gradlaw.reports.tensors import as_text
 from gradlaw.spec.cases import Case
 from gradlaw.spec.symptoms import pinned
 
@@ -170,8 +171,8 @@ class _Reporter:
             entry["example"] = {
                 "case": Case(program, str(each.place)).to_json(),
                 "position": example.position,
-                "was": example.dtype.hex(example.before),
-                "is": example.dtype.hex(example.after),
+                "was": as_text(example.dtype, example.before),
+                "is": as_text(example.dtype, example.after),
                 "exact": exact_decimal(example),
             }
         return entry

@@ -11,7 +11,7 @@ from gradlaw.reports.lines import WIDTH, aligned, joined, wrapped
 from gradlaw.reports.plots import Plot
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.formats import DTYPES, Format
 from gradlaw.spec.program import FORMAT_VERSION
 
 _ROOM_FOR_OPS = 40
@@ -102,7 +102,7 @@ class Report:
     @property
     def formats(self) -> list[Format]:
         used = {cell.dtype for cell in self.cells}
-        return [dtype for dtype in FORMATS.values() if dtype in used]
+        return [dtype for dtype in DTYPES.values() if dtype in used]
 
     @property
     def grid(self) -> dict[str, list[list[Cell]]]:

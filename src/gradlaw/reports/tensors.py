@@ -17,6 +17,11 @@ def with_hex(dtype: Format, word: int) -> str:
     return decimal(dtype, word) + f"  ({dtype.hex(word)})" * dtype.is_float
 
 
+def as_text(dtype: Format, word: int) -> str:
+    """For a JSON report: a float's word, and else the value as a case spells it."""
+    return dtype.hex(word) if dtype.is_float else decimal(dtype, word).lower()
+
+
 def _element(dtype: Format, word: int) -> str:
     has_payload = dtype.is_nan(word) and word != dtype.nan
     return f"NaN({dtype.hex(word)})" if has_payload else decimal(dtype, word)
