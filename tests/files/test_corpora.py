@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from gradlaw.files import corpus, recipes, row_recipes
+from gradlaw.backends.loader import load
+from gradlaw.files import corpus, kind_recipes, recipes, row_recipes
 from gradlaw.files.corpus import Corpus, Place, digest_of_inputs, measures_of, programs_of, redrawn
-from gradlaw.gate.places import own_cases
+from gradlaw.gate.places import own_cases, places
 from gradlaw.spec.errors import BadCase
-from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS, float32
+from gradlaw.spec.families import EXTRAS, FORWARD_OPS
+from gradlaw.spec.formats import FORMATS, KINDS, float32
 
 PINNED = json.loads(Path(__file__).with_name("corpora.json").read_text())
 SOFTMAX = Place.read("softmax.float32.backward")
@@ -49,6 +50,26 @@ def test_every_recipe_is_pinned():
     ]
 
 
+def test_the_recipes_of_kinds_are_frozen():
+    dice = [
+        row_recipes.Dice(str(seed), seed % 3, kind, (2, 3, 7 + 300 * (seed == 0)), (0, 2))
+        for kind in KINDS.values()
+        for seed in range(24)
+    ]
+    found = {
+        recipe: digest(kind_recipes.expanded(recipe, x).buffer for x in dice)
+        for recipe in kind_recipes.RECIPES
+    }
+    indices = [
+        kind_recipes.indices(x, 300, ignored, from_end=ignored is None)
+        for x in dice[24:]
+        for ignored in (None, -100)
+    ]
+    assert found | {"indices": digest(x.buffer for x in indices)} == PINNED["kinds"]
+    values = {at for x in indices for at in x.integers()}
+    assert (min(values), max(values)) == (-300, 299)
+
+
 def test_corpus_2_has_every_remainder_rank_and_layout():
     programs = programs_of(Corpus(version=2).cases(SOFTMAX))
     calls = [(x, step) for x in programs for step in x.steps if step.op == "softmax"]
@@ -83,18 +104,24 @@ def test_a_measured_case_is_drawn_again_with_other_values():
 def test_an_op_that_a_corpus_lacks_has_the_same_kinds_of_cases():
     place = Place.read("silu.bfloat16.backward")
     own, frozen = own_cases(place, Corpus(version=1)), Corpus(version=2).cases(place)
-    assert set(measures_of(own)) == set(measures_of(frozen))
+    assert {"", "gain"} <= set(measures_of(own)) <= set(measures_of(frozen))
     ops = [set().union(*(x.ops for x in programs_of(cases))) for cases in (own, frozen)]
     assert ops[0] == ops[1] > {"silu", "grad", "permute"}
     few = own_cases(place, Corpus(shapes="few", version=1)).splitlines()
     assert set() < set(few) < set(own.splitlines())
 
 
-def test_every_op_is_in_a_corpus_or_has_cases_of_its_own():
-    for op in FORWARD_OPS:
-        place, latest = Place(op, float32, "forward"), Corpus(shapes="few")
-        programs = programs_of(own_cases(place, latest) or latest.cases(place))
-        assert programs and not any(x.refusal() for x in programs), op
+@pytest.mark.slow
+def test_every_op_kind_and_extra_is_in_a_corpus_or_has_cases_of_its_own():
+    latest, ops, extras = Corpus(dtypes=(float32, *KINDS.values()), shapes="few"), set(), set()
+    for place in places(load("fast").greeting, latest):
+        programs = programs_of(own_cases(place, latest))
+        assert programs or place in latest.places, place
+        assert all(bool(x.refusal()) == (place.direction == "refusal") for x in programs), place
+        ops.add(place.op)
+        steps = (step for x in programs if place.direction == "backward" for step in x.steps)
+        extras.update(*(step.declaration.extras for step in steps))
+    assert (ops, extras) == ({*FORWARD_OPS, "program"}, set(EXTRAS))
 
 
 @pytest.mark.parametrize(

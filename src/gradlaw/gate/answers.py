@@ -53,7 +53,7 @@ class Answer:
     def _owed(self, output: Words) -> Array:
         """Every NaN is one, except from an op that only moves or selects words."""
         words = flat_words(output)
-        if self.program.ops.issubset(CONVENTIONS["nan_payload"].ops):
+        if not output.dtype.is_float or self.program.ops.issubset(CONVENTIONS["nan_payload"].ops):
             return words
         return np.where(is_nan(words, output.dtype), output.dtype.nan, words)
 
