@@ -109,7 +109,7 @@ def files() -> dict[str, str]:
     written = {"docs/ops.md": page()}
     written |= with_part("spec/ops.md", r"\| ops \| operands .*\n(\|.*\n)+", signatures())
     written |= with_part("spec/conventions.md", r"\| convention \| .*\n(\|.*\n)+", conventions())
-    for schema in ("profile", "report"):
+    for schema in ("profile", "report", "lock", "sweep"):
         functions = r'(?<="propertyNames": \{"enum": )\[.*"sqrt".*\]'
         name = f"src/gradlaw/schemas/{schema}.schema.json"
         written |= with_part(name, functions, json.dumps(FUNCTIONS))
