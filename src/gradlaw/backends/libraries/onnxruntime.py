@@ -36,9 +36,10 @@ def node(op, *operands, outputs=("y",), **attributes):
     return np.ndarray(y.shape(), helper.tensor_dtype_to_np_dtype(y.element_type()), memory)
 '''
 
-# How it words the lack of a kernel, and a format that ONNX does not define for an op.
+# How it words the lack of a kernel, a format that ONNX does not define, and its limit on padding.
 _NOT_OFFERED = re.compile(
     r"NOT_IMPLEMENTED|data type is not supported|Type 'tensor\(\w+\)' of input .* is invalid"
+    r"|Pad should be smaller than kernel"
 )
 
 _UNARY = ("Neg", "Abs", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu")
@@ -149,7 +150,10 @@ _ROWS: dict[str, Row] = {
     "triu": 'node("Trilu", {x}, np.int64({diagonal}), upper=1)',
     "clamp": {
         "any(is_tensor(at) and at.shape for at in (low, high))": declined("ONNX clips by scalars"),
-        OTHERWISE: 'node("Clip", {x}, {low}, {high})',
+        "low is None and high is None": declined("ONNX needs no limit"),
+        # A limit that is left out is the largest finite number.
+        OTHERWISE: 'node("Clip", {x}, {-inf if low is None else low},'
+        " {inf if high is None else high})",
     },
     "gelu": {
         "approximate == 'tanh'": 'node("Gelu", {x}, approximate="tanh")',

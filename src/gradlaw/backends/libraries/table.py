@@ -23,7 +23,7 @@ from gradlaw.spec.traits import AlongAxis
 
 Row = str | Mapping[str, str]
 OTHERWISE = "True"
-_IN_BRACES = vars(shapes) | vars(indices) | vars(operands)
+_IN_BRACES = vars(shapes) | vars(indices) | vars(operands) | {"inf": math.inf}
 
 OPERATORS: dict[str, Row] = {
     "add": "{a} + {b}",
