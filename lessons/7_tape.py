@@ -22,6 +22,25 @@ import gradlaw as gl
 gl.explain(lambda x: gl.exp(x) * x + 1, 0.5, dtype=gl.float32)
 
 # %% [markdown]
+# Every op on the way to the result takes its turn, also one in a branch that `where` did not
+# choose. That branch gets a cotangent of zero, and the rule of `sqrt` divides it by `2 * sqrt(-1)`.
+# So the value is right and the gradient is NaN. A second `where` keeps the -1 away from `sqrt`.
+
+
+# %%
+def guarded_once(x):
+    return gl.where(x <= 0, 0, gl.sqrt(x))
+
+
+def guarded_twice(x):
+    return gl.where(x <= 0, 0, gl.sqrt(gl.where(x <= 0, 1, x)))
+
+
+assert np.isnan(gl.grad(guarded_once)(-1).tolist())
+assert gl.grad(guarded_twice)(-1).tolist() == 0
+gl.explain(guarded_once, -1)
+
+# %% [markdown]
 # The rules are made of ordinary ops, so the backward pass goes on a tape as well, and can be
 # differentiated in its turn. Nothing more is needed for a second derivative.
 
