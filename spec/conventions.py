@@ -19,7 +19,7 @@ from gradlaw.spec.families import (
     having,
 )
 from gradlaw.spec.formats import FORMATS, Format, float8_e4m3fn
-from gradlaw.spec.ops import Comparison, Pool, Ranking, Staircase
+from gradlaw.spec.ops import Comparison, Pool, Ranking, Staircase, Triangle
 from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed
 from gradlaw.spec.traits import Indexed, Linear
 
@@ -78,8 +78,8 @@ _LISTED = (
     Convention("zero_gradient", ("exact", "unspecified"), _EXACT_GRADIENTS),
     _choice("tie_gradient", ("first", "last", "split"), (*_CHOOSING, "leaky_relu")),
     _choice("abs_slope", ("zero", "one", "sign"), ("abs",)),
-    _choice("selection", ("select", "mask"), (*_CHOOSING, "abs")),
-    Convention("nan_gradient", ("winner", "unspecified"), _CHOOSING),
+    _choice("selection", ("select", "mask"), (*_CHOOSING, "abs", "where", *having(Triangle))),
+    Convention("nan_gradient", ("winner", "unspecified"), (*_CHOOSING, "leaky_relu")),
     Convention(
         "nan_payload", ("kept", "rewritten"), (*MAXIMA, *MOVES, *REARRANGING, "sum_to_size")
     ),

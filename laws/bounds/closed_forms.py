@@ -74,15 +74,6 @@ def _weights(k: Estimating, op: Any, x: Estimate) -> Estimate:
     return exact._replace(error=np.where(is_known, k.join(exact.error * growth, carried), np.inf))
 
 
-class LogOfTwo(ops.Logsumexp):
-    """`logaddexp` of the two lanes of the last axis."""
-
-
-def _log_of_two(k: Estimating, op: Any, x: Estimate) -> Estimate:
-    high, low = k.max_along(x, op.axis), k.min_along(x, op.axis)
-    return k.add(high, k.function("log1p", _exp(k, k.sub(low, high))))
-
-
 def _log_softmax(k: Estimating, op: Any, x: Estimate) -> Estimate:
     parts = _logits(k, x, op.axis)
     return k.sub(parts.shifted, _log_total(k, parts))
@@ -144,6 +135,46 @@ def _norm_gradient(k: Estimating, op: Any, g: Estimate, x: Estimate, _: Estimate
     return k.mul(remainder, reciprocal)
 
 
+def of_the_others(x: Array, axis: int) -> Array:
+    """For each element, the product of the rest of its row."""
+
+    def before(rows: Array) -> Array:
+        return np.concatenate([np.ones_like(rows[..., :1]), rows[..., :-1].cumprod(-1)], -1)
+
+    rows = np.moveaxis(x, axis, -1)
+    return np.moveaxis(before(rows) * before(rows[..., ::-1])[..., ::-1], -1, axis)
+
+
+def _product(k: Estimating, op: Any, x: Estimate) -> Estimate:
+    share = k.roundoff.of_product(x.value.shape[op.axis], x.dtype)
+    carried = (
+        [] if x.is_exact else [(x.error * np.abs(of_the_others(x.value, op.axis))).sum(op.axis)]
+    )
+    return k.rounded(x.dtype, x.value.prod(op.axis), *carried, share=share)
+
+
+def _product_gradient(k: Estimating, op: Any, g: Estimate, x: Estimate, _: Estimate) -> Estimate:
+    share = k.roundoff.of_product(x.value.shape[op.axis] + 2, x.dtype)
+    others = k.rounded(x.dtype, of_the_others(x.value, op.axis), share=share)
+    return k.mul(g.moved(partial(np.expand_dims, axis=op.axis)), others)
+
+
+def _logaddexp(k: Estimating, a: Estimate, b: Estimate) -> Fused[Estimate]:
+    """Its gradient reads the rounded result, as that of `logsumexp` does."""
+    dtype, gap = a.dtype, k.sub(a, b)
+    exponents = np.maximum(-np.abs(gap.value), _LOWEST_EXPONENT)
+    is_lost = np.abs(gap.value) - gap.error > -_LOWEST_EXPONENT
+    decay = _exp(k, Estimate(dtype, exponents, np.where(is_lost, 0, gap.error)))
+    rest = k.rounded(dtype, np.log1p(decay.value), decay.error, share=k.share_of("log1p", dtype))
+    y = k.add(k.maximum(a, b), rest)
+
+    def gradient(g: Estimate, position: int) -> Estimate:
+        share = _exp(k, k.sub((a, b)[position], y))
+        return k.mul(g, share._replace(error=share.error + scale(dtype).smallest_normal))
+
+    return Fused(y, gradient)
+
+
 class Form(NamedTuple):
     value: Callable[[Estimating, Any, Estimate], Estimate]
     gradient: Callable[[Estimating, Any, Estimate, Estimate, Estimate], Estimate]
@@ -155,7 +186,7 @@ FORMS: dict[type[Op], Form] = {
     ops.LogSoftmax: Form(_log_softmax, _log_softmax_gradient),
     ops.Logsumexp: Form(_logsumexp, _logsumexp_gradient),
     Weights: Form(_weights, _softmax_gradient),
-    LogOfTwo: Form(_log_of_two, _logsumexp_gradient),
+    ops.ProdAlong: Form(_product, _product_gradient),
     **dict.fromkeys(
         ops.Norm.__subclasses__(), Form(lambda *given: _normalised(*given)[0], _norm_gradient)
     ),
@@ -164,6 +195,8 @@ FORMS: dict[type[Op], Form] = {
 
 class InClosedForm(Estimating):
     def fuse(self, op: Composite, operands: Sequence[Estimate]) -> Fused[Estimate] | None:
+        if isinstance(op, ops.Logaddexp):
+            return _logaddexp(self, *operands)
         if not (form := FORMS.get(type(op))) or op.given or not operands[0].value.size:
             return None
         y = form.value(self, op, operands[0])

@@ -228,7 +228,9 @@ class Enclosing(Kernels[Enclosure]):
         return self.cast(discrete.compared(eq, winner, Enclosure.point(int64, places)), x.dtype)
 
     def maximum(self, a: Enclosure, b: Enclosure) -> Enclosure:
-        return self.max_along(moved(lambda *parts: np.stack(parts, -1), a, b), -1)
+        if (a.has_zero & b.has_zero).any():
+            return self.max_along(moved(lambda *parts: np.stack(parts, -1), a, b), -1)
+        return intervals.at_corners(np.maximum, a, b)
 
     def minimum(self, a: Enclosure, b: Enclosure) -> Enclosure:
         return self.maximum(a.negated(), b.negated()).negated()

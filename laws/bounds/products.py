@@ -1,10 +1,12 @@
-"""A matrix product's enclosure from its value and Σ|a||b|: a few calls of BLAS (`bound.sum`)."""
+"""Products in closed form: of matrices by a few calls of BLAS (`bound.sum`), and of rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
+from gradlaw.laws.bounds import intervals
+from gradlaw.laws.bounds.closed_forms import of_the_others
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, scale
 from gradlaw.laws.bounds.estimates import Estimate, product, product_sums
 from gradlaw.laws.bounds.sums import Adder, error_of, is_certified, unit_of
@@ -57,3 +59,16 @@ def enclose_product(a: Enclosure, b: Enclosure, adder: Adder) -> Enclosure | Non
     is_signless = (mass == 0) & ((adder.zero != "positive") | (number > 0))
     result = choose(is_signless, result.either_zero(), result) if is_signless.any() else result
     return replace(result.anything(unbounded), terms=terms)
+
+
+def row_product(x: Enclosure, axis: int) -> Enclosure:
+    """Of single words, in any order, where no partial product leaves the range."""
+    roundings = np.shape(x.low)[axis] * (1 + (x.dtype is float64))
+    exact = Enclosure.point(x.dtype, x.low.prod(axis)).doubting(x.doubt.any(axis))
+    return intervals.inflated(exact, roundings)
+
+
+def other_factors(x: Enclosure, axis: int) -> Enclosure:
+    """The same for each element's gradient, which may be the result over the element."""
+    roundings = (np.shape(x.low)[axis] + 2) * (1 + (x.dtype is float64))
+    return intervals.inflated(Enclosure.point(x.dtype, of_the_others(x.low, axis)), roundings)

@@ -58,6 +58,10 @@ class Worst:
             share = share + gamma(count - 1, dtype)
         return np.asarray(share * mass)
 
+    def of_product(self, count: int, dtype: Format) -> float:
+        """The logarithm of the factor by which a product of this many numbers may be off."""
+        return self.stores(count, dtype)
+
     def absorbed(self, terms: Array, mass: Array, dtype: Format, add_up: AddUp) -> Error:
         """What a sum may lose beyond `of_sum`."""
         return 0.0
@@ -97,6 +101,10 @@ class Typical(Worst):
         # In whatever order, no partial sum is larger than the terms of one sign.
         roundoff = scale(dtype.accumulator).roundoff * (1 + (dtype is float64))
         return np.asarray(np.sqrt(count / 3) * roundoff / 2 * (mass + np.abs(total)))
+
+    def of_product(self, count: int, dtype: Format) -> float:
+        """Factors near 1 that have few bits round alike."""
+        return self.each(dtype) * (count if dtype.bits < 32 else math.sqrt(count))
 
     def absorbed(self, terms: Array, mass: Array, dtype: Format, add_up: AddUp) -> Error:
         """Terms below the last place of a partial sum are always rounded the same way."""

@@ -7,9 +7,7 @@ import numpy as np
 from gradlaw.engine.interpreter import Interpreter
 from gradlaw.engine.tape import Tape
 from gradlaw.engine.tensor import Tensor, data_of, loaded
-from gradlaw.laws.bounds.closed_forms import FORMS, LogOfTwo
 from gradlaw.laws.bounds.estimates import Estimate, Estimating
-from gradlaw.laws.judge.lifts import lanes_of
 from gradlaw.laws.judge.usual_formulas import Manner, usual_formula
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op, Reads, Saved
@@ -39,13 +37,7 @@ def estimates(
         manner = Manner(dtype, is_differentiated=step.out in differentiated)
         if profile:
             manner = Manner.under(profile, op, dtype, is_differentiated=manner.is_differentiated)
-        is_closed = type(op) in FORMS and not op.given
-        return (op if is_closed else usual_formula(op, manner))(*operands)
-
-    def log_of_two(step: Step, *operands: Tensor | float) -> Value:
-        first = next(x for x in operands if isinstance(x, Tensor))
-        tensors = [x if isinstance(x, Tensor) else first.constant(x) for x in operands]
-        return LogOfTwo(axis=-1)(lanes_of(step.declaration, tensors))
+        return usual_formula(op, manner)(*operands)
 
     differentiated = program.differentiated
     order = max(program.orders.values())
@@ -53,7 +45,6 @@ def estimates(
     machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
     rules: Rules[Any] = {
         Grad: machine.gradient,
-        **dict.fromkeys((ops.Logaddexp, ops.Softplus), log_of_two),
         ops.Expm1: lambda step, x: Expm1()(x),
         Op: by_its_formula,
     }

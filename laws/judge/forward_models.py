@@ -10,9 +10,10 @@ import numpy as np
 from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection
-from gradlaw.laws.bounds.closed_forms import enclosed
+from gradlaw.laws.bounds.closed_forms import enclosed, has_subnormals
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest, numbers_of
 from gradlaw.laws.bounds.kernels import Enclosing
+from gradlaw.laws.bounds.products import row_product
 from gradlaw.laws.bounds.ranking import Ranks
 from gradlaw.laws.judge import index_models
 from gradlaw.laws.judge.lifts import enclosure_of, freed, lanes_of, largest_in_each_row, lifted
@@ -241,6 +242,13 @@ class ForwardModel:
         if has_radii(op):
             formula = usual_formula(op, self.manner())
             return Bounded(formula, kernels, operands, terms_in(op, operands)).value()
+        if isinstance(op, ops.ProdAlong):
+            is_plain = x.is_point and not (kernels.flushes and has_subnormals([x]))
+            return (
+                row_product(x, op.axis)
+                if is_plain
+                else enclosure_of(op.formula(lifted(x, kernels)))
+            )
         inner = ops.LogSoftmax(axis=1) if isinstance(op, ops.CrossEntropy) else op
         if not (closed := enclosed(inner, kernels.roundoff, x)):
             return enclosure_of(unwidened(op)(*_on(kernels, operands)))
@@ -339,8 +347,9 @@ def is_formula(op: Op) -> bool:
 
 def has_radii(op: Op) -> bool:
     """Whether it is bounded as a whole formula by radii, rather than by a form of its own."""
-    kinds = ops.Gelu | ops.Attention | ops.OfChannels | ops.ProdAlong | ops.VarianceAlong
-    return isinstance(op, kinds | ops.NormAlong) or (isinstance(op, ops.Norm) and bool(op.given))
+    activations = ops.Gelu | ops.Logaddexp | ops.Softplus
+    layers = ops.Attention | ops.OfChannels | ops.VarianceAlong | ops.NormAlong
+    return isinstance(op, activations | layers) or (isinstance(op, ops.Norm) and bool(op.given))
 
 
 def terms_in(op: Op, operands: Sequence[Enclosure]) -> int:

@@ -15,9 +15,10 @@ from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection, staircases
-from gradlaw.laws.bounds.closed_forms import enclosed
-from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull
+from gradlaw.laws.bounds.closed_forms import enclosed, has_subnormals
+from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, scale
 from gradlaw.laws.bounds.kernels import Enclosing
+from gradlaw.laws.bounds.products import other_factors, row_product
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
 from gradlaw.laws.judge import index_models
 from gradlaw.laws.judge.forward_models import ForwardModel, has_radii, terms_in
@@ -36,13 +37,14 @@ from gradlaw.laws.judge.lifts import (
 )
 from gradlaw.laws.judge.premises import attention_is_in_doubt, doubted
 from gradlaw.laws.judge.radii import Bounded
-from gradlaw.laws.judge.usual_formulas import unwidened, usual_formula
+from gradlaw.laws.judge.usual_formulas import Formula, pair_of, unwidened, usual_formula
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
 from gradlaw.spec.constants import LN_2, TWO_OVER_ROOT_PI
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.families import curve_of
 from gradlaw.spec.formats import boolean, float64
+from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.elementwise import Curve, Function
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Rules, rule_for
@@ -126,6 +128,21 @@ def _rounded_freely(kernels: Enclosing, cotangent: Enclosure) -> Enclosure:
     return intervals.inflated(_guarded_cotangent(kernels, cotangent), ROUNDINGS_PER_FREE_OP)
 
 
+def _held_as(value: Enclosure, x: Tensor) -> Tensor:
+    """An operand that is in doubt has a gradient that is."""
+    return Altered(lambda _: value, lambda gradient: gradient.doubting(value.doubt))(x)
+
+
+def _noted(result: Value, cotangents: list[Enclosure]) -> Value:
+    """Each cotangent that arrives is added to the list."""
+
+    def arriving(cotangent: Enclosure) -> Enclosure:
+        cotangents.append(cotangent)
+        return cotangent
+
+    return Altered(back=arriving)(result)
+
+
 class GradientModel:
     def __init__(self, forward: ForwardModel, kernels: Enclosing) -> None:
         self.forward, self.op, self.kernels = forward, forward.op, kernels
@@ -196,38 +213,67 @@ class GradientModel:
         closed = self.kernels.is_last_order and enclosed(op, self.kernels.roundoff, *operands)
         return lifted(closed, self.kernels) if closed else general(g, x, y)
 
-    def by_its_usual_formula(self, *operands: Tensor) -> Value:
+    def by_its_usual_formula(self, *operands: Tensor, in_intervals: Formula | None = None) -> Value:
         formula = usual_formula(self.op, self.forward.manner(is_differentiated=True))
         given = list(map(freed, doubted(self.op, list(map(enclosure_of, operands)), self.order)))
-        if self.kernels.is_last_order and has_radii(self.op):
-            bounded = Bounded(formula, self.kernels, given, terms_in(self.op, given))
-            return Pulled(self.forward.result, bounded.gradient)(*operands)
-        pairs = zip(given, operands, strict=True)
-        return formula(*(Altered(lambda _, held=held: held)(x) for held, x in pairs))
+        operands = tuple(map(_held_as, given, operands))
+        if not (self.kernels.is_last_order and has_radii(self.op)):
+            return (in_intervals or formula)(*operands)
+        bounded = Bounded(formula, self.kernels, given, terms_in(self.op, given), in_intervals)
+        return Pulled(self.forward.result, bounded.gradient)(*operands)
+
+    def gelu(self, x: Tensor) -> Value:
+        """Far down the tail the slope is zero, and a cotangent may be multiplied by that."""
+        is_far, cotangents = enclosure_of(x).low < -ops.GELU_REACH, list[Enclosure]()
+
+        def leaving(gradient: Enclosure) -> Enclosure:
+            may_be_nan = any((g.nan | g.has_infinity).any() for g in cotangents)
+            return replace(gradient, nan=gradient.nan | (is_far & may_be_nan))
+
+        return _noted(self.by_its_usual_formula(Altered(back=leaving)(x)), cotangents)
+
+    def leaky_relu(self, x: Tensor) -> Value:
+        is_open = enclosure_of(x).nan & (self.convention("nan_gradient") == "unspecified")
+        return self.by_its_usual_formula(Altered(back=lambda slope: slope.anything(is_open))(x))
+
+    def masked(self, *operands: Tensor) -> Value:
+        """What is not kept gets +0.0, or the cotangent times zero."""
+        if self.convention("selection") == "select":
+            return self.op(*operands)
+        x = operands[-1]
+        if isinstance(self.op, ops.Triangle):
+            return x * self.op(stretch(x.constant(1), x.shape))
+        mask, a, b = operands
+        return a * ops.cast(mask, dtype=x.dtype) + b * ops.cast(~mask, dtype=x.dtype)
 
     def attention(self, *operands: Tensor) -> Value:
         op, given = cast("ops.Attention", self.op), list(map(enclosure_of, operands))
-        in_doubt = [attention_is_in_doubt(op, given, self.order)]
-        in_doubt.append(self.convention("no_key") != "zeros" and self.forward.blind(given).any())
-
-        def arriving(g: Enclosure) -> Enclosure:
-            is_extreme = g.nan | (magnitude_of(g) > range_top(g.dtype.accumulator))
-            in_doubt.append(bool(is_extreme.any()))
-            return freed(g)
-
-        leaving = Altered(
-            back=lambda gradient: gradient.doubting(any(in_doubt)),
-            again=partial(_rounded_freely, self.kernels),
+        is_open = self.convention("no_key") != "zeros" and self.forward.blind(given).any()
+        in_doubt, cotangents = (
+            is_open or attention_is_in_doubt(op, given, self.order),
+            list[Enclosure](),
         )
-        return Altered(back=arriving)(self.by_its_usual_formula(*map(leaving, operands)))
+
+        def leaving(gradient: Enclosure) -> Enclosure:
+            top = range_top(gradient.dtype.accumulator)
+            is_extreme = any((g.nan | (magnitude_of(g) > top)).any() for g in cotangents)
+            return gradient.doubting(bool(in_doubt or is_extreme))
+
+        guard = Altered(back=leaving, again=partial(_rounded_freely, self.kernels))
+        return _noted(
+            Altered(back=freed)(self.by_its_usual_formula(*map(guard, operands))), cotangents
+        )
 
     def product_of_a_row(self, x: Tensor) -> Value:
-        """The result over an element is the formula whose own derivative cancels most."""
-        if self.kernels.is_last_order or enclosure_of(x).has_zero.any():
-            return self.by_its_usual_formula(x)
-        x, axis = self.guarded(x), self.op.parameters["axis"]
-        y = enclosure_of(unwidened(self.op)(x) * 1)
-        return Given(y, lambda g, x, y: _kept(g * y, axis) / x)(x)
+        axis, (value,) = self.op.parameters["axis"], doubted(self.op, [enclosure_of(x)], self.order)
+        is_plain = value.is_point and not (self.kernels.flushes and has_subnormals([value]))
+        if not (is_plain and np.size(value.low)) or (self.order > 1 and value.has_zero.any()):
+            return self.by_its_usual_formula(x, in_intervals=lambda x: unwidened(self.op)(x) * 1)
+        y, x = row_product(value, axis), _held_as(freed(value), x)
+        if self.order > 1:  # the result over an element is the rule whose own derivative cancels
+            return Given(y, lambda g, x, y: _kept(g * y, axis) / x)(x)
+        others = lifted(other_factors(value, axis), self.kernels)
+        return Given(y, lambda g, x, y: _kept(g, axis) * others)(x)
 
     def length(self, x: Tensor) -> Value:
         axis, value = self.op.parameters["axis"], replace(enclosure_of(x), terms=None)
@@ -245,21 +291,27 @@ class GradientModel:
         return Given(freed(y).doubting(doubt | (is_zero & (self.order > 1))), rule)(x)
 
     def log_of_two(self, *operands: Tensor) -> Value:
+        return self.by_its_usual_formula(*operands, in_intervals=self.shared_by_two)
+
+    def shared_by_two(self, *operands: Tensor) -> Value:
         """Where the result is infinite, the operands that equal it share the cotangent."""
-        values = [replace(enclosure_of(x), terms=None) for x in operands]
-        y, lanes = self.result_read_back(self.forward, *values), lanes_of(self.op, operands)
+        values = [replace(enclosure_of(x), free=False) for x in operands]
+        y = self.result_read_back(self.forward, *values)
+        lanes = ops.concat([_kept(x, 0) for x in pair_of(*operands)], axis=0)
         x = enclosure_of(lanes)
-        top = x.high.max(-1, keepdims=True)
-        is_limit, is_top = np.isinf(top) & ~x.nan.any(-1, keepdims=True), x.high == top
-        is_alone = is_top & ~is_top.all(-1, keepdims=True)
+        top = x.high.max(0)
+        is_limit, is_top = np.isinf(top) & ~x.nan.any(0), x.high == top
+        is_alone = is_top & ~is_top.all(0)
         limit = replace(Enclosure.point(x.dtype, is_alone), high=is_top * 1.0, doubt=x.doubt)
 
-        def at_most_one(share: Enclosure) -> Enclosure:
-            share = choose(is_limit, limit, share.monotone(partial(np.minimum, 1.0)))
+        def as_a_share(power: Enclosure) -> Enclosure:
+            # As the reciprocal of a sum that overflows, it is zero too early.
+            low = np.where(power.low < scale(x.dtype).smallest_normal, 0, np.minimum(power.low, 1))
+            share = choose(is_limit, limit, replace(power, low=low, high=np.minimum(power.high, 1)))
             return intervals.inflated(share, ROUNDINGS_PER_FREE_OP)
 
         def rule(g: Value, x: Value, y: Value) -> Value:
-            return _kept(g, -1) * Altered(at_most_one)(ops.exp(x - _kept(y, -1)))
+            return g * Altered(as_a_share)(ops.exp(x - y))
 
         return Given(y.doubting(y.nan), rule)(lanes)
 
@@ -289,8 +341,10 @@ class GradientModel:
         def by_its_steps(g: Value, x: Value, y: Value) -> Value:
             return vjp(cast("Callable[..., Tensor]", unwidened(self.op)), x)[1](g)[0]
 
-        if given or not self.kernels.is_last_order:
+        if given:
             return self.by_its_usual_formula(x, *given)
+        if not self.kernels.is_last_order:
+            return self.formula(x)
         rule, x = partial(self.in_closed_form, self.op, by_its_steps), self.guarded(x)
         return Given(Enclosure.point(x.dtype, np.zeros(x.shape)), rule)(x)
 
@@ -364,13 +418,9 @@ class GradientModel:
 
         return Altered(route, route)
 
-    def convolution(self, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
+    def convolution(self, x: Tensor, weight: Tensor, *bias: Tensor) -> Value:
         """A transposed convolution multiplies by zeros that the spec's sum does not hold."""
         cotangents: list[Enclosure] = []
-
-        def arriving(cotangent: Enclosure) -> Enclosure:
-            cotangents.append(cotangent)
-            return cotangent
 
         def leaving(other: Enclosure, of_weights: bool, gradient: Enclosure) -> Enclosure:
             if not cotangents:  # a second derivative, by way of the other operand's gradient
@@ -386,7 +436,7 @@ class GradientModel:
             Altered(back=partial(leaving, enclosure_of(other), own is weight))(own)
             for own, other in ((x, weight), (weight, x))
         )
-        return Altered(back=arriving)(cast("Tensor", self.product(x, weight, *bias)))
+        return _noted(self.product(x, weight, *bias), cotangents)
 
 
 def _by_any_formula(rule: Callable[..., Value]) -> Callable[..., Value]:
@@ -403,6 +453,7 @@ _RULES: Rules[Value] = {
     ops.Abs: GradientModel.absolute,
     ops.Clamp: GradientModel.clamp,
     ops.Sort: GradientModel.sort,
+    **dict.fromkeys((ops.Where, ops.Triangle), GradientModel.masked),
     ops.PutAt: GradientModel.put,
     ops.Remainder: GradientModel.remainder,
     Convolves: GradientModel.convolution,
@@ -418,9 +469,13 @@ _RULES: Rules[Value] = {
     **dict.fromkeys((ops.Logaddexp, ops.Softplus), _by_any_formula(GradientModel.log_of_two)),
     ops.ProdAlong: _by_any_formula(GradientModel.product_of_a_row),
     ops.NormAlong: _by_any_formula(GradientModel.length),
+    ops.Gelu: _by_any_formula(GradientModel.gelu),
+    ops.LeakyRelu: _by_any_formula(GradientModel.leaky_relu),
     ops.Attention: GradientModel.attention,
-    Composite: _by_any_formula(GradientModel.by_its_usual_formula),
-    Function: _by_any_formula(GradientModel.formula),
+    **dict.fromkeys(
+        (ops.OfChannels, ops.VarianceAlong), _by_any_formula(GradientModel.by_its_usual_formula)
+    ),
+    **dict.fromkeys((Composite, Function), _by_any_formula(GradientModel.formula)),
     Op: GradientModel.as_specified,
 }
 

@@ -114,7 +114,7 @@ _RULES: Rules[Marks] = {
     **dict.fromkeys((ops.Norm, ops.GroupNorm, ops.BatchNorm), _of_a_norm),
     **dict.fromkeys((ops.VarianceAlong, ops.RunningStatistics), _of_a_variance),
     **dict.fromkeys((ops.LogSoftmax, ops.CrossEntropy), _of_log_softmax),
-    **dict.fromkeys((ops.LeakyRelu, ops.Attention), lambda op, order, *operands: []),
+    **dict.fromkeys((ops.LeakyRelu, ops.Logaddexp, ops.Softplus, ops.Attention), lambda *given: []),
     ops.ProdAlong: _of_a_product,
     Op: _of_any_composite,
 }

@@ -40,8 +40,14 @@ class Bounded:
     """By radii where they hold, and else by intervals. `terms` counts those of its products."""
 
     def __init__(
-        self, formula: Formula, kernels: Enclosing, operands: Sequence[Enclosure], terms: int = 0
+        self,
+        formula: Formula,
+        kernels: Enclosing,
+        operands: Sequence[Enclosure],
+        terms: int = 0,
+        in_intervals: Formula | None = None,
     ) -> None:
+        self.in_intervals = in_intervals or formula
         self.formula, self.kernels, self.operands = formula, kernels, operands
         self.estimating = InClosedForm(kernels.roundoff)
         self.is_large = terms > _MOST_TERMS_IN_INTERVALS
@@ -69,7 +75,8 @@ class Bounded:
         if not all(np.size(x.low) for x in operands):
             return False
         may_flush = self.kernels.flushes and has_subnormals(operands)
-        return self.is_large or (all(x.is_point for x in operands) and not may_flush)
+        is_plain = all(x.is_point for x in operands) and np.isfinite(operands[0].low).all()
+        return self.is_large or bool(is_plain and not may_flush)
 
     def _closed(self, found: Estimate) -> Enclosure | None:
         unknown = ~np.isfinite(found.value + found.error)
@@ -97,4 +104,4 @@ class Bounded:
 
     @cached_property
     def _by_intervals(self) -> _Run:
-        return _Run(self.formula, [lifted(x, self.kernels) for x in self.operands])
+        return _Run(self.in_intervals, [lifted(x, self.kernels) for x in self.operands])

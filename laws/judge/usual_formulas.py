@@ -53,10 +53,14 @@ def usual_formula(op: Op, manner: Manner) -> Formula:
     return partial(rule_for(op, _FORMULAS), op, manner)
 
 
-def _inner(op: Op, x: Value) -> Value:
-    """A softmax or a norm inside a formula, in closed form where the kernels have one."""
-    is_closed = isinstance(kernels_of(cast("Tensor", x)), InClosedForm)
-    return op(x) if is_closed else unwidened(op)(x)
+def _inner(op: Op, *operands: Value) -> Value:
+    """A composite inside a formula, in closed form where the kernels have one."""
+    is_closed = isinstance(kernels_of(cast("Tensor", operands[0])), InClosedForm)
+    return (op if is_closed else unwidened(op))(*operands)
+
+
+def _converted(x: Value, dtype: Format) -> Value:
+    return x if x.dtype is dtype else ops.cast(x, dtype=dtype)
 
 
 # Activations
@@ -64,13 +68,20 @@ def _inner(op: Op, x: Value) -> Value:
 
 def _gelu(op: ops.Gelu, manner: Manner, x: Value) -> Value:
     """1 + erf and 1 + tanh cancel in the lower tail, which leaves an error in proportion to x."""
-    x = ops.where(x < -ops.GELU_REACH, -ops.GELU_REACH, x)
-    near = ops.where(x > ops.GELU_REACH, ops.GELU_REACH, x)
+    floored = ops.where(x < -ops.GELU_REACH, -ops.GELU_REACH, x)
+    near = ops.where(x > ops.GELU_REACH, ops.GELU_REACH, floored)
     if op.approximate == "tanh":
         gate = ops.tanh(near * (ops.GELU_SLOPE / 2 + ops.GELU_CUBIC / 2 * (near * near)))
     else:
         gate = ops.erf(near * ops.ROOT_HALF)
-    return x * (0.5 * (1 + gate))
+    return floored * (0.5 * (1 + gate))
+
+
+def pair_of(a: Value | float, b: Value | float = 0.0) -> list[Value]:
+    """The operands of `logaddexp`, or with one those of `softplus`, in one shape."""
+    first = a if isinstance(a, Value) else cast("Value", b)
+    pair = [x if isinstance(x, Value) else first.constant(x) for x in (a, b)]
+    return [stretch(x, broadcast(pair[0].shape, pair[1].shape)) for x in pair]
 
 
 def _leaky_relu(op: ops.LeakyRelu, manner: Manner, x: Value) -> Value:
@@ -84,7 +95,8 @@ def _leaky_relu(op: ops.LeakyRelu, manner: Manner, x: Value) -> Value:
 
 def _product_of_a_row(op: ops.ProdAlong, manner: Manner, x: Value) -> Value:
     """A gradient may be the result over the element, which rounds even in a row of one."""
-    return op.formula(x) * 1 if manner.is_differentiated else op.formula(x)
+    held = x.dtype.accumulator if manner.accumulator == "wide" else x.dtype
+    return _converted(_inner(op, _converted(x, held)), x.dtype) * 1
 
 
 def _length(op: ops.NormAlong, manner: Manner, x: Value) -> Value:
@@ -173,8 +185,7 @@ def _attention(
     held = dtype if manner.accumulator == "narrow" else dtype.accumulator
     is_stepwise = manner.accumulator != "wide"
 
-    def converted(x: Value, to: Format = held) -> Value:
-        return x if x.dtype is to else ops.cast(x, dtype=to)
+    converted = partial(_converted, dtype=held)
 
     def stored(x: Value, fused: int, stepwise: int, back: int) -> Value:
         return Stored(manner.dtype, stepwise if is_stepwise else fused, back)(x)
@@ -194,15 +205,20 @@ def _attention(
     weights = weights if seen is None else ops.where(seen, weights, 0)
     # A backward pass may take the sum of weights times their cotangents from the stored result.
     read_back = 3 * manner.is_differentiated
-    return converted(weights @ stored(v, read_back, read_back, 0), dtype)
+    return _converted(weights @ stored(v, read_back, read_back, 0), dtype)
 
 
 _FORMULAS: Rules[Value] = {
     ops.Gelu: _gelu,
     ops.LeakyRelu: _leaky_relu,
+    **dict.fromkeys(
+        (ops.Logaddexp, ops.Softplus),
+        lambda op, manner, *operands: _inner(ops.Logaddexp(), *pair_of(*operands)),
+    ),
     ops.ProdAlong: _product_of_a_row,
     ops.NormAlong: _length,
     ops.CrossEntropy: _cross_entropy,
+    ops.OfLogits: lambda op, manner, x: _inner(op, x),
     ops.Norm: _norm,
     ops.GroupNorm: _of_channels,
     ops.BatchNorm: _of_channels,

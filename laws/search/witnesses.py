@@ -57,7 +57,9 @@ _ODD_CALLS = {
     "sum": [call("sum", ())],
     "mean": [call("mean", ())],
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
+    "linear": [call("linear", (n, 1), (n, 1), *bias) for n in (1, 9) for bias in ((), [(n,)])],
     "conv2d": [call("conv2d", (1, 1, 3, 3), (2, 1, 1, 1))],
+    "conv1d": [call("conv1d", (1, 1, 3), (2, 1, 1), *bias) for bias in ((), [(2,)])],
     "broadcast_to": [call("broadcast_to", (), shape=())],
     "broadcast_axes": [call("broadcast_axes", (), axes=(), shape=())],
 }
