@@ -80,15 +80,15 @@ def peak_and_words(sides, jit):
 
 def ratio_rows(scale, wanted):
     for case in (case for case in CASES if wanted(case.name)):
-        sides, modes = case.sides(scale), ["off", "auto"] if case.jit_target else ["off"]
+        sides, modes = case.sides(scale), ["off", "auto"]
         calls = [sides.theirs, *(partial(run_ours, sides, jit) for jit in modes)]
-        theirs, plain, *compiled = best_times(calls, seconds=2)
+        theirs, plain, compiled = best_times(calls, seconds=1)
         peaks, words = zip(*(peak_and_words(sides, jit) for jit in modes), strict=True)
         if words[0] != words[-1]:
             raise SystemExit(f"{case.name}: the jit changes the words")
         yield (
             *(case.name, case.against, milliseconds(theirs), judged(plain / theirs, case.target)),
-            judged(compiled[0] / theirs, case.jit_target) if compiled else "same",
+            judged(compiled / theirs, case.jit_target),
             judged(max(peaks), MEMORY_TARGET),
         )
 

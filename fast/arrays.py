@@ -1,7 +1,7 @@
 """How each format is held in numpy, and the conversions between formats."""
 
-from functools import cache
-from math import isnan
+from functools import cache, lru_cache
+from math import copysign, isnan
 from typing import Any
 
 import ml_dtypes
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gradlaw.fast import tuning
 from gradlaw.spec.formats import DTYPES, Format, bfloat16, boolean, float32, float64
+from gradlaw.spec.rounding import Number
 from gradlaw.spec.words import Words
 
 Array = NDArray[Any]
@@ -28,6 +29,13 @@ def bits_of(x: Array) -> Array:
     return x.view(_UNSIGNED[x.itemsize])
 
 
+def read_only(x: Array) -> Array:
+    """Contiguous too. numba would compile a loop anew for each other sort of array."""
+    view = np.ascontiguousarray(x).view()
+    view.flags.writeable = False
+    return view
+
+
 def to_array(words: Words) -> Array:
     """A read-only array over the words' own memory."""
     return np.frombuffer(words.buffer, NUMPY_TYPES[words.dtype]).reshape(words.shape)
@@ -36,6 +44,17 @@ def to_array(words: Words) -> Array:
 def to_words(x: Array) -> Words:
     # Copied as integers, because a copy through a float register may quiet a signalling NaN.
     return Words(FORMAT_OF[x.dtype], x.shape, bits_of(x).tobytes())
+
+
+def constant(dtype: Format, number: Number) -> Array:
+    """Rounded once, at rank 0."""
+    return _constant(dtype, number, number == 0 and copysign(1, number))
+
+
+@lru_cache(maxsize=256)
+def _constant(dtype: Format, number: Number, sign_of_zero: float) -> Array:
+    """The sign is for the cache, to which the two zeros are equal."""
+    return to_array(Words.of_numbers(dtype, (), [number]))
 
 
 def widen(x: Array) -> Array:
@@ -60,7 +79,14 @@ def _values(dtype: Format) -> Array:
 
 def looked_up(table: Array, x: Array) -> Array:
     """Each word's entry in a table of `every_word`."""
-    return np.asarray(table.take(bits_of(x), mode="wrap"))  # no index wraps, but it checks less
+    if x.size <= tuning.BLOCK:
+        return np.asarray(table.take(bits_of(x), mode="wrap"))  # no index wraps, but it checks less
+    # `take` first copies the words to indices of eight bytes.
+    result, words = np.empty(x.size, table.dtype), bits_of(x).reshape(-1)
+    for start in range(0, x.size, tuning.BLOCK):
+        run = slice(start, start + tuning.BLOCK)
+        table.take(words[run], mode="wrap", out=result[run])
+    return result.reshape(x.shape)
 
 
 def as_float64(x: Array) -> Array:

@@ -28,7 +28,7 @@ def blocks(shape: Shape, limit: int) -> Iterator[Block]:
 
 def whole_rows(shape: Shape, axis: int) -> Iterator[Block]:
     """Blocks that do not cut the axis."""
-    for block in blocks(replace_axis(shape, axis, 1), tuning.PANEL // (shape[axis] or 1)):
+    for block in blocks(replace_axis(shape, axis, 1), 2 * tuning.BLOCK // (shape[axis] or 1)):
         yield (*block[:axis], slice(None), *block[axis + 1 :])
 
 

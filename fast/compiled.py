@@ -1,10 +1,11 @@
-"""The ordered fold and the ordered matrix product, compiled by numba. Only `jit` imports this.
+"""The ordered fold and the ordered matrix product, compiled by numba.
 
 Each output is still one chain of additions in ascending order. The speed comes from running many
 chains side by side. No fast-math flag is set, so LLVM may neither reorder nor fuse.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -19,6 +20,14 @@ from gradlaw.fast.arrays import Array
 _TILE_ROWS, _TILE_BYTES = 6, 64
 
 
+def jitted(loop: Callable[..., None], signatures: Any = None) -> Any:
+    """With no signatures, it is compiled at its first call, and so never if it is not used."""
+    try:
+        return numba.njit(signatures, nogil=True, error_model="numpy", cache=True)(loop)
+    except (RuntimeError, OSError):  # there is nowhere to keep the cache
+        return numba.njit(signatures, nogil=True, error_model="numpy")(loop)
+
+
 def _compiled(total_rank: int, operands: int) -> Callable[[Callable[..., None]], Any]:
     """Compiles a function of a total and rank-3 operands, for float32 and float64."""
     signatures = [
@@ -28,14 +37,7 @@ def _compiled(total_rank: int, operands: int) -> Callable[[Callable[..., None]],
         )
         for scalar in (numba.float32, numba.float64)
     ]
-
-    def compile_it(function: Callable[..., None]) -> Any:
-        try:
-            return numba.njit(signatures, nogil=True, cache=True)(function)
-        except (RuntimeError, OSError):  # there is nowhere to keep the cache
-            return numba.njit(signatures, nogil=True)(function)
-
-    return compile_it
+    return partial(jitted, signatures=signatures)
 
 
 @_compiled(total_rank=1, operands=1)

@@ -26,6 +26,10 @@ def chosen(condition: Array, then: Array, otherwise: Array) -> Array:
 
 
 def where(mask: Array, a: Array, b: Array) -> Array:
+    if mask.size > tuning.FEW:
+        own = mask[tuple(slice(None if step else 1) for step in mask.strides)]
+        if (count := np.count_nonzero(own)) in (0, own.size):
+            return np.broadcast_to(a if count else b, mask.shape)
     return in_chunks(chosen, FORMAT_OF[a.dtype], mask, a, b)
 
 

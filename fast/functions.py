@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradlaw.fast import estimates, jit, tuning, wide_erf, wide_functions, wide_sines
+from gradlaw.fast import estimates, grids, jit, tuning, wide_erf, wide_functions, wide_sines
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -82,6 +82,8 @@ def evaluate(name: str, *operands: Array) -> Array:
             return result
         if x.size <= tuning.CHUNK:
             return _narrow(name, dtype, x)
+        if name in grids.ON_GRIDS:
+            return in_chunks(partial(_on_a_grid, name), dtype, x)
         return in_chunks(partial(_narrow, name, dtype), dtype, x)
     if name == "exp":
         return _wide_exp(x)
@@ -121,9 +123,17 @@ def _own_estimate(name: str, *arguments: Array) -> Array:
 
 
 def _narrow(name: str, dtype: Format, *operands: Array) -> Array:
-    """Rounding keeps order: where both ends of the doubt give one word, so does the truth."""
     arguments = tuple(map(as_float64, operands))
     estimate = _ESTIMATES[name](*arguments) if libm_is_close() else _own_estimate(name, *arguments)
+    return _decided(name, dtype, estimate, arguments)
+
+
+def _on_a_grid(name: str, x: Array) -> Array:
+    return _decided(name, float32, grids.ON_GRIDS[name](evaluate, x), [x])
+
+
+def _decided(name: str, dtype: Format, estimate: Array, arguments: Sequence[Array]) -> Array:
+    """Rounding keeps order: where both ends of the doubt give one word, so does the truth."""
     result = rounded(estimate * _LESS, dtype)
     estimate *= _MORE
     open_calls = result != rounded(estimate, dtype)  # and every NaN

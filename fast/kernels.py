@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import Context
-from functools import lru_cache, partial
-from math import copysign
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
     bits_of,
+    constant,
     converted,
     finish,
     has_nan,
@@ -33,6 +33,7 @@ from gradlaw.spec.shapes import replace_axis
 from gradlaw.spec.words import Words
 
 Result = TypeVar("Result")
+Fusions = dict[str, Callable[..., Fused[Array] | None]]
 
 # IEEE 754 fixes these in float32 and float64. A narrower format goes by way of float32, which has
 # more than twice its precision, and so the second rounding never changes the result.
@@ -58,10 +59,12 @@ _FUNCTIONS = frozenset(TRANSCENDENTAL)
 _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
 
-FUSIONS: dict[str, Callable[..., Fused[Array] | None]] = {
+FUSIONS: Fusions = {
     "max_pool": pooling.max_pool,
     "avg_pool": averages.avg_pool,
+    "conv1d": convolution.conv1d,
     "conv2d": convolution.conv2d,
+    "conv_transpose2d": convolution.conv_transpose2d,
 }
 
 
@@ -78,7 +81,7 @@ class FastKernels(Movement, Kernels[Array]):
         return to_words(data)
 
     def constant(self, dtype: Format, number: Number) -> Array:
-        return _constant(dtype, number, number == 0 and copysign(1, number))
+        return constant(dtype, number)
 
     def run(self, op: Primitive, operands: Sequence[Array]) -> Array:
         require_ieee_mode()
@@ -149,21 +152,18 @@ class FastKernels(Movement, Kernels[Array]):
 
 class FusingKernels(FastKernels):
     def fuse(self, op: Composite, operands: Sequence[Array]) -> Fused[Array] | None:
-        fusion = None if op.extras else FUSIONS.get(op.name)
-        fused = _guarded(fusion, op, *operands) if fusion else None
-        return fused and Fused(fused.result, partial(_guarded, fused.gradient))
+        return fused_by(FUSIONS, op, operands)
+
+
+def fused_by(table: Fusions, op: Composite, operands: Sequence[Array]) -> Fused[Array] | None:
+    fused = _guarded(table[op.name], op, *operands) if op.name in table else None
+    return fused and Fused(fused.result, fused.gradient and partial(_guarded, fused.gradient))
 
 
 @np.errstate(all="ignore")
 def _guarded(function: Callable[..., Result], *arguments: object) -> Result:
     require_ieee_mode()
     return function(*arguments)
-
-
-@lru_cache(maxsize=256)
-def _constant(dtype: Format, number: Number, sign_of_zero: float) -> Array:
-    """The sign is for the cache, to which the two zeros are equal."""
-    return to_array(Words.of_numbers(dtype, (), [number]))
 
 
 def _by_way_of_float32(ufunc: np.ufunc, dtype: Format, *operands: Array) -> Array:

@@ -5,12 +5,14 @@ has the lowest place. A lane outside the input repeats one inside, and so has th
 """
 
 from functools import partial
+from importlib import import_module
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from gradlaw.fast import tuning
-from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, finish, has_nan, widen
+from gradlaw.fast import jit, tuning
+from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, finish, has_nan, read_only, widen
 from gradlaw.fast.blocks import blocks, spans
 from gradlaw.fast.sums import add_at_keeps_order
 from gradlaw.spec import limits
@@ -26,20 +28,38 @@ def max_pool(op: MaxPool, x: Array) -> Fused[Array] | None:
     if not (x.size and all(map(limits.admits, largest)) and add_at_keeps_order()):
         return None
     planes = np.ascontiguousarray(x).reshape(batch * channels, height * width)
-    result = np.empty((len(planes), rows, columns), x.dtype)
+    result = np.empty((len(planes), rows * columns), x.dtype)
     winners = np.empty(result.shape, np.min_scalar_type(height * width))
     down, across = _lanes(op, height) * width, _lanes(op, width)
+    loops = _compiled(x.shape, x.itemsize)
     for band, strip in blocks((rows, columns), tuning.BLOCK // op.size**2):
-        places = down[:, None, band, None] + across[:, None, strip]
-        places = places.reshape(op.size**2, *places.shape[2:])
-        earliness = (height * width - places).astype(winners.dtype)
-        for some in spans(len(planes), tuning.BLOCK // places.size):
-            lanes = widen(planes[some].take(places, axis=1, mode="wrap"))
-            won = height * width - (_maximal(lanes) * earliness).max(axis=1)
-            winners[some, band, strip] = won
-            result[some, band, strip] = planes[some].take(_in_stack(won, height * width))
-    shape = (batch, channels, rows, columns)
-    return Fused(result.reshape(shape), partial(_gradient, op, winners, x.shape))
+        places = (down[:, None, band, None] + across[:, None, strip]).reshape(op.size**2, -1)
+        start = band.start * columns + strip.start
+        if loops and places.shape[1] >= loops.WINDOWS:
+            loops.find(result, winners, read_only(planes), places.astype(winners.dtype), start)
+        else:
+            run = slice(start, start + places.shape[1])
+            _find(result[:, run], winners[:, run], planes, places)
+    gradient = partial(_gradient, op, winners.reshape(-1, rows, columns), x.shape)
+    return Fused(result.reshape(batch, channels, rows, columns), gradient)
+
+
+def _compiled(shape: Shape, itemsize: int) -> Any:
+    """The module `compiled_pooling`, or None. Only large work repays compiling its loops."""
+    size = prod(shape) if prod(shape) >= tuning.JIT_LAYERS else 0
+    if itemsize >= 4 and prod(shape[2:]) < 2**32 and jit.pays(size, tuning.JIT_ELEMENTS):
+        return import_module("gradlaw.fast.compiled_pooling")
+    return None
+
+
+def _find(result: Array, winners: Array, planes: Array, places: Array) -> None:
+    plane_size = planes.shape[1]
+    earliness = (plane_size - places).astype(winners.dtype)
+    for some in spans(len(planes), tuning.BLOCK // places.size):
+        lanes = widen(planes[some].take(places, axis=1, mode="wrap"))
+        won = plane_size - (_maximal(lanes) * earliness).max(axis=1)
+        winners[some] = won
+        result[some] = planes[some].take(_in_stack(won, plane_size))
 
 
 def _lanes(op: MaxPool, extent: int) -> Array:
@@ -66,7 +86,8 @@ def _maximal(lanes: Array) -> Array:
 
 def _in_stack(places: Array, plane_size: int) -> Array:
     """Places in a stack of planes, from those in each plane."""
-    return np.asarray(places + np.arange(len(places))[:, None, None] * plane_size)
+    starts = np.arange(len(places)) * plane_size
+    return np.asarray(places + starts.reshape(-1, *[1] * (places.ndim - 1)))
 
 
 def _gradient(op: MaxPool, winners: Array, shape: Shape, cotangent: Array, position: int) -> Array:
@@ -79,6 +100,9 @@ def _gradient(op: MaxPool, winners: Array, shape: Shape, cotangent: Array, posit
     offered = cotangent.reshape(winners.shape)
     overlap = op.stride < window_span(op.size, op.dilation)
     result = np.empty((count, plane_size), cotangent.dtype)
+    if loops := _compiled(shape, cotangent.itemsize):
+        loops.add_to_winners(result, winners, read_only(offered), overlap)
+        return result.reshape(shape)
     for some in spans(count, tuning.BLOCK // max(plane_size, winners[0].size)):
         total = np.zeros(result[some].size, NUMPY_TYPES[dtype.accumulator])
         for band in spans(rows, tuning.BLOCK // (len(result[some]) * width)):

@@ -20,18 +20,23 @@ from gradlaw.fast.self_tests import (
     self_test,
     telling_terms,
 )
+from gradlaw.spec.formats import Format
 
 Method = Callable[[Array, Array, Array], None]
 
 
-def matmul(a: Array, b: Array, *, repeats: int = 1) -> Array:
-    """`repeats` says how many such products the caller has, for the choice of a method."""
+def matmul(a: Array, b: Array, *, repeats: int = 1, dtype: Format | None = None) -> Array:
+    """`repeats` says how many such products the caller has, for the choice of a method.
+
+    With a `dtype` for the result, the operands may be of any formats that have its accumulator.
+    """
     batch, (rows, inner), columns = a.shape[:-2], a.shape[-2:], b.shape[-1]
-    work = prod(batch) * rows * inner * columns
+    dtype, work = dtype or FORMAT_OF[a.dtype], prod(batch) * rows * inner * columns
     if not work:
-        return np.zeros((*batch, rows, columns), a.dtype)
+        return np.zeros((*batch, rows, columns), NUMPY_TYPES[dtype])
     if columns < min(rows, tuning.SHORT_ROW) and work > tuning.FEW:  # every method runs along rows
-        return matmul(b.mT, a.mT, repeats=repeats).mT
+        return matmul(b.mT, a.mT, repeats=repeats, dtype=dtype).mT
+    is_wide = min(a.itemsize, b.itemsize) >= 4
     side = isqrt(tuning.PANEL)
     height, width = min(rows, side), min(columns, 2 * side + 1)  # so no span has one column
     depth = tuning.PANEL // max(height, width)
@@ -40,22 +45,30 @@ def matmul(a: Array, b: Array, *, repeats: int = 1) -> Array:
         method = jit.kernels().add_products
     # einsum cannot go on from a total, so it needs all of k at once: too much, if it is widened.
     # With one column, k would be its inner loop, which keeps several partial sums.
-    elif columns > 1 and (a.itemsize >= 4 or inner <= 4 * depth) and einsum_keeps_order():
+    elif columns > 1 and (is_wide or inner <= 4 * depth) and einsum_keeps_order():
         method, depth = _add_by_einsum, inner
     if work <= tuning.BLOCK:
-        return _block_product(method, a, b, depth)
-    result = np.empty((*batch, rows, columns), a.dtype)
+        return _block_product(method, a, b, depth, dtype)
+    result = np.empty((*batch, rows, columns), NUMPY_TYPES[dtype])
     largest = max(rows * inner, inner * columns, rows * columns)
     for matrices in blocks(batch, tuning.BLOCK // largest):
         for across in spans(columns, width):
             for down in spans(rows, height):
                 left, right = a[*matrices, down], b[*matrices, :, across]
-                result[*matrices, down, across] = _block_product(method, left, right, depth)
+                result[*matrices, down, across] = _block_product(method, left, right, depth, dtype)
     return result
 
 
-def _block_product(method: Method, a: Array, b: Array, depth: int) -> Array:
-    dtype, (rows, inner), columns = FORMAT_OF[a.dtype], a.shape[-2:], b.shape[-1]
+def continued(total: Array, a: Array, b: Array) -> Array:
+    """The totals of a product, after these further terms. All are in an accumulator's format."""
+    stacks = [x.reshape(-1, *x.shape[-2:]) for x in (total.copy(), a, b)]
+    is_compiled = jit.pays(total.size * a.shape[-1], tuning.JIT_PRODUCTS)
+    (jit.kernels().add_products if is_compiled else _add_in_layers)(*stacks)
+    return stacks[0].reshape(total.shape)
+
+
+def _block_product(method: Method, a: Array, b: Array, depth: int, dtype: Format) -> Array:
+    (rows, inner), columns = a.shape[-2:], b.shape[-1]
     left, right = a.reshape(-1, rows, inner), b.reshape(-1, inner, columns)
     total = np.zeros((len(left), rows, columns), NUMPY_TYPES[dtype.accumulator])
     for run in spans(inner, depth):

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradlaw.fast import tuning
 from gradlaw.fast.arrays import FORMAT_OF, Array, finish, widen
-from gradlaw.fast.blocks import blocks, whole_rows
+from gradlaw.fast.blocks import blocks, spans, whole_rows
 from gradlaw.fast.folds import summed
 from gradlaw.fast.self_tests import (
     ACCUMULATORS,
@@ -41,10 +41,16 @@ def add_at_keeps_order() -> bool:
 
 
 def running(x: Array, axis: int) -> Array:
-    """numpy defines `accumulate` as a left fold. Adding +0.0 afterwards is as good as before."""
-    result = np.empty(x.shape, x.dtype)
+    """numpy defines `accumulate` as a left fold. A long row goes on from its total so far."""
+    result, runs = np.empty(x.shape, x.dtype), spans(x.shape[axis], tuning.BLOCK)
     for rows in whole_rows(x.shape, axis):
-        result[rows] = finish(np.add.accumulate(widen(x[rows]), axis) + 0, FORMAT_OF[x.dtype])
+        terms, totals = (np.moveaxis(each[rows], axis, 0) for each in (x, result))
+        so_far: Array | int = 0
+        for run in runs:
+            block = np.array(widen(terms[run]))
+            block[0] += so_far
+            so_far = np.add.accumulate(block, 0, out=block)[-1]
+            totals[run] = finish(block, FORMAT_OF[x.dtype])
     return result
 
 

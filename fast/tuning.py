@@ -27,5 +27,8 @@ JIT_PRODUCTS = 2**26
 JIT_ELEMENTS = 2**22
 """So is a function of this many elements."""
 
+JIT_LAYERS = 2**21
+"""Once numba is loaded, a composite of this many elements is worth compiling a loop for."""
+
 JIT_ONCE_LOADED = 2**14
 """Once numba is loaded, this many terms or multiplications repay a call."""

@@ -16,8 +16,12 @@ class Fused(NamedTuple, Generic[Data]):
     """A composite, computed in one step. Its words are the composition's, in the gradient too."""
 
     result: Data
-    gradient: Callable[[Data, int], Data]
-    """From a cotangent and an operand's position to that operand's gradient."""
+    gradient: Callable[[Data, int], Data] | None
+    """From a cotangent and an operand's position to that operand's gradient.
+
+    It suits a composition that reads each operand once and in order, so that the last is reached
+    first. `fast` may give None, to have the composition's own rules run in blocks.
+    """
 
 
 class Kernels(ABC, Generic[Data]):

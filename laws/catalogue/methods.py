@@ -47,6 +47,13 @@ _CALLS: dict[str, list[Call]] = {
         call("conv2d", (1, 1, 13, 2), (1, 1, 2, 1), padding=1),
         call("conv2d", (1, 1, 13, 8), (1, 1, 1, 1), stride=5, padding=3),
     ],
+    "conv_transpose2d": [call("conv_transpose2d", (1, 2, 5, 2), (2, 1, 2, 2), stride=2, groups=2)],
+    "cumsum": [call("cumsum", (2, 11), axis=1)],
+    "sort": [call("sort", (3, 4, 3), axis=1)],
+    "gelu": [call("gelu", (5, 6))],
+    "softmax": [call("softmax", shape, axis=-1) for shape in ((27,), (5, 6))],
+    "layer_norm": [call("layer_norm", (5, 6), (6,), given=("weight",), eps=1e-3)],
+    "attention": [call("attention", (5, 2), (5, 2), (5, 1), causal=True)],
     **{op: [call(op, (2, 2, 5, 4), size=n, stride=2) for n in (2, 3)] for op in having(Pool)},
 }
 _CALLS["max_pool"][1] = call("max_pool", (1, 2, 4, 5), size=3, stride=1, padding=1)
@@ -88,7 +95,7 @@ def every_method_gives_the_same_words(trial: Trial) -> None:
     """`fast` gives the same words in blocks of any size, and by the methods it falls back on."""
     operands, y = trial.applied()
     cotangent = trial.cotangent(y)
-    results = [y, *(trial.grad(y, cotangent, x) for x in operands)]
+    results = [y, *(trial.grad(y, cotangent, x) for x in trial.differentiable(operands))]
     expected = Outputs({term.name: trial.words(term) for term in (*operands, *results)})
     for sizes, remark in _VARIANTS:
         with _methods(sizes, falling_back=bool(remark)):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
-from gradlaw.fast import functions, jit, polynomials, self_tests, tuning
+from gradlaw.fast import functions, grids, jit, polynomials, self_tests, tuning
 from gradlaw.fast.polynomials import ERF_BEND, ERFC_BEND
 from gradlaw.spec.families import TRANSCENDENTAL, UNARY
 
@@ -55,6 +55,16 @@ def test_an_estimate_of_our_own_keeps_to_its_bound(name, end):
     x = x.astype(np.float32).astype(np.float64)
     with np.errstate(all="ignore"):
         assert np.abs(functions.estimate(name, x) / functions.evaluate(name, x) - 1).max() < 2**-45
+
+
+@pytest.mark.parametrize(("name", "grid"), [("exp", grids._EXP), ("erfc", grids._ERFC)])
+def test_an_estimate_on_a_grid_keeps_to_its_bound(name, grid):
+    """Its series is worst midway between two points."""
+    midways = grid.points()[:-1:3] + grid.step / 2 * np.random.default_rng(0).uniform(0.99, 1)
+    x = np.concatenate([midways, np.geomspace(1e-44, 1, 99)]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        estimate = grids.ON_GRIDS[name](functions.evaluate, x)
+        assert np.abs(estimate / functions.evaluate(name, x.astype(float)) - 1).max() < 2**-45
 
 
 @pytest.mark.parametrize("op", [op for op in TRANSCENDENTAL if op in UNARY])

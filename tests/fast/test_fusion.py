@@ -67,6 +67,7 @@ def test_max_pool(dtype, draw, agree):
 def test_avg_pool(dtype, draw, agree):
     def call():
         window = {"size": draw.integer(1, 4), "stride": draw.integer(1, 3)}
+        window["padding"] = draw.choice((0, 0, 1, 3))
         return partial(gl.avg_pool, **window), [image(draw, 2)]
 
     agree_on_valid_calls(15, call, dtype, draw, agree)
@@ -89,6 +90,29 @@ def test_conv2d(dtype, draw, agree):
         return partial(gl.conv2d, **steps(draw)), [image(draw, weight[1]), weight]
 
     agree_on_valid_calls(15, call, dtype, draw, agree)
+
+
+@each_format
+@pytest.mark.parametrize("op", [gl.conv1d, gl.conv2d, gl.conv_transpose2d])
+def test_convolutions_with_groups_and_a_bias(op, dtype, draw, agree):
+    def call():
+        groups, filters, channels = (draw.integer(1, 2) for _ in range(3))
+        x, options = image(draw, groups * channels), steps(draw)
+        weight = (groups * filters, channels, draw.integer(1, 3), draw.integer(1, 3))
+        if op is gl.conv1d:
+            x, weight = (*x[:2], draw.integer(1, 30)), weight[:3]
+        if op is gl.conv_transpose2d:
+            weight, across = (groups * channels, filters, *weight[2:]), steps(draw)
+            options = {name: (value, across[name]) for name, value in options.items()}
+            reach = map(max, options["stride"], options["dilation"])
+            options["output_padding"] = tuple(draw.integer(0, most - 1) for most in reach)
+
+        def function(x, weight, bias=None):
+            return op(x, weight, bias=bias, groups=groups, **options)
+
+        return function, [x, weight, (groups * filters,)][: draw.choice((2, 3, 3))]
+
+    agree_on_valid_calls(5, call, dtype, draw, agree)
 
 
 @pytest.mark.parametrize("plane", [(15, 17), (16, 16), (255, 257), (256, 256)], ids=str)
@@ -172,7 +196,11 @@ def overlaps_sum_in_one_fold(patch):
 
 def products_sum_downward(patch):
     matmul = convolution.matmul
-    patch.setattr(convolution, "matmul", lambda a, b, repeats: matmul(a[:, ::-1], b[::-1]))
+
+    def downward(a, b, **options):
+        return matmul(a[..., ::-1], b[..., ::-1, :], **options)
+
+    patch.setattr(convolution, "matmul", downward)
 
 
 def second_derivatives_are_fused(patch):

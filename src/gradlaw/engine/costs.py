@@ -5,10 +5,11 @@ from math import prod
 
 from gradlaw.engine.interpreter import evaluate
 from gradlaw.spec import limits
-from gradlaw.spec.declaration import Primitive
+from gradlaw.spec.declaration import Composite, Primitive
 from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.families import TRANSCENDENTAL
-from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.kernels import Fused, Kernels
+from gradlaw.spec.ops.attention import Attention
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.traits import Contracts
@@ -48,6 +49,11 @@ class _DryRun(Kernels[Signature]):
             work += 2 * prod(result.shape) * operands[0].shape[-1]
         self.spend(work * _FUNCTION_COST if op.name in TRANSCENDENTAL else work)
         return result
+
+    def fuse(self, op: Composite, operands: Sequence[Signature]) -> Fused[Signature] | None:
+        if self.on_reference or not isinstance(op, Attention):
+            return None
+        return Fused(op.check(operands)[1], lambda _, at: operands[at])  # `fast` holds no scores
 
     def spend(self, work: int) -> None:
         self.work += work

@@ -5,7 +5,7 @@ recorded on all of its operands' tapes. The rules are ordinary ops, so a backwar
 too, by whichever tapes are still open. That gives derivatives of any order.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
@@ -43,10 +43,8 @@ class FusedEntry(NamedTuple):
     """A composite that the kernels computed in one step."""
 
     sources: tuple[int | None, ...]
-    shortcut: Callable[[Value], Callable[[int], Value] | None]
-    """From a cotangent to each position's contribution, or None if the steps must be seen."""
-    composed: Callable[[], tuple["Entries", int, dict[int, int]]]
-    """The composition on a tape of its own: its entries, its result, and each source's slot."""
+    carry: Callable[[Value, Collection[int], Mapping[int, Value]], Mapping[int, Value]]
+    """From a cotangent, the wanted sources and their gradients so far, to their new gradients."""
 
 
 def save(op: Primitive, operands: Sequence[Value], output: Value) -> Saved:
@@ -103,31 +101,17 @@ def pull_back(
             continue
         arrived = gradients.pop(slot)
         if isinstance(entry, FusedEntry):
-            _through_fused(entry, arrived, depends, gradients)
+            sources = depends.intersection(entry.sources)
+            earlier = {source: gradients[source] for source in sources if source in gradients}
+            gradients.update(entry.carry(arrived, sources, earlier))
             continue
         for position, source in enumerate(entry.sources):
             if source is not None and source in depends and position not in entry.op.constants:
-                _add(gradients, source, entry.op.backward(arrived, entry.saved, position))
+                contribute(gradients, source, entry.op.backward(arrived, entry.saved, position))
     return [gradients.get(slot) for slot in wanted]
 
 
-def _add(gradients: dict[int, Value], slot: int, contribution: Value) -> None:
+def contribute(gradients: dict[int, Value], slot: int, contribution: Value) -> None:
     # The first contribution is kept as it is: adding it to +0.0 would lose a -0.0.
     earlier = gradients.get(slot)
     gradients[slot] = contribution if earlier is None else earlier + contribution
-
-
-def _through_fused(
-    entry: FusedEntry, cotangent: Value, depends: set[int], gradients: dict[int, Value]
-) -> None:
-    if contribution := entry.shortcut(cotangent):
-        # A fused composite reads each operand once and in order, so the last is reached first.
-        for position, source in reversed(list(enumerate(entry.sources))):
-            if source is not None and source in depends:
-                _add(gradients, source, contribution(position))
-        return
-    entries, result, slots = entry.composed()
-    slots = {source: slot for source, slot in slots.items() if source in depends}
-    so_far = {slot: gradients[source] for source, slot in slots.items() if source in gradients}
-    found = pull_back(entries, result, cotangent, list(slots.values()), so_far)
-    gradients.update((source, x) for source, x in zip(slots, found, strict=True) if x is not None)

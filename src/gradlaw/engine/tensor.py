@@ -1,13 +1,13 @@
 """Tensor, and the one point at which ops are intercepted."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import zip_longest
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from gradlaw.engine import conversions
-from gradlaw.engine.tape import Entries, Entry, FusedEntry, Tape, save
+from gradlaw.engine.tape import Entry, FusedEntry, Tape, contribute, pull_back, save
+from gradlaw.fast import deferred, plans, shortcuts
 from gradlaw.fast.arrays import Array, bits_of, to_array
 from gradlaw.fast.kernels import FAST
 from gradlaw.reference.loops import REFERENCE
@@ -15,7 +15,7 @@ from gradlaw.spec import limits
 from gradlaw.spec.declaration import Composite, Op, Primitive
 from gradlaw.spec.errors import BadCase, BadRank, brief, unknown
 from gradlaw.spec.formats import Format, int64
-from gradlaw.spec.kernels import Kernels
+from gradlaw.spec.kernels import Fused, Kernels
 from gradlaw.spec.operands import Role
 from gradlaw.spec.ops import cast as cast_op
 from gradlaw.spec.ops import equal, not_equal
@@ -178,38 +178,74 @@ def _composite(op: Composite, operands: Sequence[Tensor], dtype: Format, shape: 
     kernels, tapes = operands[0]._kernels, _open_tapes(operands)
     may_fuse = not tapes or (len(tapes) == 1 and tapes[0].first_order)
     fused = kernels.fuse(op, [x._data for x in operands]) if may_fuse else None
+    if fused is None and may_fuse and kernels is FAST and deferred.is_large(op, operands, shape):
+        fused = shortcuts.fuse(op, [x._data for x in operands]) or _in_blocks(op, operands)
     if fused is None:
         return cast("Tensor", op.compose(*operands))
     result = Tensor(kernels, fused.result, dtype, shape)
-    for tape in tapes:
+    for tape in tapes if dtype.is_float else ():
         sources = tuple(slot_on(tape, x) for x in operands)
-        shortcut = partial(_shortcut, fused.gradient, operands)
         result._slots = ((tape, len(tape.entries)),)
-        tape.entries.append(
-            FusedEntry(sources, shortcut, partial(_composed, op, operands, sources))
-        )
+        tape.entries.append(FusedEntry(sources, _Fusion(op, operands, sources, fused.gradient)))
     return result
 
 
-def _shortcut(
-    gradient: Callable[[Any, int], Any], operands: Sequence[Tensor], cotangent: Any
-) -> Callable[[int], Value] | None:
-    kernels = operands[0]._kernels
-    if cotangent._kernels is not kernels or _open_tapes([cotangent]):
-        return None
-    return lambda i: Tensor(
-        kernels, gradient(cotangent._data, i), operands[i].dtype, operands[i].shape
-    )
+def _in_blocks(op: Composite, operands: Sequence[Tensor]) -> Fused[Array] | None:
+    with deferred.limits_of(op):
+        node = cast("Tensor", op.compose(*map(_deferred, operands)))._data
+    return Fused(plans.evaluate([node])[0], None) if deferred.has_large_steps(node) else None
 
 
-def _composed(
-    op: Composite, operands: Sequence[Tensor], sources: Sequence[int | None]
-) -> tuple[Entries, int, dict[int, int]]:
-    tape, pairs = Tape(), list(zip(sources, operands, strict=True))
-    leaves = {source: watched(x, tape) for source, x in dict(pairs).items() if source is not None}
-    result = op.compose(*(x if source is None else leaves[source] for source, x in pairs))
-    end = cast("int", slot_on(tape, cast("Tensor", result)))
-    return tape.close(), end, {source: slot for slot, source in enumerate(leaves)}
+def _deferred(x: Value) -> Tensor:
+    return Tensor(deferred.DEFERRED, deferred.leaf(cast("Tensor", x)._data), x.dtype, x.shape)
+
+
+class _Fusion(NamedTuple):
+    """The backward pass through a fused composite, as `FusedEntry.carry`."""
+
+    op: Composite
+    operands: Sequence[Tensor]
+    sources: Sequence[int | None]
+    gradient: Callable[[Any, int], Any] | None
+
+    def __call__(
+        self, cotangent: Value, wanted: Collection[int], so_far: Mapping[int, Value]
+    ) -> dict[int, Value]:
+        kernels = self.operands[0]._kernels
+        given = cast("list[Tensor]", [cotangent, *so_far.values()])
+        if any(x._kernels is not kernels for x in given) or _open_tapes(given):
+            return self.composed(cotangent, wanted, so_far)  # its steps must be seen
+        if self.gradient is None:
+            return self.in_blocks(cotangent, wanted, so_far)
+        gradients = dict(so_far)
+        for position, source in reversed(list(enumerate(self.sources))):
+            if source is not None and source in wanted:
+                x, data = self.operands[position], self.gradient(given[0]._data, position)
+                contribute(gradients, source, Tensor(kernels, data, x.dtype, x.shape))
+        return gradients
+
+    def composed(
+        self, cotangent: Value, wanted: Collection[int], so_far: Mapping[int, Value]
+    ) -> dict[int, Value]:
+        """The composition on a tape of its own, with one leaf for each wanted source."""
+        tape, pairs = Tape(), list(zip(self.sources, self.operands, strict=True))
+        leaves = {source: watched(dict(pairs)[source], tape) for source in wanted}
+        operands = [x if source is None else leaves.get(source, x) for source, x in pairs]
+        end = cast("int", slot_on(tape, cast("Tensor", self.op.compose(*operands))))
+        earlier = {slot: so_far[source] for slot, source in enumerate(leaves) if source in so_far}
+        found = pull_back(tape.close(), end, cotangent, range(len(leaves)), earlier)
+        return {source: x for source, x in zip(leaves, found, strict=True) if x is not None}
+
+    def in_blocks(
+        self, cotangent: Value, wanted: Collection[int], so_far: Mapping[int, Value]
+    ) -> dict[int, Value]:
+        noted = self._replace(operands=[*map(_deferred, self.operands)])
+        earlier = {source: _deferred(x) for source, x in so_far.items()}
+        with deferred.limits_of(self.op):
+            found = noted.composed(_deferred(cotangent), wanted, earlier)
+        arrays = plans.evaluate([cast("Tensor", x)._data for x in found.values()])
+        pairs = zip(found.items(), arrays, strict=True)
+        return {source: Tensor(FAST, array, x.dtype, x.shape) for (source, x), array in pairs}
 
 
 def _gathered(op: Op, operands: Sequence[object], first: Tensor) -> list[Tensor]:
