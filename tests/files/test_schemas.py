@@ -13,7 +13,7 @@ from gradlaw.backends.loader import load
 from gradlaw.check.vectors import vectors
 from gradlaw.files.cases import load_all
 from gradlaw.spec.cases import NotOffered
-from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.formats import FORMATS, float8_e5m2, int32, int64
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +38,16 @@ def test_each_is_a_schema_and_its_copies_of_others_agree(name):
 def test_cases_replies_and_greetings():
     cases = [stored for _, stored in load_all(CASE_FILES)]
     cases += [list(vectors("sub", dtype))[-8] for dtype in FORMATS.values()]
+    cases += [
+        vector
+        for op, dtype in [
+            ("clamp", float8_e5m2),
+            ("attention", float8_e5m2),
+            ("take", int64),
+            ("equal", int32),
+        ]
+        for vector in list(vectors(op, dtype))[::7]
+    ]
     with load("fast") as backend:
         VALIDATORS["greeting"].validate(backend.greeting.to_json())
         for each in cases:
@@ -52,6 +62,7 @@ def test_cases_replies_and_greetings():
         ("fast", ["--op", "add", "--dtype", "f32"], "refutation"),
         ("numpy", ["--op", "exp,sum", "--law", "op.value", "--dtype", "f32"], "reasons"),
         ("numpy", ["--op", "exp", "--law", "op.value", "--dtype", "f32", "--exact"], "failure"),
+        ("fast", ["--op", "less,cast", "--dtype", "bool,int32"], "judged"),
         ("exit", ["--op", "neg", "--law", "op.value"], "failure"),
     ],
 )
@@ -105,6 +116,10 @@ def test_a_probed_profile():
         ("case", case() | {"expected": {}}),
         ("case", case(x=tensor(["0x3f80"]))),
         ("case", case("add", args=["x", 2])),
+        ("case", case(x=tensor([True]))),
+        ("case", case(x=tensor([1], dtype="bool"))),
+        ("case", case(x=tensor([1.5], dtype="int64"))),
+        ("case", case(x=tensor([2**31], dtype="int32"))),
         ("reply", {}),
         ("reply", {"error": "E", "unsupported": "both"}),
         ("greeting", {"gradlaw": 1, "name": "b"}),

@@ -3,9 +3,11 @@
 import json
 import tomllib
 from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from gradlaw.files.locks import load_lock, lock_text
 
@@ -27,6 +29,12 @@ WEIGHTED = PLAIN + "ops['rms_norm'] = norm\n"
 UNWEIGHTED = PLAIN + "ops['rms_norm'] = lambda x, eps, weight=None: norm(x, eps)\n"
 
 
+def valid(name, document):
+    schema = files("gradlaw") / "schemas" / f"{name}.schema.json"
+    Draft202012Validator(json.loads(schema.read_text())).validate(document)
+    return document
+
+
 @pytest.mark.parametrize(
     ("op", "dtype", "edit", "known_as"),
     [
@@ -43,12 +51,14 @@ def test_a_wrong_mask_index_or_integer_breaks_the_gate(project, op, dtype, edit,
     assert project.gates().returncode == 0
     project.edit(f"{KINDS}ops['{op}'] = {edit}")
     finished = project.gates("--json", "a.json", "--html", "a.html")
-    result = json.loads(Path("a.json").read_text())["results"][0]
+    report = valid("gate", json.loads(Path("a.json").read_text()))
+    result = report["results"][0]
     assert (finished.returncode, result["status"], result["dtype"]) == (1, "broken", dtype)
     assert result["known_as"][0].startswith(known_as)
     assert op == "take" or (result["ulps"] == 0 and "0x" not in result["example"]["was"])
     assert dtype in Path("a.html").read_text()
     assert project.gates("--update", "--accept", f"{op}=known").returncode == 0
+    valid("lock", tomllib.loads(project.lock.read_text()))
     assert project.gates().returncode == 0
 
 

@@ -11,7 +11,7 @@ from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.reach import Reach
 from gradlaw.laws.search.results import Result
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.families import EXTRAS, FORWARD_OPS
 from gradlaw.spec.verdicts import Verdict
 
 
@@ -83,6 +83,8 @@ def reached(results: Sequence[Result]) -> Reached:
 def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, list[str]]]:
     ops = [op for op in FORWARD_OPS if any(x.op == op for x in results)]
     yield "ops that it does not list", [op for op in ops if op not in greeting.ops]
+    extras = (x for x in EXTRAS if x.partition(".")[0] in greeting.ops.intersection(ops))
+    yield "extras that it does not list", [x for x in extras if x not in greeting.extras]
     squares: dict[tuple[str, str], list[Result]] = {}
     for result in (x for x in results if x.op in greeting.ops):
         squares.setdefault((result.dtype.name, result.op), []).append(result)

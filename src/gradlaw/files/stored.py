@@ -26,6 +26,7 @@ class Stored:
     open: Opener
     """Gives a stream that stands at the first element."""
     dtype: Format | None = None
+    """None for integers and bools too, which have no ULPs and are compared by their bytes."""
     column_major: bool = False
 
     @property
@@ -39,7 +40,7 @@ class Stored:
 def described(element: np.dtype[Any]) -> tuple[str, np.dtype[Any], Format | None]:
     """The `kind`, `element` and `dtype` of a numpy type."""
     native = element if element.isnative else element.newbyteorder()
-    if dtype := FORMAT_OF.get(native):
+    if (dtype := FORMAT_OF.get(native)) and dtype.is_float:
         words = np.dtype(f"u{element.itemsize}")
         return dtype.name, words if element.isnative else words.newbyteorder(), dtype
     return native.name, element, None

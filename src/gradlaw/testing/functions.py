@@ -62,6 +62,8 @@ def check_function(
     formats = list(map(as_format, dtypes if isinstance(dtypes, list | tuple) else [dtypes]))
     if not formats:
         raise BadRequest("dtypes is empty, so there is nothing to check")
+    if kinds := [dtype for dtype in formats if not dtype.is_float]:
+        raise BadRequest(f"dtypes takes formats of floats, and not {kinds[0]}")
     names = _operand_names(like)
     operands = Operands.read(shapes, within, len(names) or 1)
     try:
@@ -103,6 +105,8 @@ def _wanted(gradients: bool | Sequence[str], names: list[str], *, has_autodiff: 
 
 def _case(examiner: KernelExaminer, draw: Draw, dtype: Format, source: Source) -> Program:
     def cotangent(y: Signature) -> Words:
+        if not y.dtype.is_float:
+            raise BadRequest(f"like must give floats, not {y.dtype}; `cast` it, and the kernel too")
         return palettes.draw_words(source, draw.cotangent, y.dtype, y.shape, 0)
 
     return examiner.formula.program(examiner.operands.drawn(draw, dtype, source), cotangent)

@@ -18,9 +18,11 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.search.counterexamples import seeded
 from gradlaw.spec import ops
 from gradlaw.spec.cases import NotOffered, Refused
-from gradlaw.spec.errors import BadCase, GradlawError, brief, unknown
+from gradlaw.spec.declaration import Op
+from gradlaw.spec.errors import BadCase, GradlawError, NotDifferentiable, brief, unknown
 from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, int64
+from gradlaw.spec.operands import Role
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program
 from gradlaw.testing.strategies import in_format
@@ -48,14 +50,14 @@ class OnBackend:
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         if name not in FORWARD_OPS:
             raise AttributeError(unknown("op", name, FORWARD_OPS))
-        return partial(self._apply, getattr(ops, name))
+        return partial(self._apply, ops.OPS[name])
 
-    def _apply(self, op: Callable[..., Tensor], *arguments: Any, **parameters: Any) -> Tensor:
-        arity = ops.OPS[op.__name__].arity
-        if arity is None and isinstance(arguments[0], list | tuple):
-            return self.run(lambda *xs: op(xs, *arguments[1:], **parameters), *arguments[0])
-        count = arity or len(arguments)
-        return self.run(lambda *xs: op(*xs, *arguments[count:], **parameters), *arguments[:count])
+    def _apply(self, declared: type[Op], /, *arguments: Any, **named: Any) -> Tensor:
+        op, operands = declared.bind(arguments, named)
+        for at, operand in enumerate(op.present):
+            if operand.role is Role.INDEX and isinstance(operands[at], list | tuple):
+                operands[at] = tensor(operands[at], int64)
+        return self.run(lambda *xs: op(*xs), *operands)
 
     def run(self, function: Callable[..., Any], *operands: object) -> Tensor:
         """A function of gradlaw ops, as one program."""
@@ -64,12 +66,14 @@ class OnBackend:
     def gradients(
         self, function: Callable[..., Any], *operands: object, cotangent: object = None
     ) -> tuple[Tensor, ...]:
-        """Each tensor operand's gradient, by the backend's autodiff. No cotangent means ones."""
+        """Each float tensor's gradient, by the backend's autodiff. No cotangent means ones."""
         forward = _captured(function, operands)
         dtype, shape = forward.signatures[y := forward.outputs[0]]
         given = ops.broadcast_to(tensor(1, dtype), shape) if cotangent is None else cotangent
         tensors = list(forward.inputs)[: sum(as_number(x) is None for x in operands)]
-        wanted = {f"d{x}": x for x in tensors}
+        wanted = {f"d{x}": x for x in tensors if forward.inputs[x].dtype.is_float}
+        if not wanted:
+            raise NotDifferentiable("no operand is a tensor of floats, so none has a gradient")
         program = forward.with_gradients(y, "g", stored(tensor(given, dtype)), wanted)
         return self._answer(replace(program, outputs=tuple(wanted)))
 

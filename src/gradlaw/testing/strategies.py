@@ -15,6 +15,7 @@ from gradlaw.laws.generators.sources import HypothesisSource
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, brief, unknown
 from gradlaw.spec.formats import FORMATS, Format, float32
+from gradlaw.spec.ops import cast
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.shapes import Shape
 
@@ -74,7 +75,7 @@ def tensors(
     """gradlaw tensors. `values` is `any`, `finite`, `ordinary`, `positive` or `integers`.
 
     `dtype` and `shape` may be strategies. The tensors of one example share whichever is left open,
-    and inside a law the format is the one being checked.
+    and inside a law the format is the one being checked. `dtype` may be a kind.
     """
     if values not in _VALUES:
         raise BadCase(unknown("choice of values", values, _VALUES))
@@ -90,6 +91,9 @@ def tensors(
             raise BadCase(f"{brief(extents)} is not a shape")
         limits.check_shape(tuple(extents))
         source = HypothesisSource(draw)
+        if values == "positive" and not own.is_float:
+            counts = p.draw_words(source, p.counting, float32, tuple(extents), 0)
+            return cast(loaded(counts, FAST), dtype=own)
         palette = source.choice(_VALUES[values])
         return loaded(p.draw_words(source, palette, own, tuple(extents), 0), FAST)
 
