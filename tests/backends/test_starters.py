@@ -38,7 +38,8 @@ def test_the_first_block_of_the_readme_passes(language):
     block = re.search(r"```sh\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
     done = shell(block, folder)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"exact +add, sub, mul, neg, broadcast_to, sum_to_size", done.stdout)
+    assert re.search(r"exact +exact +add, mul, less, where, broadcast_to\n", done.stdout)
+    assert re.search(r"exact +sub, neg, sum_to_size", done.stdout)
     assert "warning" not in done.stderr
 
 

@@ -87,3 +87,19 @@ def test_someone_elses_index_is_left_alone():
     Path("index.txt").write_text("mine")
     assert gradlaw("vectors", "-o", ".", "--op", "neg").returncode == 2
     assert contents(".") == {"index.txt": b"mine"}
+
+
+def test_kinds_and_extras_have_vectors():
+    assert gradlaw("vectors", "-o", "suite", "--op", "cast,take", "--dtype", "i64,bool")[0] == 0
+    files = contents("suite")
+    assert len(files) == 5
+    assert f"{2**63 - 1}, {-(2**63)}".encode() in files["take.int64.jsonl"]
+    assert not any(b'"ordered"' in text for text in files.values())
+    assert gradlaw("run", "suite", "--backend", "reference").returncode == 0
+    steps = (vector.program.steps[0] for vector in vectors("cross_entropy", float32))
+    assert {frozenset(step.declaration.extras) for step in steps} == {
+        frozenset(f"cross_entropy.{name}" for name in names)
+        for names in ([], ["labels"], ["ignore_index"], ["labels", "ignore_index"])
+    }
+    done = gradlaw("vectors", "-o", "none", "--op", "exp", "--dtype", "int32")
+    assert (done.returncode, Path("none").exists()) == (2, False)

@@ -16,7 +16,7 @@ from gradlaw.spec.profile import Profile
 from gradlaw.spec.symptoms import Symptom
 from gradlaw.spec.verdicts import Verdict
 
-_OPS_NAMED = 6
+_OPS_NAMED, _MOST_GAPS_NAMED = 6, 40
 _DERIVATIVES = (
     "values, and no gradient",
     "values and gradients",
@@ -118,9 +118,12 @@ def coverage_lines(covered: Reached, gaps: Mapping[str, Sequence[str]]) -> list[
         f" and {covered.extent:,} along an axis",
         f"{len(covered.layouts)} of {len(LAYOUTS)} strided layouts",
     ]
-    lines = [
-        x for what, places in gaps.items() for x in wrapped("  ", f"{what}: {', '.join(places)}")
-    ]
+    lines = []
+    for what, places in gaps.items():
+        is_long = len(places) > _MOST_GAPS_NAMED
+        lines += wrapped(
+            "  ", f"{what}: {f'{len(places)}, as above' if is_long else ', '.join(places)}"
+        )
     return [
         wrapped("Judged: ", "; ".join(parts)) if covered.dtypes else [],
         ["Not reached:", *lines] if lines else [],

@@ -14,9 +14,11 @@ typedef struct {
 typedef struct Tensor {
     Shape shape;
     size_t size;
-    float *data; /* row-major */
+    int is_bool; /* or else it is float32 */
+    float *data; /* row-major; a bool is 0 or 1 */
     const char *op;
     struct Tensor *operands[2];
+    struct Tensor *mask;     /* of `where` */
     struct Tensor *previous; /* the tape: the tensor that was made before this one */
     struct Tensor *total;    /* during a backward pass: the cotangent so far */
 } Tensor;

@@ -103,20 +103,23 @@ Shape read_shape(const Json *list) {
 
 static Tensor *read_tensor(const Json *fields) {
     Tensor *x = record("input", NULL, NULL, read_shape(field(fields, "shape")));
+    x->is_bool = !strcmp(field(fields, "dtype")->text, "bool");
     const Json *word = field(fields, "data")->first;
     for (size_t i = 0; i < x->size; i++, word = word->next) {
         if (!word) refuse("too few elements");
         uint32_t bits = (uint32_t)strtoul(word->text, NULL, 16);
-        memcpy(&x->data[i], &bits, sizeof bits);
+        if (x->is_bool) x->data[i] = !strcmp(word->text, "true");
+        else memcpy(&x->data[i], &bits, sizeof bits);
     }
     return x;
 }
 
-static Tensor *read_literal(const Json *word) {
+static Tensor *read_literal(const Json *word, int is_bool) {
     uint64_t bits = strtoull(word->text, NULL, 16);
     double number;
     memcpy(&number, &bits, sizeof number);
     Tensor *x = record("input", NULL, NULL, (Shape){0});
+    x->is_bool = is_bool;
     x->data[0] = (float)number;
     return x;
 }
@@ -129,14 +132,15 @@ static Tensor *named(const Json *document, const char *name) {
 }
 
 static void write_tensor(const Tensor *x) {
-    printf("{\"dtype\": \"float32\", \"shape\": [");
+    printf("{\"dtype\": \"%s\", \"shape\": [", x->is_bool ? "bool" : "float32");
     for (int axis = 0; axis < x->shape.rank; axis++)
         printf("%s%zu", axis ? ", " : "", x->shape.extents[axis]);
     printf("], \"data\": [");
     for (size_t i = 0; i < x->size; i++) {
         uint32_t bits;
         memcpy(&bits, &x->data[i], sizeof bits);
-        printf("%s\"0x%08" PRIx32 "\"", i ? ", " : "", bits);
+        if (x->is_bool) printf("%s%s", i ? ", " : "", bits ? "true" : "false");
+        else printf("%s\"0x%08" PRIx32 "\"", i ? ", " : "", bits);
     }
     printf("]}");
 }
@@ -146,11 +150,14 @@ static void answer(const Json *document) {
         input->tensor = read_tensor(input);
     for (Json *each = field(document, "steps")->first; each; each = each->next) {
         Tensor *args[MAX_OPERANDS] = {0};
-        int count = 0;
-        for (const Json *arg = field(each, "args")->first; arg; arg = arg->next) {
+        const Json *first = field(each, "args")->first;
+        int count = 0, is_bool = 0; /* a literal takes the dtype of the last tensor */
+        for (const Json *arg = first; arg; arg = arg->next)
+            if (!find(arg, "literal")) is_bool = named(document, arg->text)->is_bool;
+        for (const Json *arg = first; arg; arg = arg->next) {
             if (count == MAX_OPERANDS) refuse("too many operands");
             const Json *literal = find(arg, "literal");
-            args[count++] = literal ? read_literal(literal) : named(document, arg->text);
+            args[count++] = literal ? read_literal(literal, is_bool) : named(document, arg->text);
         }
         each->tensor = step(field(each, "op")->text, args, count, find(each, "params"));
         each->name = field(each, "out")->text;
@@ -180,7 +187,8 @@ static const char *read_line(void) {
 }
 
 int main(void) {
-    printf("{\"gradlaw\": 1, \"name\": \"c-starter\", \"dtypes\": [\"float32\"], \"ops\": [");
+    printf("{\"gradlaw\": 1, \"name\": \"c-starter\", \"dtypes\": [\"float32\", \"bool\"], ");
+    printf("\"ops\": [");
     for (int i = 0; OPS[i]; i++) printf("%s\"%s\"", i ? ", " : "", OPS[i]);
     printf("]}\n");
     while (fflush(stdout) == 0 && (rest = read_line())) {

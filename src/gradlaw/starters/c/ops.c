@@ -4,7 +4,9 @@
 #include <string.h>
 
 /* ADD 1: the op's name. gradlaw checks only what is listed. */
-const char *const OPS[] = {"add", "sub", "mul", "neg", "broadcast_to", "sum_to_size", "grad", NULL};
+const char *const OPS[] = {
+    "add", "sub", "mul", "neg", "broadcast_to", "sum_to_size", "less", "where", "grad", NULL,
+};
 
 static Tensor *latest;
 
@@ -22,10 +24,11 @@ static size_t size_of(const Shape *shape) {
 
 void clear_tape(void) { latest = NULL; }
 
-/* A new tensor on the tape, filled with +0.0. An operand that the op lacks is NULL. */
+/* A new tensor on the tape, of a's dtype, filled with +0.0. An operand that is lacking is NULL. */
 Tensor *record(const char *op, Tensor *a, Tensor *b, Shape shape) {
     Tensor *y = allocate(1, sizeof *y);
     *y = (Tensor){.shape = shape, .op = op, .operands = {a, b}, .previous = latest};
+    y->is_bool = a && a->is_bool;
     y->size = size_of(&shape);
     y->data = allocate(y->size, sizeof(float));
     return latest = y;
@@ -45,6 +48,20 @@ static size_t *sources(const Shape *small, const Shape *large) {
         large_stride *= extent;
     }
     return positions;
+}
+
+/* The shape that both stretch to, if there is one. `sources` refuses it if there is not. */
+static Shape broadcast(Shape a, Shape b) {
+    if (a.rank < b.rank) return broadcast(b, a);
+    size_t *aligned = a.extents + a.rank - b.rank;
+    for (int axis = 0; axis < b.rank; axis++)
+        if (aligned[axis] == 1) aligned[axis] = b.extents[axis];
+    return a;
+}
+
+static Tensor *floats(Tensor *x) {
+    if (x->is_bool) refuse("this op takes no bool");
+    return x;
 }
 
 static Tensor *copy(Tensor *x) {
@@ -75,21 +92,39 @@ static Tensor *sum_to_size(Tensor *x, Shape shape) {
 }
 
 static Tensor *binary(const char *op, Tensor *a, Tensor *b, float (*f)(float, float)) {
-    int first_is_longer = a->shape.rank >= b->shape.rank;
-    Shape shape = (first_is_longer ? a : b)->shape, other = (first_is_longer ? b : a)->shape;
-    size_t *aligned = shape.extents + shape.rank - other.rank;
-    for (int axis = 0; axis < other.rank; axis++)
-        if (aligned[axis] == 1) aligned[axis] = other.extents[axis];
+    if (a->is_bool != b->is_bool) refuse("the operands must have one dtype");
+    Shape shape = broadcast(a->shape, b->shape);
     a = broadcast_to(a, shape);
     b = broadcast_to(b, shape);
     Tensor *y = record(op, a, b, shape);
     for (size_t i = 0; i < y->size; i++) y->data[i] = f(a->data[i], b->data[i]);
+    for (size_t i = 0; y->is_bool && i < y->size; i++) y->data[i] = y->data[i] != 0;
     return y;
 }
 
 static float plus(float a, float b) { return a + b; }
 static float minus(float a, float b) { return a - b; }
 static float times(float a, float b) { return a * b; }
+static float below(float a, float b) { return a < b; }
+
+static Tensor *less(Tensor *a, Tensor *b) {
+    Tensor *y = binary("less", a, b, below);
+    y->is_bool = 1;
+    return y;
+}
+
+static Tensor *where(Tensor *mask, Tensor *a, Tensor *b) {
+    if (!mask->is_bool) refuse("the mask must be bool");
+    if (a->is_bool != b->is_bool) refuse("the operands must have one dtype");
+    Shape shape = broadcast(mask->shape, broadcast(a->shape, b->shape));
+    mask = broadcast_to(mask, shape);
+    a = broadcast_to(a, shape);
+    b = broadcast_to(b, shape);
+    Tensor *y = record("where", a, b, shape);
+    y->mask = mask; /* not among the operands, since it gets no gradient */
+    for (size_t i = 0; i < y->size; i++) y->data[i] = (mask->data[i] ? a : b)->data[i];
+    return y;
+}
 
 /* What the cotangent `g` of `y` contributes to the operand at `position`.
    A rule is made of ops, so it is recorded too, and that gives second derivatives. */
@@ -100,6 +135,10 @@ static Tensor *backward(Tensor *y, int position, Tensor *g) {
     if (is(y->op, "neg")) return neg(g);
     if (is(y->op, "broadcast_to")) return sum_to_size(g, y->operands[0]->shape);
     if (is(y->op, "sum_to_size")) return broadcast_to(g, y->operands[0]->shape);
+    if (is(y->op, "where")) {
+        Tensor *zero = record("input", NULL, NULL, (Shape){0});
+        return position == 0 ? where(y->mask, g, zero) : where(y->mask, zero, g);
+    }
     /* ADD 2: the op's gradient. */
     refuse("an op has no gradient");
 }
@@ -122,14 +161,16 @@ static Tensor *grad(Tensor *y, Tensor *cotangent, Tensor *x) {
 Tensor *step(const char *op, Tensor **args, int count, const Json *params) {
     Tensor *x = args[0];
     if (count == 2 && is(op, "add")) return binary("add", x, args[1], plus);
-    if (count == 2 && is(op, "sub")) return binary("sub", x, args[1], minus);
+    if (count == 2 && is(op, "sub")) return binary("sub", floats(x), args[1], minus);
     if (count == 2 && is(op, "mul")) return binary("mul", x, args[1], times);
-    if (count == 1 && is(op, "neg")) return neg(x);
+    if (count == 1 && is(op, "neg")) return neg(floats(x));
     if (count == 1 && is(op, "broadcast_to"))
         return broadcast_to(x, read_shape(field(params, "shape")));
     if (count == 1 && is(op, "sum_to_size"))
-        return sum_to_size(x, read_shape(field(params, "shape")));
-    if (count == 3 && is(op, "grad")) return grad(x, args[1], args[2]);
+        return sum_to_size(floats(x), read_shape(field(params, "shape")));
+    if (count == 2 && is(op, "less")) return less(x, args[1]);
+    if (count == 3 && is(op, "where")) return where(x, args[1], args[2]);
+    if (count == 3 && is(op, "grad")) return grad(floats(x), floats(args[1]), floats(args[2]));
     /* ADD 3: what the op computes. */
     refuse("unknown op");
 }

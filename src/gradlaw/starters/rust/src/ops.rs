@@ -3,7 +3,8 @@
 use crate::json::Json;
 
 // ADD 1: the op's name. gradlaw checks only what is listed.
-pub const OPS: &[&str] = &["add", "sub", "mul", "neg", "broadcast_to", "sum_to_size", "grad"];
+pub const OPS: &[&str] =
+    &["add", "sub", "mul", "neg", "broadcast_to", "sum_to_size", "less", "where", "grad"];
 
 /// A tensor's place on the tape.
 pub type Id = usize;
@@ -11,7 +12,9 @@ type Outcome = Result<Id, String>;
 
 pub struct Tensor {
     pub shape: Vec<usize>,
+    /// A bool is kept as 0 or 1.
     pub data: Vec<f32>,
+    pub is_bool: bool,
     op: &'static str,
     operands: Vec<Id>,
 }
@@ -24,6 +27,10 @@ pub struct Tape {
 
 impl Tape {
     pub fn step(&mut self, op: &str, args: &[Id], params: &Json) -> Outcome {
+        let takes_bools = matches!(op, "add" | "mul" | "broadcast_to" | "less" | "where");
+        if !takes_bools && args.iter().any(|&x| self.tensors[x].is_bool) {
+            return Err(format!("{op} takes no bool"));
+        }
         match (op, args) {
             ("add", &[a, b]) => self.add(a, b),
             ("sub", &[a, b]) => self.binary("sub", a, b, |a, b| a - b),
@@ -31,6 +38,8 @@ impl Tape {
             ("neg", &[x]) => self.neg(x),
             ("broadcast_to", &[x]) => self.broadcast_to(x, params.get("shape")?.integers()?),
             ("sum_to_size", &[x]) => self.sum_to_size(x, params.get("shape")?.integers()?),
+            ("less", &[a, b]) => self.less(a, b),
+            ("where", &[mask, a, b]) => self.choose(mask, a, b),
             ("grad", &[y, cotangent, x]) => self.grad(y, cotangent, x),
             // ADD 2: what the op computes.
             _ => Err(format!("no op {op} of {} operands", args.len())),
@@ -47,6 +56,11 @@ impl Tape {
             ("mul", _) => self.mul(g, operands[1 - position]),
             ("broadcast_to", _) => self.sum_to_size(g, self.shape(operands[0])),
             ("sum_to_size", _) => self.broadcast_to(g, self.shape(operands[0])),
+            ("where", _) => {
+                let zero = self.input(vec![], vec![0.0], false);
+                let (a, b) = if position == 0 { (g, zero) } else { (zero, g) };
+                self.choose(operands[2], a, b)
+            }
             // ADD 3: the op's gradient.
             (op, _) => Err(format!("{op} has no gradient")),
         }
@@ -64,18 +78,42 @@ impl Tape {
         self.unary("neg", x, |x| -x)
     }
 
+    fn less(&mut self, a: Id, b: Id) -> Outcome {
+        let y = self.binary("less", a, b, |a, b| f32::from(a < b))?;
+        // A mask has no gradient, so it goes on the tape with no operands.
+        Ok(self.input(self.shape(y), self.tensors[y].data.clone(), true))
+    }
+
+    /// The op `where`, which is a keyword in Rust.
+    fn choose(&mut self, mask: Id, a: Id, b: Id) -> Outcome {
+        if !self.tensors[mask].is_bool {
+            return Err("the mask must be bool".into());
+        }
+        let (a, b) = self.stretched(a, b, &self.shape(mask))?;
+        let mask = self.broadcast_to(mask, self.shape(a))?;
+        let picks = self.tensors[mask].data.iter().map(|&m| if m != 0.0 { a } else { b });
+        let data = picks.enumerate().map(|(at, x)| self.tensors[x].data[at]).collect();
+        Ok(self.record("where", &[a, b, mask], self.shape(a), data))
+    }
+
     fn unary(&mut self, op: &'static str, x: Id, f: fn(f32) -> f32) -> Outcome {
         let data = self.tensors[x].data.iter().map(|&x| f(x)).collect();
         Ok(self.record(op, &[x], self.shape(x), data))
     }
 
     fn binary(&mut self, op: &'static str, a: Id, b: Id, f: fn(f32, f32) -> f32) -> Outcome {
-        let shape = broadcast(&self.shape(a), &self.shape(b));
-        let a = self.broadcast_to(a, shape.clone())?;
-        let b = self.broadcast_to(b, shape.clone())?;
+        let (a, b) = self.stretched(a, b, &[])?;
         let pairs = self.tensors[a].data.iter().zip(&self.tensors[b].data);
         let data = pairs.map(|(&a, &b)| f(a, b)).collect();
-        Ok(self.record(op, &[a, b], shape, data))
+        Ok(self.record(op, &[a, b], self.shape(a), data))
+    }
+
+    fn stretched(&mut self, a: Id, b: Id, third: &[usize]) -> Result<(Id, Id), String> {
+        if self.tensors[a].is_bool != self.tensors[b].is_bool {
+            return Err("the operands must have one dtype".into());
+        }
+        let shape = broadcast(&broadcast(&self.shape(a), &self.shape(b)), third);
+        Ok((self.broadcast_to(a, shape.clone())?, self.broadcast_to(b, shape)?))
     }
 
     fn broadcast_to(&mut self, x: Id, shape: Vec<usize>) -> Outcome {
@@ -121,16 +159,20 @@ impl Tape {
         }
         match totals[x] {
             Some(total) => self.unary("copy", total, |x| x), // each name needs a place of its own
-            None => Ok(self.input(self.shape(x), vec![0.0; self.tensors[x].data.len()])),
+            None => Ok(self.input(self.shape(x), vec![0.0; self.tensors[x].data.len()], false)),
         }
     }
 
-    pub fn input(&mut self, shape: Vec<usize>, data: Vec<f32>) -> Id {
-        self.record("input", &[], shape, data)
+    pub fn input(&mut self, shape: Vec<usize>, data: Vec<f32>, is_bool: bool) -> Id {
+        self.tensors.push(Tensor { shape, data, is_bool, op: "input", operands: vec![] });
+        self.tensors.len() - 1
     }
 
+    /// The result has the dtype of the first operand.
     fn record(&mut self, op: &'static str, args: &[Id], shape: Vec<usize>, data: Vec<f32>) -> Id {
-        self.tensors.push(Tensor { shape, data, op, operands: args.to_vec() });
+        let is_bool = self.tensors[args[0]].is_bool;
+        let data = if is_bool { data.iter().map(|&x| f32::from(x != 0.0)).collect() } else { data };
+        self.tensors.push(Tensor { shape, data, is_bool, op, operands: args.to_vec() });
         self.tensors.len() - 1
     }
 
