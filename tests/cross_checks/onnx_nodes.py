@@ -10,10 +10,11 @@ import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 import gradlaw as gl
-from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.formats import DTYPES
 
 NUMPY_ULPS = 4
 """The most that numpy's own accuracy tests allow its float32 exp, log and tanh."""
+FOREIGN = "a type that is no format and no kind"
 
 
 class Lacking(Exception):
@@ -26,7 +27,7 @@ def require(condition, reason):
 
 
 def sizes(x):
-    return np.abs(np.array(x.tolist()).reshape(x.shape))
+    return np.abs(np.array(x.tolist(), np.float64).reshape(x.shape))
 
 
 def roundoff(x):
@@ -73,11 +74,12 @@ def log_softmax(x, axis=-1):
 
 
 def cross_entropy(x, labels, weights=None, reduction=b"mean", ignore_index=None):
-    require(weights is None and ignore_index is None, "class weights or an ignored class")
+    require(weights is None, "class weights")
     require(reduction == b"mean", "a loss that is not a mean")
     classes = x.shape[1]
     rows = gl.reshape(gl.permute(x, [0, *range(2, len(x.shape)), 1]), [labels.size, classes])
-    return logarithmic(x, gl.cross_entropy(rows, labels.ravel()), classes, labels.size)
+    loss = gl.cross_entropy(rows, gl.tensor(labels.ravel(), on=x.on), ignore_index=ignore_index)
+    return logarithmic(x, loss, classes, labels.size)
 
 
 def norm(op):
@@ -110,9 +112,74 @@ def reduction(along_last):
     return node
 
 
-def maximum_along(x, count):
-    require(count, "the maximum of an empty axis")
-    return gl.max_along(x, -1), 0
+def extreme(along):
+    def node(x, count):
+        require(count, "the maximum or minimum of an empty axis")
+        return along(x, -1), 0
+
+    return reduction(node)
+
+
+def relative(along):
+    """For n roundings of which none follows a cancellation."""
+
+    def node(x, count):
+        y = along(x, -1)
+        return y, 2 * (count + 2) * roundoff(y) * sizes(y)
+
+    return reduction(node)
+
+
+def position(along):
+    def node(x, axis=0, keepdims=1, select_last_index=0):
+        y = along(gl.flip(x, axis) if select_last_index else x, axis)
+        y = x.shape[axis] - 1 - y if select_last_index else y
+        return gl.unsqueeze(y, axis) if keepdims else y
+
+    return exact(node)
+
+
+def top(x, count, axis=-1, largest=1, **_):
+    ordered = gl.sort(x, axis)
+    return gl.narrow(gl.flip(ordered, axis) if largest else ordered, axis, 0, int(count[0]))
+
+
+def cumsum(x, axis, exclusive=0, reverse=0):
+    require(not exclusive, "an exclusive running sum")
+    turned = (lambda x: gl.flip(x, int(axis))) if reverse else (lambda x: x)
+    return summed(lambda x: turned(gl.cumsum(turned(x), int(axis))), x.shape[axis], x)
+
+
+def gemm(a, b, *bias, alpha=1.0, beta=1.0, transA=0, transB=0):
+    require(len(a.shape) == len(b.shape) == 2, "a matrix product of rank 1")
+    is_plain = alpha == beta == 1 and all(prod(c.shape[:-1]) == 1 for c in bias)
+    require(is_plain, "a scaled product, or a bias for each row")
+    x, weight = gl.permute(a, [1, 0]) if transA else a, b if transB else gl.permute(b, [1, 0])
+    bias = [gl.broadcast_to(gl.reshape(c, [prod(c.shape)]), weight.shape[:1]) for c in bias]
+    return summed(gl.linear, x.shape[1] + 1, x, weight, *bias)
+
+
+def conv_transpose(x, weight, *bias, pads=(0,) * 4, group=1, **steps):
+    require(len(x.shape) == 4, "a window in one or three dimensions")
+    require(not {"auto_pad", "output_shape"} & set(steps), "`auto_pad` or `ceil_mode`")
+    require(pads[:2] == pads[2:], "a window that differs between axes")
+    stride, dilation = (steps.get(name, 1) for name in ("strides", "dilations"))
+    more = stride, pads[:2], steps.get("output_padding", 0), group, dilation
+
+    def spread(x, weight, bias=None):
+        return gl.conv_transpose2d(x, weight, bias, *more)
+
+    return summed(spread, prod(weight.shape) + 1, x, weight, *bias)
+
+
+def attention(q, k, v, mask=None, *caches, is_causal=0, scale=None, **others):
+    is_plain = not (caches or others) and len(q.shape) == 4 and q.shape[1] == k.shape[1]
+    require(is_plain, "attention with a cache, a cap, packed heads or shared ones")
+    y = gl.attention(q, k, v, mask, bool(is_causal), scale)
+    depth, added = q.shape[-1], 0 if mask is None else np.nan_to_num(sizes(mask), posinf=0).max()
+    score = (sizes(q) @ sizes(k).swapaxes(-1, -2)).max() * (scale or depth**-0.5) + added
+    count = (2 * depth + 14) * score + 4 * NUMPY_ULPS + 2 * k.shape[-2] + 1
+    return y, np.float64(2 * roundoff(y) * count * sizes(v).max())
 
 
 def matmul(a, b):
@@ -129,9 +196,10 @@ def window(x, kernel_shape, strides=(1,), pads=(0,), dilations=(1,), **others):
 
 
 def avg_pool(x, **attributes):
-    size, stride, *others = window(x, **attributes).values()
-    require(others == [0, 1], "an average with padding or dilation")
-    return summed(lambda x: gl.avg_pool(x, size, stride), size * size, x)
+    size, stride, padding, dilation = window(x, **attributes).values()
+    counts_all = not padding or attributes.get("count_include_pad")
+    require(counts_all and dilation == 1, "an average with dilation, or uncounted padding")
+    return summed(lambda x: gl.avg_pool(x, size, stride, padding=padding), size * size, x)
 
 
 def conv(x, weight, **attributes):
@@ -141,7 +209,7 @@ def conv(x, weight, **attributes):
 
 def cast(x, to, saturate=1, **_):
     name = tensor_dtype_to_np_dtype(to).name
-    require(name in FORMATS, "a type that is none of the six formats")
+    require(name in DTYPES, FOREIGN)
     require(not (saturate and name.startswith("float8")), "a cast that saturates")
     return gl.cast(x, name)
 
@@ -161,13 +229,16 @@ def narrow(x, starts, ends, axes=None, steps=(1,)):
     return x
 
 
-def gather(x, indices, axis=0):
-    taken = gl.gather(x, axis, indices.ravel() % x.shape[axis])
-    return gl.reshape(taken, x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
+def is_infinite(x, detect_negative=1, detect_positive=1):
+    return gl.isinf(x) & gl.where(x < 0, np.bool(detect_negative), np.bool(detect_positive))
+
+
+def clip(x, low=None, high=None):
+    return x if low is None and high is None else gl.clamp(x, low, high)
 
 
 def power(a, b):
-    require(isinstance(b, gl.Tensor), "a type that is none of the six formats")
+    require(isinstance(b, gl.Tensor), "integers or bools, in an op for floats")
     return gl.pow(a, b)
 
 
@@ -193,9 +264,37 @@ NODES = {
     "Unsqueeze": exact(lambda x, axes: reduce(gl.unsqueeze, sorted(axes), x)),
     "Concat": exact(gl.concat),
     "Slice": exact(narrow),
-    "Gather": exact(gather),
+    "Gather": exact(lambda x, indices, axis=0: gl.take(x, indices, axis)),
+    "GatherElements": exact(lambda x, indices, axis=0: gl.take_along(x, indices, axis)),
+    "Equal": exact(gl.equal),
+    "Less": exact(gl.less),
+    "LessOrEqual": exact(gl.less_equal),
+    "Greater": exact(gl.greater),
+    "GreaterOrEqual": exact(gl.greater_equal),
+    "And": exact(gl.logical_and),
+    "Or": exact(gl.logical_or),
+    "Not": exact(gl.logical_not),
+    "IsNaN": exact(gl.isnan),
+    "IsInf": exact(is_infinite),
+    "Where": exact(gl.where),
+    "Trilu": exact(lambda x, k=0, upper=1: (gl.triu if upper else gl.tril)(x, int(k))),
+    "Floor": exact(gl.floor),
+    "Ceil": exact(gl.ceil),
+    "Round": exact(gl.round),
+    "Sign": exact(gl.sign),
+    "Clip": exact(clip),
+    "LeakyRelu": exact(lambda x, alpha=0.01: gl.leaky_relu(x, alpha)),
+    "ArgMax": position(gl.argmax_along),
+    "ArgMin": position(gl.argmin_along),
+    "TopK": exact(top),
     "MaxPool": exact(lambda x, **attributes: gl.max_pool(x, **window(x, **attributes))),
-    "ReduceMax": reduction(maximum_along),
+    "ReduceMax": extreme(gl.max_along),
+    "ReduceMin": extreme(gl.min_along),
+    "ReduceProd": relative(gl.prod_along),
+    "ReduceL2": relative(gl.norm_along),
+    "Sin": within(NUMPY_ULPS, gl.sin),
+    "Cos": within(NUMPY_ULPS, gl.cos),
+    "Erf": within(NUMPY_ULPS, gl.erf),
     "Exp": within(NUMPY_ULPS, gl.exp),
     "Log": within(NUMPY_ULPS, gl.log),
     "Tanh": within(NUMPY_ULPS, gl.tanh),
@@ -205,7 +304,11 @@ NODES = {
     "ReduceSum": reduction(lambda x, n: summed(lambda x: gl.sum_along(x, -1), n, x)),
     "ReduceMean": reduction(lambda x, n: summed(lambda x: gl.mean_along(x, -1), n, x)),
     "ReduceLogSumExp": reduction(lambda x, n: logarithmic(x, gl.logsumexp(x, -1), n)),
+    "CumSum": cumsum,
     "MatMul": matmul,
+    "Gemm": gemm,
+    "ConvTranspose": conv_transpose,
+    "Attention": attention,
     "AveragePool": avg_pool,
     "Conv": conv,
     "Softmax": softmax,

@@ -10,8 +10,8 @@ from onnx.backend.test.loader import load_model_tests
 
 import gradlaw as gl
 from cross_checks import mpfr
-from cross_checks.onnx_nodes import NODES, Lacking, require
-from gradlaw.spec.formats import FORMATS
+from cross_checks.onnx_nodes import FOREIGN, NODES, Lacking, require
+from gradlaw.spec.formats import DTYPES, FORMATS
 
 pytestmark = pytest.mark.slow
 
@@ -36,11 +36,18 @@ def run(case, node, on):
     """gradlaw's first result, ONNX's, and the distance allowed between them."""
     ((inputs, outputs),) = case.data_sets
     arrays = list(map(as_array, inputs))
-    require(arrays[0].dtype.name in FORMATS, "a type that is none of the six formats")
-    given = (gl.tensor(x, on=on) if x.dtype.name in FORMATS else x for x in arrays)
+    require(arrays[0].dtype.name in DTYPES, FOREIGN)
+    # A later operand of integers may be a parameter, so it stays an array.
+    given = (
+        gl.tensor(x, on=on) if x is arrays[0] or x.dtype.name in FORMATS else x for x in arrays
+    )
     operands = [next(given) if name else None for name in node.input]
     attributes = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
-    got, allowed = NODES[node.op_type](*operands, **attributes)
+    try:
+        got, allowed = NODES[node.op_type](*operands, **attributes)
+    except gl.FormatMismatch:
+        require(arrays[0].dtype.name in FORMATS, "integers or bools, in an op for floats")
+        raise
     assert got.on == on
     return got.numpy(), as_array(outputs[0]), allowed
 
@@ -48,6 +55,8 @@ def run(case, node, on):
 def agrees(got, wanted, allowed):
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         return False
+    if got.dtype.name not in FORMATS:
+        return np.array_equal(got, wanted)
     got, wanted = mpfr.as_float64(got), mpfr.as_float64(wanted)
     same = (got.view("u8") == wanted.view("u8")) | (np.isnan(got) & np.isnan(wanted))
     with np.errstate(invalid="ignore"):
@@ -80,6 +89,6 @@ def test_no_distance_hides_a_wrong_result(cases):
             got, wanted, allowed = run(case, node, "fast")
         except Lacking:
             continue
-        if got.itemsize >= 4 and got.any() and np.isfinite(got).all():
+        if got.dtype.kind == "f" and got.itemsize >= 4 and got.any() and np.isfinite(got).all():
             wrong = (got + np.abs(got).max() / -1000).astype(got.dtype)
             assert not agrees(wrong, wanted, allowed), case.name
