@@ -1,7 +1,7 @@
 """The kernels on estimates: each value in float64, with how far a backend may be from it."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, reduce
 from math import expm1, isfinite, prod
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from gradlaw.fast.arrays import Array, converted
 from gradlaw.fast.movement import MOVES, Movement
 from gradlaw.laws.bounds import discrete, intervals, staircases
 from gradlaw.laws.bounds.enclosure import Enclosure, nearest, numbers_of
-from gradlaw.laws.bounds.roundoff import Error, Worst
+from gradlaw.laws.bounds.roundoff import Error, Typical, Worst
 from gradlaw.laws.bounds.sums import AddUp, adding_at, with_updates
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import FUNCTIONS, curve_of
@@ -270,8 +270,16 @@ class Estimating(Kernels[Estimate]):
     def fold(self, x: Estimate, **parameters: Any) -> Estimate:
         return self.summed(x, partial(float_sums.fold, **parameters), parameters["size"])
 
-    def matmul(self, a: Estimate, b: Estimate) -> Estimate:
-        total, mass, carried = product_sums(a, b)
+    def mix(self, a: Estimate, b: Estimate) -> Estimate:
+        return self.matmul(a, b, are_independent=isinstance(self.roundoff, Typical))
+
+    def matmul(self, a: Estimate, b: Estimate, *, are_independent: bool = False) -> Estimate:
+        if are_independent:
+            total, mass, _ = product_sums(Estimate(a.dtype, a.value), Estimate(b.dtype, b.value))
+            swapped = _spread(b.moved(lambda x: x.mT), a.value.mT).mT
+            carried: Error = np.hypot(_spread(a, b.value), swapped)
+        else:
+            total, mass, carried = product_sums(a, b)
         own = self.roundoff.of_sum(a.value.shape[-1] + 1, mass, total, a.dtype)
         held = a.dtype if self.roundoff.narrow else a.dtype.accumulator
         own = np.where(mass < self.roundoff.ceiling(held), own, np.inf)
@@ -290,6 +298,17 @@ def _bias_of(number: float, dtype: Format) -> float:
 
 def _inexact(*operands: Estimate) -> list[Estimate]:
     return [x for x in operands if not x.is_exact]
+
+
+def _spread(a: Estimate, b: Array) -> Array:
+    """The typical error of a @ b, if a's errors are independent but for a shift and a factor."""
+    if a.is_exact:
+        return np.zeros((1, 1))
+    # Scaled, since the squares of float64's errors may underflow.
+    left, right = (np.max(np.abs(x), initial=1e-300, where=np.isfinite(x)) for x in (a.error, b))
+    apart = np.sqrt(product(np.square(a.errors / left), np.square(b / right))) * left * right
+    shared = (product(errors, b) for errors in (a.errors, np.copysign(a.errors, a.value)))
+    return np.asarray(reduce(np.hypot, shared, apart))
 
 
 def product_sums(a: Estimate, b: Estimate) -> tuple[Array, Array, Error]:

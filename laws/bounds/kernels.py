@@ -311,6 +311,8 @@ class Enclosing(Kernels[Enclosure]):
         ]
         return self.rounded(moved(lambda *parts: np.concatenate(parts, -2), *blocks))
 
+    mix = matmul
+
     def _matmul(self, a: Enclosure, b: Enclosure) -> Enclosure:
         held = a.dtype if self.narrow else a.dtype.accumulator
         left = replace(moved(lambda x: x[..., :, :, None], a), dtype=held)

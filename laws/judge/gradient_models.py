@@ -275,6 +275,20 @@ class GradientModel:
         others = lifted(other_factors(value, axis), self.kernels)
         return Given(y, lambda g, x, y: _kept(g, axis) * others)(x)
 
+    def variance(self, x: Tensor) -> Value:
+        """The usual rule takes the centred row to sum to zero, and its derivative shows that."""
+        if self.kernels.is_last_order:
+            return self.by_its_usual_formula(x)
+        op = cast("ops.VarianceAlong", self.op)
+        count = max(x.shape[op.axis] - op.correction, 0)
+
+        def rule(g: Value, x: Value, y: Value) -> Value:
+            centred = x - _kept(ops.MeanAlong(op.axis).formula(x), op.axis)
+            return _kept(g, op.axis) * centred * 2 / count
+
+        x = _held_as(freed(*doubted(op, [enclosure_of(x)], self.order)), x)
+        return Given(Enclosure.point(x.dtype, np.zeros(self.forward.result.shape)), rule)(x)
+
     def length(self, x: Tensor) -> Value:
         axis, value = self.op.parameters["axis"], replace(enclosure_of(x), terms=None)
         y, is_zero = self.result_read_back(self.forward, value), ~magnitude_of(value).any(axis)
@@ -472,9 +486,8 @@ _RULES: Rules[Value] = {
     ops.Gelu: _by_any_formula(GradientModel.gelu),
     ops.LeakyRelu: _by_any_formula(GradientModel.leaky_relu),
     ops.Attention: GradientModel.attention,
-    **dict.fromkeys(
-        (ops.OfChannels, ops.VarianceAlong), _by_any_formula(GradientModel.by_its_usual_formula)
-    ),
+    ops.VarianceAlong: _by_any_formula(GradientModel.variance),
+    ops.OfChannels: _by_any_formula(GradientModel.by_its_usual_formula),
     **dict.fromkeys((Composite, Function), _by_any_formula(GradientModel.formula)),
     Op: GradientModel.as_specified,
 }

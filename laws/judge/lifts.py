@@ -106,6 +106,18 @@ class Stored(Primitive):
         return Stored(self.dtype, self.back, self.back)(cotangent)
 
 
+class Mix(ops.Matmul):
+    """A matrix product of operands whose elements were each rounded on their own."""
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        a, b = saved.operands
+        return (
+            self(cotangent, ops.transposed(b))
+            if position == 0
+            else self(ops.transposed(a), cotangent)
+        )
+
+
 def range_top(dtype: Format, factors: float = 4) -> float:
     """A product of this many numbers up to it is finite (clause `bound.range`)."""
     return float(2.0 ** (dtype.max_exponent / factors))

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from gradlaw.engine.tensor import Tensor, kernels_of
 from gradlaw.laws.bounds.closed_forms import InClosedForm, Weights
-from gradlaw.laws.judge.lifts import Stored
+from gradlaw.laws.judge.lifts import Mix, Stored
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import Format
@@ -193,7 +193,7 @@ def _attention(
     factor = q.constant(op.factor(q.shape[-1])) if is_stepwise else None
     q, k, v = (converted(stretch(x, batch + x.shape[-2:])) for x in (q, k, v))
     # The scale may go to q and k first.
-    scores = stored(stored(q * 1, 0, 1, 0) @ ops.transposed(stored(k, 0, 1, 0)), 0, 3, 1)
+    scores = stored(Mix()(stored(q * 1, 0, 1, 0), ops.transposed(stored(k, 0, 1, 0))), 0, 3, 1)
     scores = scores * (op.factor(q.shape[-1]) if factor is None else converted(factor))
     if mask is not None and mask.dtype.is_float:
         added = stretch(ops.where(ops.equal(mask, -inf), 0, mask), scores.shape)
@@ -205,7 +205,7 @@ def _attention(
     weights = weights if seen is None else ops.where(seen, weights, 0)
     # A backward pass may take the sum of weights times their cotangents from the stored result.
     read_back = 3 * manner.is_differentiated
-    return _converted(weights @ stored(v, read_back, read_back, 0), dtype)
+    return _converted(Mix()(weights, stored(v, read_back, read_back, 0)), dtype)
 
 
 _FORMULAS: Rules[Value] = {

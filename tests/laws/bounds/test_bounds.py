@@ -5,10 +5,12 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.engine.interpreter import answer
-from gradlaw.fast.arrays import as_float64, to_array, to_words
+from gradlaw.fast.arrays import to_array, to_words
 from gradlaw.fast.kernels import FAST
+from gradlaw.laws.bounds.enclosure import numbers_of
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call, draw_call
+from gradlaw.laws.generators.operands import variant
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.replies import judge
@@ -30,10 +32,12 @@ def test_the_specs_words_lie_inside_unless_in_doubt(op):
     for dtype in formats:
         for palette in palettes.PALETTES:
             cotangent = source.choice((palette, palettes.ordinary, palettes.specials))
-            program = one_call(draw_call(op, source, formats), dtype, source, [palette], cotangent)
+            plain = draw_call(op, source, formats)
+            valid = (source.one_in(2) and variant(plain, source.integer(0, 23))) or plain
+            program = one_call(valid, dtype, source, [palette], cotangent)
             values = answer(program, FAST).values
             for step, allowed in Walk(program, values, SPEC).allowed():
-                inside = allowed.holds(as_float64(to_array(values[step.out]))) | allowed.doubt
+                inside = allowed.holds(numbers_of(values[step.out])) | allowed.doubt
                 assert inside.all(), f"{step.out} of\n{program}"
 
 
