@@ -40,6 +40,11 @@ class Convention:
     """The values under which the spec's own words can be wrong."""
 
     @property
+    def reaches_kinds(self) -> bool:
+        """Whether a tensor of a kind follows what any format does."""
+        return self.name in ("index_tie", "duplicate_index", "negative_index")
+
+    @property
     def clause(self) -> str:
         return f"convention.{self.name}"
 

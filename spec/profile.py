@@ -32,6 +32,9 @@ class Profile:
     """Nobody has declared its conventions, so they excuse no gross result."""
 
     def value(self, convention: str, op: str, dtype: Format) -> str:
+        if not dtype.is_float and CONVENTIONS[convention].reaches_kinds:
+            departing = (f for f in FORMATS.values() if (convention, op, f) in self.departures)
+            dtype = next(departing, dtype)
         return self.departures.get(Scope(convention, op, dtype), CONVENTIONS[convention].values[0])
 
     @cached_property
@@ -78,9 +81,13 @@ class Profile:
         """Only the departures that belong to the program's ops and formats."""
         formats = {signature.dtype for signature in program.signatures.values()}
         scopes = [s for op in (*sorted(program.ops), PROGRAM) for s in self._by_op.get(op, ())]
-        return replace(
-            self, departures={s: self.departures[s] for s in scopes if s.dtype in formats}
+        has_kinds = not all(dtype.is_float for dtype in formats)
+        kept = (
+            s
+            for s in scopes
+            if s.dtype in formats or (has_kinds and CONVENTIONS[s.convention].reaches_kinds)
         )
+        return replace(self, departures={scope: self.departures[scope] for scope in kept})
 
     @property
     def strictness(self) -> str:

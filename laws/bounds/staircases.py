@@ -27,7 +27,8 @@ def remainder(a: Enclosure, b: Enclosure, *, flushes: bool) -> Enclosure:
     if not result.is_point:
         quotient = intervals.at_corners(np.floor_divide, a, b)
         is_flat = (quotient.low == quotient.high) & (np.abs(quotient.low) < 2.0**50)
-        jumps = (a.spans | b.spans) & ~(is_flat & ~b.has_zero) & ~np.isnan(a.low + b.low)
+        jumps = (a.spans | b.spans) & ~(is_flat & ~b.has_zero & ~quotient.nan)
+        jumps &= ~np.isnan(a.low) & ~np.isnan(b.low)
         anywhere = hull(result, b, Enclosure.point(a.dtype, 0.0)).either_zero()
         result = choose(jumps, replace(anywhere, nan=result.nan | b.has_zero), result)
     if flushes:  # a tiny rest counts as zero, and so b is not added to it

@@ -15,35 +15,31 @@ from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection, staircases
-from gradlaw.laws.bounds.closed_forms import enclosed, has_subnormals
-from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, scale
+from gradlaw.laws.bounds.closed_forms import enclosed
+from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.bounds.products import other_factors, row_product
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
-from gradlaw.laws.judge import index_models
-from gradlaw.laws.judge.forward_models import ForwardModel, has_radii, terms_in
+from gradlaw.laws.judge import index_models, layer_gradients
+from gradlaw.laws.judge.cotangents import guarded_cotangent, kept, noted, rounded_freely
+from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.lifts import (
     Altered,
     Given,
-    Pulled,
     enclosure_of,
     freed,
     lanes_of,
     lifted,
-    magnitude_of,
     outside_range,
-    range_top,
     real_lanes,
 )
-from gradlaw.laws.judge.premises import attention_is_in_doubt, doubted
-from gradlaw.laws.judge.radii import Bounded
-from gradlaw.laws.judge.usual_formulas import Formula, pair_of, unwidened, usual_formula
+from gradlaw.laws.judge.premises import doubted
+from gradlaw.laws.judge.usual_formulas import unwidened, usual_formula
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
 from gradlaw.spec.constants import LN_2, TWO_OVER_ROOT_PI
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.families import curve_of
-from gradlaw.spec.formats import boolean, float64
+from gradlaw.spec.formats import boolean
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.elementwise import Curve, Function
 from gradlaw.spec.profile import Profile
@@ -69,15 +65,11 @@ def backward_kernels(profile: Profile, order: int) -> Enclosing:
     )
 
 
-def _kept(x: Value, axis: int) -> Value:
-    return ops.unsqueeze(x, axis=axis)
-
-
 # These formulas read the rounded result, so their errors hold those of the spec's compositions.
 _FROM_THE_RESULT: Rules[Value] = {
-    ops.Softmax: lambda axis, g, x, y: y * (g - _kept(ops.sum_along(g * y, axis=axis), axis)),
-    ops.LogSoftmax: lambda axis, g, x, y: g - ops.exp(y) * _kept(ops.sum_along(g, axis=axis), axis),
-    ops.Logsumexp: lambda axis, g, x, y: _kept(g, axis) * ops.exp(x - _kept(y, axis)),
+    ops.Softmax: lambda axis, g, x, y: y * (g - kept(ops.sum_along(g * y, axis=axis), axis)),
+    ops.LogSoftmax: lambda axis, g, x, y: g - ops.exp(y) * kept(ops.sum_along(g, axis=axis), axis),
+    ops.Logsumexp: lambda axis, g, x, y: kept(g, axis) * ops.exp(x - kept(y, axis)),
 }
 
 
@@ -105,42 +97,6 @@ _WIDEST_RULES: dict[type[Op], Rule] = {
     ops.Erf: partial(_widest_erf_rule, 1),
     ops.Erfc: partial(_widest_erf_rule, -1),
 }
-
-
-def _guarded_cotangent(kernels: Enclosing, g: Enclosure) -> Enclosure:
-    """Outside the range, another formula may underflow or overflow where ours does not."""
-    outside, g = outside_range(g, g.dtype, infinite=True), freed(g)
-    if not outside.any():
-        return g
-    if g.dtype.bits < 16 or not kernels.is_last_order:
-        return g.doubting(outside)
-    # A gradient is linear in g. So underflow costs what it would at the range's lower end, and
-    # overflow leaves no finite number, which the chance of a NaN stands for.
-    is_large = magnitude_of(g) > 1
-    lost = (outside & ~is_large) * (kernels.roundoff.floor(g.dtype) * range_top(g.dtype) ** 3)
-    widened = replace(g, low=g.low - lost, high=g.high + lost, nan=g.nan | (outside & is_large))
-    # The bounds are computed in float64, which can overflow too.
-    return widened.doubting(magnitude_of(g) > range_top(float64))
-
-
-def _rounded_freely(kernels: Enclosing, cotangent: Enclosure) -> Enclosure:
-    """Another formula may scale the terms of a sum where ours scales the sum."""
-    return intervals.inflated(_guarded_cotangent(kernels, cotangent), ROUNDINGS_PER_FREE_OP)
-
-
-def _held_as(value: Enclosure, x: Tensor) -> Tensor:
-    """An operand that is in doubt has a gradient that is."""
-    return Altered(lambda _: value, lambda gradient: gradient.doubting(value.doubt))(x)
-
-
-def _noted(result: Value, cotangents: list[Enclosure]) -> Value:
-    """Each cotangent that arrives is added to the list."""
-
-    def arriving(cotangent: Enclosure) -> Enclosure:
-        cotangents.append(cotangent)
-        return cotangent
-
-    return Altered(back=arriving)(result)
 
 
 class GradientModel:
@@ -213,29 +169,6 @@ class GradientModel:
         closed = self.kernels.is_last_order and enclosed(op, self.kernels.roundoff, *operands)
         return lifted(closed, self.kernels) if closed else general(g, x, y)
 
-    def by_its_usual_formula(self, *operands: Tensor, in_intervals: Formula | None = None) -> Value:
-        formula = usual_formula(self.op, self.forward.manner(is_differentiated=True))
-        given = list(map(freed, doubted(self.op, list(map(enclosure_of, operands)), self.order)))
-        operands = tuple(map(_held_as, given, operands))
-        if not (self.kernels.is_last_order and has_radii(self.op)):
-            return (in_intervals or formula)(*operands)
-        bounded = Bounded(formula, self.kernels, given, terms_in(self.op, given), in_intervals)
-        return Pulled(self.forward.result, bounded.gradient)(*operands)
-
-    def gelu(self, x: Tensor) -> Value:
-        """Far down the tail the slope is zero, and a cotangent may be multiplied by that."""
-        is_far, cotangents = enclosure_of(x).low < -ops.GELU_REACH, list[Enclosure]()
-
-        def leaving(gradient: Enclosure) -> Enclosure:
-            may_be_nan = any((g.nan | g.has_infinity).any() for g in cotangents)
-            return replace(gradient, nan=gradient.nan | (is_far & may_be_nan))
-
-        return _noted(self.by_its_usual_formula(Altered(back=leaving)(x)), cotangents)
-
-    def leaky_relu(self, x: Tensor) -> Value:
-        is_open = enclosure_of(x).nan & (self.convention("nan_gradient") == "unspecified")
-        return self.by_its_usual_formula(Altered(back=lambda slope: slope.anything(is_open))(x))
-
     def masked(self, *operands: Tensor) -> Value:
         """What is not kept gets +0.0, or the cotangent times zero."""
         if self.convention("selection") == "select":
@@ -245,89 +178,6 @@ class GradientModel:
             return x * self.op(stretch(x.constant(1), x.shape))
         mask, a, b = operands
         return a * ops.cast(mask, dtype=x.dtype) + b * ops.cast(~mask, dtype=x.dtype)
-
-    def attention(self, *operands: Tensor) -> Value:
-        op, given = cast("ops.Attention", self.op), list(map(enclosure_of, operands))
-        is_open = self.convention("no_key") != "zeros" and self.forward.blind(given).any()
-        in_doubt, cotangents = (
-            is_open or attention_is_in_doubt(op, given, self.order),
-            list[Enclosure](),
-        )
-
-        def leaving(gradient: Enclosure) -> Enclosure:
-            top = range_top(gradient.dtype.accumulator)
-            is_extreme = any((g.nan | (magnitude_of(g) > top)).any() for g in cotangents)
-            return gradient.doubting(bool(in_doubt or is_extreme))
-
-        guard = Altered(back=leaving, again=partial(_rounded_freely, self.kernels))
-        return _noted(
-            Altered(back=freed)(self.by_its_usual_formula(*map(guard, operands))), cotangents
-        )
-
-    def product_of_a_row(self, x: Tensor) -> Value:
-        axis, (value,) = self.op.parameters["axis"], doubted(self.op, [enclosure_of(x)], self.order)
-        is_plain = value.is_point and not (self.kernels.flushes and has_subnormals([value]))
-        if not (is_plain and np.size(value.low)) or (self.order > 1 and value.has_zero.any()):
-            return self.by_its_usual_formula(x, in_intervals=lambda x: unwidened(self.op)(x) * 1)
-        y, x = row_product(value, axis), _held_as(freed(value), x)
-        if self.order > 1:  # the result over an element is the rule whose own derivative cancels
-            return Given(y, lambda g, x, y: _kept(g * y, axis) / x)(x)
-        others = lifted(other_factors(value, axis), self.kernels)
-        return Given(y, lambda g, x, y: _kept(g, axis) * others)(x)
-
-    def variance(self, x: Tensor) -> Value:
-        """The usual rule takes the centred row to sum to zero, and its derivative shows that."""
-        if self.kernels.is_last_order:
-            return self.by_its_usual_formula(x)
-        op = cast("ops.VarianceAlong", self.op)
-        count = max(x.shape[op.axis] - op.correction, 0)
-
-        def rule(g: Value, x: Value, y: Value) -> Value:
-            centred = x - _kept(ops.MeanAlong(op.axis).formula(x), op.axis)
-            return _kept(g, op.axis) * centred * 2 / count
-
-        x = _held_as(freed(*doubted(op, [enclosure_of(x)], self.order)), x)
-        return Given(Enclosure.point(x.dtype, np.zeros(self.forward.result.shape)), rule)(x)
-
-    def length(self, x: Tensor) -> Value:
-        axis, value = self.op.parameters["axis"], replace(enclosure_of(x), terms=None)
-        y, is_zero = self.result_read_back(self.forward, value), ~magnitude_of(value).any(axis)
-        factors = 4 / 3 if self.kernels.is_last_order else 4
-        doubt = outside_range(y, y.dtype, infinite=True, factors=factors) | y.nan
-        divisor = np.nan if self.convention("norm_slope") == "nan" else 1.0
-        y = choose(is_zero, Enclosure.point(y.dtype, divisor), y)
-
-        def rule(g: Value, x: Value, y: Value) -> Value:
-            g, y = _kept(g, axis), _kept(y, axis)
-            others = enclosure_of(g * x / y), enclosure_of(g / y * x)
-            return Altered(lambda gradient: hull(gradient, *others))(g * (x / y))
-
-        return Given(freed(y).doubting(doubt | (is_zero & (self.order > 1))), rule)(x)
-
-    def log_of_two(self, *operands: Tensor) -> Value:
-        return self.by_its_usual_formula(*operands, in_intervals=self.shared_by_two)
-
-    def shared_by_two(self, *operands: Tensor) -> Value:
-        """Where the result is infinite, the operands that equal it share the cotangent."""
-        values = [replace(enclosure_of(x), free=False) for x in operands]
-        y = self.result_read_back(self.forward, *values)
-        lanes = ops.concat([_kept(x, 0) for x in pair_of(*operands)], axis=0)
-        x = enclosure_of(lanes)
-        top = x.high.max(0)
-        is_limit, is_top = np.isinf(top) & ~x.nan.any(0), x.high == top
-        is_alone = is_top & ~is_top.all(0)
-        limit = replace(Enclosure.point(x.dtype, is_alone), high=is_top * 1.0, doubt=x.doubt)
-
-        def as_a_share(power: Enclosure) -> Enclosure:
-            # As the reciprocal of a sum that overflows, it is zero too early.
-            low = np.where(power.low < scale(x.dtype).smallest_normal, 0, np.minimum(power.low, 1))
-            share = choose(is_limit, limit, replace(power, low=low, high=np.minimum(power.high, 1)))
-            return intervals.inflated(share, ROUNDINGS_PER_FREE_OP)
-
-        def rule(g: Value, x: Value, y: Value) -> Value:
-            return g * Altered(as_a_share)(ops.exp(x - y))
-
-        return Given(y.doubting(y.nan), rule)(lanes)
 
     def remainder(self, a: Tensor, b: Tensor) -> Value:
         values = (self.kernels.flushed(enclosure_of(x)) for x in (a, b))
@@ -356,7 +206,7 @@ class GradientModel:
             return vjp(cast("Callable[..., Tensor]", unwidened(self.op)), x)[1](g)[0]
 
         if given:
-            return self.by_its_usual_formula(x, *given)
+            return layer_gradients.by_its_usual_formula(self, x, *given)
         if not self.kernels.is_last_order:
             return self.formula(x)
         rule, x = partial(self.in_closed_form, self.op, by_its_steps), self.guarded(x)
@@ -450,14 +300,14 @@ class GradientModel:
             Altered(back=partial(leaving, enclosure_of(other), own is weight))(own)
             for own, other in ((x, weight), (weight, x))
         )
-        return _noted(self.product(x, weight, *bias), cotangents)
+        return noted(self.product(x, weight, *bias), cotangents)
 
 
 def _by_any_formula(rule: Callable[..., Value]) -> Callable[..., Value]:
     def allowing(model: GradientModel, *operands: Tensor) -> Value:
-        again = Altered(again=partial(_rounded_freely, model.kernels))
+        again = Altered(again=partial(rounded_freely, model.kernels))
         result = rule(model, *map(again, operands))
-        return Altered(back=partial(_guarded_cotangent, model.kernels))(result)
+        return Altered(back=partial(guarded_cotangent, model.kernels))(result)
 
     return allowing
 
@@ -480,14 +330,14 @@ _RULES: Rules[Value] = {
     ops.Pow: _by_any_formula(GradientModel.power),
     ops.Norm: _by_any_formula(GradientModel.norm),
     ops.Div: _by_any_formula(GradientModel.quotient),
-    **dict.fromkeys((ops.Logaddexp, ops.Softplus), _by_any_formula(GradientModel.log_of_two)),
-    ops.ProdAlong: _by_any_formula(GradientModel.product_of_a_row),
-    ops.NormAlong: _by_any_formula(GradientModel.length),
-    ops.Gelu: _by_any_formula(GradientModel.gelu),
-    ops.LeakyRelu: _by_any_formula(GradientModel.leaky_relu),
-    ops.Attention: GradientModel.attention,
-    ops.VarianceAlong: _by_any_formula(GradientModel.variance),
-    ops.OfChannels: _by_any_formula(GradientModel.by_its_usual_formula),
+    **dict.fromkeys((ops.Logaddexp, ops.Softplus), _by_any_formula(layer_gradients.log_of_two)),
+    ops.ProdAlong: _by_any_formula(layer_gradients.product_of_a_row),
+    ops.NormAlong: _by_any_formula(layer_gradients.length),
+    ops.Gelu: _by_any_formula(layer_gradients.gelu),
+    ops.LeakyRelu: _by_any_formula(layer_gradients.leaky_relu),
+    ops.Attention: layer_gradients.attention,
+    ops.VarianceAlong: _by_any_formula(layer_gradients.variance),
+    ops.OfChannels: _by_any_formula(layer_gradients.by_its_usual_formula),
     **dict.fromkeys((Composite, Function), _by_any_formula(GradientModel.formula)),
     Op: GradientModel.as_specified,
 }

@@ -1,13 +1,22 @@
 """Programs whose inputs hold every combination of some values, for enumerating the judge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import product
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradlaw.fast.arrays import Array, as_float64, every_word, finish, to_array, to_words
+from gradlaw.fast.arrays import (
+    NUMPY_TYPES,
+    Array,
+    as_float64,
+    every_word,
+    finish,
+    to_array,
+    to_words,
+)
 from gradlaw.spec.formats import Format
 from gradlaw.spec.program import Argument, Program, Step
 from gradlaw.spec.words import Words
@@ -19,6 +28,8 @@ def nearest(values: Array | float, dtype: Format) -> Array:
 
 
 def words_of(values: Array | float, dtype: Format) -> Words:
+    if not dtype.is_float:
+        return to_words(np.asarray(values).astype(NUMPY_TYPES[dtype]))
     return to_words(finish(np.array(values, np.float64), dtype))
 
 
@@ -51,9 +62,13 @@ class Experiment(NamedTuple):
     dtype: Format
     inputs: dict[str, Array]
     steps: list[Step]
+    kinds: Mapping[str, Format] = MappingProxyType({})
+    """Of the inputs that are masks or indices."""
 
     @property
     def program(self) -> Program:
         """Only the last value is shown."""
-        inputs = {name: words_of(x, self.dtype) for name, x in self.inputs.items()}
+        inputs = {
+            name: words_of(x, self.kinds.get(name, self.dtype)) for name, x in self.inputs.items()
+        }
         return Program(inputs, tuple(self.steps), (self.steps[-1].out,))

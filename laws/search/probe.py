@@ -11,7 +11,7 @@ from gradlaw.laws.search.conventions import TELLING_OPS, implied, probe_conventi
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.laws.search.summation import summation_order
 from gradlaw.laws.search.ulps import budget_for, measure_ulps
-from gradlaw.spec.conventions import PROGRAM
+from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
 from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, SUMS
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.profile import SPEC, Profile, Scope
@@ -110,6 +110,8 @@ def probe(
     """Probes those of `ops` and `formats` that the backend lists."""
     greeting = workers.greeting
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
+    if not formats and any(x.reaches_kinds and set(x.ops) & set(ops) for x in CONVENTIONS.values()):
+        formats = list(greeting.dtypes[:1])
     findings = Findings(formats=formats)
     breadth = (0 if quick else 1) if greeting.compiles else 2
     planned = [

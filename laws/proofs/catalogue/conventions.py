@@ -1,6 +1,7 @@
 """The judge's model of each convention accepts a backend that follows it, and tells it apart."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,20 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators.sketch import invalid_programs
 from gradlaw.laws.judge import replies
 from gradlaw.laws.proofs.departures import DEPARTURES
+from gradlaw.laws.proofs.edge_departures import EDGE_DEPARTURES
 from gradlaw.laws.proofs.grids import step, words_of
 from gradlaw.laws.proofs.proof import Body, Control, Strength, proof
 from gradlaw.laws.proofs.prover import Prover
 from gradlaw.spec.cases import Outputs, Refused
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import FORMATS, float8_e5m2, float32
+from gradlaw.spec.formats import FORMATS, float8_e5m2, float32, int64
 from gradlaw.spec.profile import SPEC, Profile, Scope
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
+
+_DEPARTURES = DEPARTURES | EDGE_DEPARTURES
 
 
 def _everywhere(name: str, value: str) -> Profile:
@@ -52,12 +56,12 @@ def _tells_apart(prover: Prover, name: str, program: Program, given: dict[str, W
 
 @np.errstate(all="ignore")
 def _follows_its_text(name: str, prover: Prover) -> None:
-    experiment = DEPARTURES[name].experiment()
+    experiment = _DEPARTURES[name].experiment()
     program = experiment.program
     dtype = program.signatures[program.outputs[0]].dtype
     given = {
         value: words_of(model(**experiment.inputs), dtype)
-        for value, model in DEPARTURES[name].models.items()
+        for value, model in _DEPARTURES[name].models.items()
     }
     _tells_apart(prover, name, program, given)
 
@@ -71,7 +75,7 @@ def _rewrites_payloads(prover: Prover) -> None:
 
 
 _EXPERIMENTS: dict[str, tuple[str, Body]] = {
-    **{name: (each.bounds, partial(_follows_its_text, name)) for name, each in DEPARTURES.items()},
+    **{name: (each.bounds, partial(_follows_its_text, name)) for name, each in _DEPARTURES.items()},
     "nan_payload": ("`reshape` of every word of float8_e5m2", _rewrites_payloads),
 }
 
@@ -88,6 +92,24 @@ for _name, (_bounds, _body) in _EXPERIMENTS.items():
         strength=Strength.ENUMERATED,
         controls=[_always(_name, _values[0]), _always(_name, _values[-1])],
     )(_body)
+
+
+@proof(
+    "judge.negative_index",
+    clauses=[CONVENTIONS["negative_index"].clause],
+    bounds="`take` of each index of an axis of 3, under each value",
+    strength=Strength.ENUMERATED,
+    controls=[_always("negative_index", "counted"), _always("negative_index", "refused")],
+)
+def only_a_negative_index_may_be_refused(prover: Prover) -> None:
+    """A refusal of a valid index is a violation, unless it is negative and the profile says so."""
+    for value, index in product(CONVENTIONS["negative_index"].values, range(-3, 3)):
+        inputs = {"x": words_of(np.ones(3), float32), "i": words_of(index, int64)}
+        program = Program(inputs, (step("take", "x", "i", axis=0),), ("y",))
+        profile, refusal = _everywhere("negative_index", value), Refused("IndexError")
+        verdict = replies.judge(program, refusal, answer(program, FAST), profile).verdict
+        owed = Verdict.UNSUPPORTED if index < 0 and value == "refused" else Verdict.VIOLATION
+        prover.same(verdict, owed, f"the index {index}, under {value}")
 
 
 _EXCUSES = {

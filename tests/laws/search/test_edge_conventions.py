@@ -106,6 +106,15 @@ def test_it_is_found_and_is_then_no_violation(op, kernel, convention, value):
     assert not outcome.failed
 
 
+def test_integers_follow_the_formats():
+    backend = gl.Adapter("last", dtypes=["float32", "int64"], ops={"argmax_along": last_argmax})
+    request = request_for(
+        ["argmax_along"], ["int64"], ["op.kinds"], "quick", 0, None, fail_fast=True
+    )
+    (result,) = run_check(Workers(backend), request, quietly).results
+    assert result.reasons[0] == "index_tie = last" and not result.failures
+
+
 def test_the_specs_own_words_depart_in_nothing():
     ops = sorted({op for op, *_ in CHOICES} - {"attention"})
     backend = gl.Adapter(
