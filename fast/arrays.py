@@ -167,7 +167,9 @@ def _truncated(x: Array, kind: Format) -> Array:
     if kind is boolean or x.dtype.kind in "bi":
         return widen(x).astype(target)
     # numpy leaves a NaN, and what does not fit, to the processor.
-    wide, limit = as_float64(x), float(kind.sign_bit)
+    wide, limit = widen(x), float(kind.sign_bit)
+    if x.size and -limit < wide.min() <= wide.max() < limit:
+        return wide.astype(target)
     whole = np.where(np.abs(wide) < limit, wide, 0).astype(target)
     whole[wide >= limit], whole[wide <= -limit] = kind.largest, ~kind.largest
     return whole
@@ -175,6 +177,7 @@ def _truncated(x: Array, kind: Format) -> Array:
 
 def _odd_float64(x: Array) -> Array:
     """Integers, with the bits that float64 would round away folded into one that it keeps."""
-    x = x.astype(np.int64)
+    if x.itemsize < 8 or (x.size and -(2**53) < x.min() <= x.max() < 2**53):
+        return x.astype(_FLOAT64)
     is_long, low = (x >= 2**53) | (x <= -(2**53)), x & 0x7FF
     return np.asarray(np.where(is_long & (low != 0), (x - low) | 0x800, x), _FLOAT64)

@@ -7,7 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradlaw.fast import averages, convolution, decisions, fma, functions, pooling, products, sums
+from gradlaw.fast import (
+    averages,
+    convolution,
+    decisions,
+    fma,
+    functions,
+    pooling,
+    products,
+    sums,
+    tuning,
+)
 from gradlaw.fast.arrays import (
     FORMAT_OF,
     Array,
@@ -109,10 +119,10 @@ class FastKernels(Movement, Kernels[Array]):
         return in_chunks(_if_greater, FORMAT_OF[a.dtype], a, b, then, otherwise)
 
     def maximum(self, a: Array, b: Array) -> Array:
-        return in_chunks(_if_greater, FORMAT_OF[a.dtype], a, b, b, a)
+        return in_chunks(_greater_of, FORMAT_OF[a.dtype], a, b)
 
     def minimum(self, a: Array, b: Array) -> Array:
-        return in_chunks(_if_less, FORMAT_OF[a.dtype], a, b, b, a)
+        return in_chunks(_less_of, FORMAT_OF[a.dtype], a, b)
 
     def max_along(self, x: Array, axis: int, *, least: bool = False) -> Array:
         positions = np.expand_dims(decisions.winning_positions(x, axis, least=least), axis)
@@ -157,7 +167,7 @@ class FusingKernels(FastKernels):
 
 def fused_by(table: Fusions, op: Composite, operands: Sequence[Array]) -> Fused[Array] | None:
     fused = _guarded(table[op.name], op, *operands) if op.name in table else None
-    return fused and Fused(fused.result, fused.gradient and partial(_guarded, fused.gradient))
+    return fused and fused._replace(gradient=fused.gradient and partial(_guarded, fused.gradient))
 
 
 @np.errstate(all="ignore")
@@ -180,7 +190,16 @@ def _choose(compare: np.ufunc, a: Array, b: Array, then: Array, otherwise: Array
     return decisions.chosen(condition, then, otherwise)
 
 
-_if_greater, _if_less = partial(_choose, np.greater), partial(_choose, np.less)
+def _winner(compare: np.ufunc, pick: np.ufunc, a: Array, b: Array) -> Array:
+    """Beside a number that is not zero, a tie is of equal words. So only a NaN needs care."""
+    is_bound = a.size > tuning.FEW and a.itemsize >= 4 and not any(b.strides)
+    is_plain = is_bound and abs(b.flat[0]) > 0
+    return np.asarray(pick(a, b)) if is_plain and not has_nan(a) else _choose(compare, a, b, b, a)
+
+
+_if_greater = partial(_choose, np.greater)
+_greater_of = partial(_winner, np.greater, np.maximum)
+_less_of = partial(_winner, np.less, np.minimum)
 
 
 FAST = FusingKernels()

@@ -51,18 +51,17 @@ def _row_sums(x: Array) -> Array:
     return sums.along(x, x.ndim - 1)[..., None]
 
 
-def shares(shifted: Array) -> Array:
-    """The softmax of each row, given the row less its maximum."""
-    weights = functions.evaluate("exp", shifted)
-    weights /= _row_sums(weights)
-    return weights
-
-
 def softmax(op: Softmax, x: Array) -> Fused[Array] | None:
     if op.axis != x.ndim - 1 or x.shape[-1] > tuning.BLOCK:
         return None
-    # This maximum may be the other zero, but the exponential of either difference is the same.
-    return _by_rows(x, x.shape[-1], lambda x: shares(x - x.max(1, keepdims=True)), "softmax")
+
+    def shares(rows: Array) -> Array:
+        # This maximum may be the other zero, but the exponential of either difference is the same.
+        weights = functions.evaluate("exp", rows - rows.max(1, keepdims=True))
+        weights /= _row_sums(weights)
+        return weights
+
+    return _by_rows(x, x.shape[-1], shares, "softmax")
 
 
 def norm(op: Norm, x: Array, *given: Array) -> Fused[Array] | None:

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from gradlaw.fast import sums, tuning
-from gradlaw.fast.arrays import Array, bits_of, widen
-from gradlaw.fast.blocks import Block, blocks, spans, whole_rows
+from gradlaw.fast.arrays import FORMAT_OF, Array, bits_of, finish, widen
+from gradlaw.fast.blocks import Block, blocks, in_chunks, spans, whole_rows
 from gradlaw.fast.decisions import offsets, positions
 from gradlaw.spec.kernels import Fused
 from gradlaw.spec.ops.lookups import PutAt, TakeAlong
@@ -38,7 +38,24 @@ def sort(op: Sort, x: Array) -> Fused[Array]:
 
 
 def _sorted_words(x: Array, axis: int) -> Array:
-    return np.take_along_axis(bits_of(x), _order(x, axis, ()), axis)
+    """Only zeros and NaNs can tie and still differ. The rest needs no stable sort, and no index."""
+    x, dtype = np.moveaxis(x, axis, -1), FORMAT_OF[x.dtype]
+    if not dtype.is_float:
+        return np.moveaxis(bits_of(np.sort(x)), -1, axis)
+    words, signed, top = bits_of(x), np.dtype(f"i{x.itemsize}"), dtype.magnitude_mask
+    # As a signed integer, a key rises with the value. Both zeros have 0, and each NaN the greatest.
+    keys = np.bitwise_and(words, top, order="C").view(signed)
+    is_nan = keys > (dtype.overflow if dtype.has_infinity else dtype.largest)
+    keys *= words.view(signed) >> (dtype.bits - 1) | 1
+    keys[is_nan] = top
+    nans, zeros = words[is_nan], words[keys == 0]
+    del is_nan
+    keys.sort()
+    result = bits_of(keys) & dtype.sign_bit
+    result |= bits_of(np.abs(keys, out=keys))
+    result[keys == top] = nans
+    result[keys == 0] = zeros
+    return np.moveaxis(result, -1, axis)
 
 
 def _returned(
@@ -57,12 +74,29 @@ def _returned(
 
 
 def put_at(op: PutAt, x: Array, indices: Array, updates: Array) -> Fused[Array]:
-    result, extent, flat = x.copy(), x.shape[op.axis], indices.reshape(-1)
-    targets = np.moveaxis(bits_of(result), op.axis, 0)
-    slices = bits_of(updates).reshape(*x.shape[: op.axis], -1, *x.shape[op.axis + 1 :])
-    slices = np.moveaxis(slices, op.axis, 0)
-    for run in spans(len(flat), tuning.BLOCK // (x.size // extent)):
-        # numpy does not promise which of two writes to one place stays, so the last is picked.
-        places, last = np.unique(positions(flat[run], extent)[::-1], return_index=True)
-        targets[places] = slices[run][::-1][last]
-    return Fused(result, None)
+    def as_slices(y: Array) -> Array:
+        stacked = bits_of(y).reshape(*x.shape[: op.axis], -1, *x.shape[op.axis + 1 :])
+        return np.moveaxis(stacked, op.axis, 0)
+
+    flat, extent = indices.reshape(-1), x.shape[op.axis]
+    runs = spans(len(flat), tuning.BLOCK // (x.size // extent))
+
+    def last_writers(run: slice) -> tuple[Array, Array]:
+        """numpy does not promise which of two writes to one place stays, so the last is picked."""
+        places, from_the_end = np.unique(positions(flat[run], extent)[::-1], return_index=True)
+        return places, run.stop - 1 - from_the_end
+
+    def gradient(cotangent: Array, position: int) -> Array:
+        """From the last update back, each takes its slice of the cotangent and leaves +0.0."""
+        dtype = FORMAT_OF[x.dtype]
+        left = in_chunks(lambda chunk: finish(widen(chunk) + 0, dtype), dtype, cotangent)
+        left, taken = np.ascontiguousarray(left), np.zeros(updates.shape, x.dtype)
+        for places, writers in map(last_writers, reversed(runs)):
+            as_slices(taken)[writers] = as_slices(left)[places]
+            as_slices(left)[places] = 0
+        return taken if position else left
+
+    result, slices = x.copy(), as_slices(updates)
+    for places, writers in map(last_writers, runs):
+        as_slices(result)[places] = slices[writers]
+    return Fused(result, gradient, order=(0, 2))

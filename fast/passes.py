@@ -130,17 +130,11 @@ class _Fold(Pass):
 
 
 class _Sum(_Fold):
-    """A running total is never -0.0, so it may be added to the next block's first term."""
-
     def start(self) -> None:
         self.results = [np.zeros(self.kept, NUMPY_TYPES[self.node.dtype.accumulator])]
 
     def add(self, region: Region, arrays: Sequence[Array]) -> None:
-        total, terms = self.so_far(region), widen(arrays[0])
-        if any(region[axis].start for axis in self.folded):
-            terms = terms.copy()
-            terms[index(whole(total.shape))] += total
-        total[...] = sums.down_to(terms, total.shape)
+        sums.carry_on(self.so_far(region), arrays[0])
 
     def end(self) -> list[Array]:
         return [finish(self.results[0], self.node.dtype).reshape(self.node.shape)]
@@ -174,7 +168,11 @@ class _Product(Pass):
 
     def add(self, region: Region, arrays: Sequence[Array]) -> None:
         total, (a, b) = self.results[0][index(region[:-1])], map(widen, arrays)
-        total[...] = products.continued(total, a, b) if region[-1].start else products.matmul(a, b)
+        if region[-1].start:
+            products.carry_on(own := total.copy(), a, b)
+        else:
+            own = products.matmul(a, b)
+        total[...] = own
 
     def end(self) -> list[Array]:
         return [finish(self.results[0], self.node.dtype)]

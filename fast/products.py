@@ -59,12 +59,11 @@ def matmul(a: Array, b: Array, *, repeats: int = 1, dtype: Format | None = None)
     return result
 
 
-def continued(total: Array, a: Array, b: Array) -> Array:
-    """The totals of a product, after these further terms. All are in an accumulator's format."""
-    stacks = [x.reshape(-1, *x.shape[-2:]) for x in (total.copy(), a, b)]
+def carry_on(total: Array, a: Array, b: Array) -> None:
+    """Folds further terms into a product's contiguous totals. All are float32 or float64."""
+    stacks = [x.reshape(-1, *x.shape[-2:]) for x in (total, a, b)]
     is_compiled = jit.pays(total.size * a.shape[-1], tuning.JIT_PRODUCTS)
     (jit.kernels().add_products if is_compiled else _add_in_layers)(*stacks)
-    return stacks[0].reshape(total.shape)
 
 
 def _block_product(method: Method, a: Array, b: Array, depth: int, dtype: Format) -> Array:

@@ -1,6 +1,7 @@
 """The kernels that sum. Each takes any format, and rounds its totals once."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -26,6 +27,16 @@ def along(x: Array, axis: int) -> Array:
 def down_to(x: Array, shape: Shape) -> Array:
     target = with_rank(shape, x.ndim)
     return summed(x, [i for i in range(x.ndim) if x.shape[i] != target[i]]).reshape(shape)
+
+
+def carry_on(total: Array, terms: Array) -> None:
+    """Folds further terms, of the same rank, into the accumulators of a `down_to`.
+
+    A running total is never -0.0, so it may be added to the first of its next terms.
+    """
+    terms = np.array(widen(terms), order="C")
+    terms[*map(slice, total.shape), ...] += total
+    total[...] = down_to(terms, total.shape)
 
 
 @self_test
@@ -54,17 +65,35 @@ def running(x: Array, axis: int) -> Array:
     return result
 
 
+def _add_at(indices: tuple[int, ...] | Array, totals: Array, terms: Array) -> None:
+    if prod(terms.shape[1:]) < 4 * tuning.SHORT_ROW and add_at_keeps_order():
+        np.add.at(totals, np.asarray(indices, np.intp), terms)
+        return
+    for index, term in zip(indices, terms, strict=True):
+        totals[index] += term
+
+
 def scatter(
     x: Array, axis: int, indices: tuple[int, ...] | Array, extent: int, onto: Array | None = None
 ) -> Array:
-    def add(totals: Array, terms: Array) -> None:
-        if prod(terms.shape[1:]) < 4 * tuning.SHORT_ROW and add_at_keeps_order():
-            np.add.at(totals, np.array(indices, np.intp), terms)
-            return
-        for index, term in zip(indices, terms, strict=True):
-            totals[index] += term
+    if x.itemsize < 4 and max(extent, len(indices)) > tuning.PANEL:
+        return _scattered_in_parts(x, axis, np.asarray(indices, np.intp), extent, onto)
+    return _spread(partial(_add_at, indices), x, axis, 1, extent, onto)
 
-    return _spread(add, x, axis, 1, extent, onto)
+
+def _scattered_in_parts(
+    x: Array, axis: int, indices: Array, extent: int, onto: Array | None
+) -> Array:
+    """For an axis so long that its totals, or its terms, are too many to widen at once."""
+    result = np.zeros(replace_axis(x.shape, axis, extent), x.dtype) if onto is None else onto.copy()
+    targets, terms = np.moveaxis(result, axis, 0), np.moveaxis(x, axis, 0)
+    for part in spans(extent, max(tuning.PANEL, extent // 8)):
+        totals = widen(targets[part])
+        for run in spans(len(indices), tuning.BLOCK):
+            hits = np.flatnonzero((indices[run] >= part.start) & (indices[run] < part.stop))
+            _add_at(indices[run][hits] - part.start, totals, widen(terms[run][hits]))
+        targets[part] = finish(totals, FORMAT_OF[x.dtype])
+    return result
 
 
 def fold(x: Array, axis: int, size: int, stride: int, extent: int, dilation: int) -> Array:

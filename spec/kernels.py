@@ -19,9 +19,11 @@ class Fused(NamedTuple, Generic[Data]):
     gradient: Callable[[Data, int], Data] | None
     """From a cotangent and an operand's position to that operand's gradient.
 
-    It suits a composition that reads each operand once and in order, so that the last is reached
-    first. `fast` may give None, to have the composition's own rules run in blocks.
+    It suits a composition that reads each operand once. `fast` may give None, to have the
+    composition's own rules run in blocks.
     """
+    order: Sequence[int] | None = None
+    """The positions as the backward pass reaches them, if not from the last to the first."""
 
 
 class Kernels(ABC, Generic[Data]):

@@ -6,6 +6,7 @@ So the sizes are brought down to `reference`.
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from math import prod
 
 from gradlaw.backends.builtin import Implementation
 from gradlaw.fast import self_tests, tuning
@@ -23,6 +24,7 @@ _FAST = Implementation(FAST)
 _ONE_AT_A_TIME = threading.Lock()
 _TINY = {"CHUNK": 5, "BLOCK": 6, "PANEL": 9, "FEW": 2, "SHORT_ROW": 1}
 _SMALL = {"CHUNK": 8, "BLOCK": 24, "PANEL": 36, "FEW": 2, "SHORT_ROW": 3}
+_PINNED_ELEMENTS = 128
 _FALLING_BACK = " once its self-tests have failed"
 _VARIANTS = ((_TINY, ""), (_SMALL, ""), (_SMALL, _FALLING_BACK))
 
@@ -97,7 +99,10 @@ def every_method_gives_the_same_words(trial: Trial) -> None:
     cotangent = trial.cotangent(y)
     results = [y, *(trial.grad(y, cotangent, x) for x in trial.differentiable(operands))]
     expected = Outputs({term.name: trial.words(term) for term in (*operands, *results)})
-    for sizes, remark in _VARIANTS:
+    # A large case gets larger blocks, since their count is what takes the time.
+    factor = max(prod(term.shape) for term in (*operands, y)) // _PINNED_ELEMENTS + 1
+    for least, remark in _VARIANTS:
+        sizes = least | {name: least[name] * factor for name in ("CHUNK", "BLOCK", "PANEL")}
         with _methods(sizes, falling_back=bool(remark)):
             reply = _FAST.answer(trial.program([*operands, *results]))
         trial.holds(reply == expected, f"With {sizes}, `fast` gives other words{remark}.")

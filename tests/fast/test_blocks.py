@@ -8,11 +8,13 @@ import pytest
 import gradlaw as gl
 from gradlaw.backends.builtin import Implementation
 from gradlaw.engine.tensor import stored
-from gradlaw.fast import attention, passes, products, tuning
+from gradlaw.fast import attention, products, sums, tuning
 from gradlaw.fast.kernels import FAST
+from gradlaw.fast.shortcuts import SHORTCUTS
 from gradlaw.laws.generators.sketch import Sketch
 from gradlaw.spec.declaration import Composite
 from gradlaw.spec.families import having
+from gradlaw.spec.formats import DTYPES
 
 pytestmark = pytest.mark.slow
 
@@ -64,13 +66,20 @@ CALLS = {
         (lambda x: gl.take_along(x, integers(26, 3, 1, 20) - 13, 2), ROWS),
         (lambda x: gl.take_along(x, integers(4, 5, 9, 13), 1), (1, 4, 13)),
     ],
-    "put_at": [(lambda x, y: gl.put_at(x, integers(8, 2, 5) - 4, y, 1), ROWS, (3, 2, 5, 13))],
+    "put_at": [
+        (lambda x, y: gl.put_at(x, integers(8, 2, 5) - 4, y, 1), ROWS, (3, 2, 5, 13)),
+        (lambda x: gl.put_at(x, integers(150, 150), x, 0), LONG),
+    ],
+    "take": [(lambda x: gl.take(x, integers(150, 7, 60), 0), (150, 2))],
     "attention": [
         (lambda x: gl.attention(x, x, x, causal=True), HEADS),
         (partial(gl.attention, causal=True), (2, 5, 3), (13, 3), (1, 13, 2)),
         (partial(gl.attention, causal=True, scale=-2.5), (13, 2), (5, 2), (5, 4)),
         (partial(gl.attention, mask=SOME_KEYS), HEADS, (2, 1, 9, 3), (2, 1, 9, 3)),
         (lambda x, mask: gl.attention(x, mask, x, mask, causal=True), (2, 7, 7), (7, 7)),
+        (lambda x: gl.attention(x, x, x, x), (13, 13)),
+        (gl.attention, (2, 9, 2), (2, 9, 2), (9, 1), (2, 1, 9)),
+        (partial(gl.attention, causal=True), (9, 2), (9, 2), (2, 9, 2), (9, 1)),
     ],
 }
 
@@ -122,7 +131,7 @@ def test_every_method_gives_the_compositions_words(op, draw, differences):
         assert not differences(*drawn(draw, draw.choice(FORMATS), None, *call))
 
 
-@pytest.mark.parametrize("op", ["softmax", "layer_norm", "rms_norm", "gelu", "attention"])
+@pytest.mark.parametrize("op", SHORTCUTS)
 def test_a_shortcut_on_awkward_values(op, draw, each_method):
     for kind in draw.KINDS:
         for function, *shapes in CALLS[op]:
@@ -144,6 +153,25 @@ def test_a_close_call_in_a_compiled_loop_is_settled(each_method):
     assert len({gl.softmax(rows, 1).words for _ in each_method()}) == 1
 
 
+@pytest.mark.parametrize("kind", ["specials", "ties", "huge", "any word"])
+def test_attentions_gradients_on_awkward_values(kind, draw, differences):
+    for call in CALLS["attention"][:-1]:
+        assert not differences(*drawn(draw, draw.choice(FORMATS), kind, *call))
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_kinds_and_long_axes_in_each_format(dtype, draw, agree):
+    x = gl.cast(draw.dense((2, 90), gl.float64, "specials") * 1e3, dtype)
+    indices = integers(90, 2, 90)
+    agree(lambda x: [gl.take_along(x, indices, 1), gl.tril(x), gl.where(indices < 90, x, 0)], x)
+    agree(lambda x: [gl.cast(x, target) for target in DTYPES.values()], x)
+    if dtype is not gl.bool:
+        agree(lambda x: [gl.sort(x, 1), gl.argsort(x, 1), gl.argmin_along(x, 1)], x)
+    if dtype.is_float:
+        x, row = draw.dense((2, 90), dtype, "specials"), integers(90, 90)
+        agree(lambda x: [gl.cumsum(x, 1), gl.add_at(x, row, x, 1), gl.clamp(x, -0.5, 0.5)], x)
+
+
 def hidden_infinity(draw):
     q, k, cotangent = (draw.dense((40, 2), gl.float32, "ordinary") for _ in range(3))
     v = gl.put_at(k, [39], gl.tensor([[np.inf, 1]], gl.float32), 0)
@@ -162,16 +190,15 @@ def hidden_keys_are_always_left_out(patch, draw):
 
 
 def a_sum_starts_anew_in_each_block(patch, draw):
-    def add(self, region, arrays):
-        total = self.so_far(region)
-        total += passes.sums.down_to(arrays[0], total.shape)
+    def carry_on(total, terms):
+        total += sums.down_to(terms, total.shape)
 
-    patch.setattr(passes._Sum, "add", add)
+    patch.setattr(sums, "carry_on", carry_on)
     return drawn(draw, gl.float32, "ordinary", partial(gl.softmax, axis=0), LONG)
 
 
 def a_product_starts_anew_in_each_block(patch, draw):
-    patch.setattr(products, "continued", lambda total, a, b: total + products.matmul(a, b))
+    patch.setattr(products, "carry_on", lambda total, a, b: np.add(total, a @ b, out=total))
     return drawn(draw, gl.float32, "ordinary", gl.attention, (90, 2), (3, 2), (3, 2))
 
 

@@ -186,7 +186,9 @@ def _composite(op: Composite, operands: Sequence[Tensor], dtype: Format, shape: 
     for tape in tapes if dtype.is_float else ():
         sources = tuple(slot_on(tape, x) for x in operands)
         result._slots = ((tape, len(tape.entries)),)
-        tape.entries.append(FusedEntry(sources, _Fusion(op, operands, sources, fused.gradient)))
+        order = range(len(operands))[::-1] if fused.order is None else fused.order
+        fusion = _Fusion(op, operands, sources, fused.gradient, order)
+        tape.entries.append(FusedEntry(sources, fusion))
     return result
 
 
@@ -207,6 +209,7 @@ class _Fusion(NamedTuple):
     operands: Sequence[Tensor]
     sources: Sequence[int | None]
     gradient: Callable[[Any, int], Any] | None
+    order: Sequence[int]
 
     def __call__(
         self, cotangent: Value, wanted: Collection[int], so_far: Mapping[int, Value]
@@ -218,8 +221,8 @@ class _Fusion(NamedTuple):
         if self.gradient is None:
             return self.in_blocks(cotangent, wanted, so_far)
         gradients = dict(so_far)
-        for position, source in reversed(list(enumerate(self.sources))):
-            if source is not None and source in wanted:
+        for position in self.order:
+            if (source := self.sources[position]) is not None and source in wanted:
                 x, data = self.operands[position], self.gradient(given[0]._data, position)
                 contribute(gradients, source, Tensor(kernels, data, x.dtype, x.shape))
         return gradients
