@@ -59,7 +59,7 @@ class Budget:
 
 def leads(dtype: Format, backend: Backend) -> bool:
     """Whether this format gets the most shapes: float32, or else the backend's first."""
-    listed = backend.greeting.dtypes
+    listed = backend.greeting.dtypes + backend.greeting.kinds
     return dtype is (float32 if float32 in listed else listed[0])
 
 

@@ -95,7 +95,8 @@ def _explains(group: Group, member: Member) -> bool:
         return False
     directions = lead.symptom.direction, other.symptom.direction
     if lead.ops == other.ops and directions[0] == directions[1]:
-        return True
+        # A library adds integers and floats in different kernels.
+        return (lead.symptom.kind is Kind.DISCRETE) == (other.symptom.kind is Kind.DISCRETE)
     # A step explains others only in the formats, and at the sizes, where it fails itself.
     own = [x for x in group.members if x.failure.ops == lead.ops]
     if not (own := [x for x in own if x.failure.symptom.dtype is other.symptom.dtype]):

@@ -12,6 +12,7 @@ from gradlaw.laws.proofs.traceability import Evidence, chosen_clauses, evidence_
 from gradlaw.laws.search.law import Law
 from gradlaw.reports.lines import joined, several, wrapped
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.ops import OPS
 
 _OPS_NAMED = 12
 
@@ -26,6 +27,8 @@ def laws(op: options.Ops = None, law: options.Laws = None, clause: options.Claus
         laws = [law for law in laws if set(law.clauses) & set(clauses)]
     elif ops or names:
         clauses = [clause for clause in clauses if any(clause in law.clauses for law in laws)]
+        others = {f"op.{name}" for name in OPS if ops and name not in ops}
+        clauses = [clause for clause in clauses if clause not in others]
     evidence, listed = evidence_by_clause(), {law.name for law in laws}
     cited_by = ([f"clause {x}", *_evidence_lines(evidence[x], listed)] for x in clauses)
     print(joined([*map(_law_lines, laws), *cited_by, [several(len(laws), "law")]]))
@@ -34,11 +37,15 @@ def laws(op: options.Ops = None, law: options.Laws = None, clause: options.Claus
 
 def _law_lines(law: Law) -> list[str]:
     subjects = ", ".join(law.ops) if len(law.ops) <= _OPS_NAMED else f"{len(law.ops)} ops"
+    of_ops = [clause for clause in law.clauses if clause.startswith("op.")]
+    clauses = list(law.clauses)
+    if len(of_ops) > _OPS_NAMED:
+        clauses = [*(x for x in clauses if x not in of_ops), f"and those of {len(of_ops)} ops"]
     return [
         law.name,
         *wrapped("  ", law.statement),
         *wrapped("  ops      ", subjects),
-        *wrapped("  clauses  ", ", ".join(law.clauses)),
+        *wrapped("  clauses  ", ", ".join(clauses)),
     ]
 
 
