@@ -19,6 +19,7 @@ from gradlaw.laws.proofs.prover import Term, z3
 from gradlaw.laws.proofs.symbols.floats import is_nan, operation, rounded, value_of, word_of
 from gradlaw.spec.formats import Format
 
+_FLOATS = {numpy_type for numpy_type, dtype in FORMAT_OF.items() if dtype.is_float}
 _ON_FLOATS: dict[str, Callable[..., Term]] = {
     "add": operation("add"),
     "subtract": operation("sub"),
@@ -73,7 +74,7 @@ class Watched(NDArrayOperatorsMixin):
         target = np.dtype(dtype)
         if target == self.dtype:
             return Watched(target, self.size, _Memory(**vars(self._memory))) if copy else self
-        if target in FORMAT_OF and self.dtype in FORMAT_OF:
+        if target in _FLOATS and self.dtype in _FLOATS:
             return self._result(target, self.value)
         if target.kind != "u" or self.dtype.kind not in "ub":
             raise TypeError(f"no model of a cast from {self.dtype} to {target}")
@@ -81,7 +82,7 @@ class Watched(NDArrayOperatorsMixin):
         return self._result(target, z3.Extract(width - 1, 0, z3.ZeroExt(width, self.bits)))
 
     def _result(self, dtype: np.dtype[Any], term: Term) -> "Watched":
-        if dtype not in FORMAT_OF:
+        if dtype not in _FLOATS:
             bits = z3.If(term, z3.BitVecVal(1, 1), 0) if dtype.kind == "b" else term
             return Watched(dtype, self.size, _Memory(bits))
         f = FORMAT_OF[dtype]
@@ -97,7 +98,7 @@ class Watched(NDArrayOperatorsMixin):
         kinds = [x.dtype if isinstance(x, Watched) else type(x) for x in inputs]
         *taken, given = ufunc.resolve_dtypes((*kinds, None))
         operands = [self._operand(x, dtype) for x, dtype in zip(inputs, taken, strict=True)]
-        model = _ON_FLOATS if taken[0] in FORMAT_OF else _ON_UNSIGNED
+        model = _ON_FLOATS if taken[0] in _FLOATS else _ON_UNSIGNED
         result = self._result(given, model[ufunc.__name__](*operands))
         if out is None:
             return result
@@ -107,7 +108,7 @@ class Watched(NDArrayOperatorsMixin):
     def _operand(self, x: Any, dtype: np.dtype[Any]) -> Term:
         if not isinstance(x, Watched):
             return z3.BitVecVal(int(dtype.type(operator.index(x))), 8 * dtype.itemsize)
-        return x.astype(dtype).value if dtype in FORMAT_OF else x.astype(dtype).bits
+        return x.astype(dtype).value if dtype in _FLOATS else x.astype(dtype).bits
 
     def __setitem__(self, mask: "Watched", word: int) -> None:
         self._memory.bits = z3.If(mask.bits == 1, self._operand(word, self.dtype), self.bits)
