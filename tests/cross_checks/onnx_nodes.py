@@ -151,12 +151,11 @@ def cumsum(x, axis, exclusive=0, reverse=0):
 
 
 def gemm(a, b, *bias, alpha=1.0, beta=1.0, transA=0, transB=0):
-    require(len(a.shape) == len(b.shape) == 2, "a matrix product of rank 1")
     is_plain = alpha == beta == 1 and all(prod(c.shape[:-1]) == 1 for c in bias)
     require(is_plain, "a scaled product, or a bias for each row")
     x, weight = gl.permute(a, [1, 0]) if transA else a, b if transB else gl.permute(b, [1, 0])
     bias = [gl.broadcast_to(gl.reshape(c, [prod(c.shape)]), weight.shape[:1]) for c in bias]
-    return summed(gl.linear, x.shape[1] + 1, x, weight, *bias)
+    return summed(gl.linear, x.shape[-1] + 1, x, weight, *bias)
 
 
 def conv_transpose(x, weight, *bias, pads=(0,) * 4, group=1, **steps):
