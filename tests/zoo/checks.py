@@ -9,6 +9,7 @@ from gradlaw.laws.search import counterexamples
 from gradlaw.spec.verdicts import Verdict
 from gradlaw.workers.tasks import Workers
 from zoo.engine import Engine, EngineAdapter
+from zoo.extended.library import Extended
 from zoo.tuned import Tuned
 
 
@@ -18,7 +19,7 @@ def _check(engine, ops, dtypes, budget, seed, *, fail_fast):
 
 
 def twin_of(engine):
-    return Tuned if issubclass(engine, Tuned) else Engine
+    return next(twin for twin in (Extended, Tuned, Engine) if issubclass(engine, twin))
 
 
 def hunt(fault, budget, seed):

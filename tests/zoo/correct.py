@@ -5,6 +5,7 @@ import numpy as np
 from gradlaw.spec.families import FUNCTIONS, FUSED
 from zoo import algorithms  # noqa: F401 (importing it registers its backends)
 from zoo.engine import BFLOAT16, Engine, Var, wide
+from zoo.extended import algorithms as extended_algorithms  # noqa: F401
 from zoo.planting import CORRECT, correct  # noqa: F401
 
 correct()(Engine)

@@ -3,13 +3,8 @@
 import numpy as np
 
 from zoo.engine import FLOAT16, Var, at, wide
-from zoo.planting import Call, changed, fault, shortened, with_cotangent
+from zoo.planting import Call, changed, fault, shortened, values, with_cotangent
 from zoo.tuned import Tuned, dense
-
-
-def values(*numbers, **parameters):
-    return lambda draw: Call(draw.of(numbers), **parameters)
-
 
 # Functions
 

@@ -32,6 +32,10 @@ def wide(array):
     return array.astype(np.float32) if array.dtype in NARROW else array
 
 
+def is_kind(dtype):
+    return dtype.kind in "bi"
+
+
 def with_axis(shape, axis, *extents):
     return (*shape[:axis], *extents, *shape[axis + 1 :])
 

@@ -1,6 +1,6 @@
 """Planted faults. Each is the correct Engine with one mistake that real libraries have made.
 
-`FAULTS` also holds the faults of `Tuned`, from the modules named `*_faults`.
+`FAULTS` also holds the faults of `Tuned` and of `Extended`, from the modules named `*_faults`.
 """
 
 import numpy as np
@@ -14,6 +14,13 @@ from zoo import (  # noqa: F401 (importing them registers their faults)
     sum_faults,
 )
 from zoo.engine import BFLOAT16, Engine, Var, wide, with_axis
+from zoo.extended import (  # noqa: F401
+    attention_faults,
+    axis_faults,
+    function_faults,
+    layer_faults,
+    mask_faults,
+)
 from zoo.planting import FAULTS, Fault, changed, fault, shortened  # noqa: F401
 from zoo.slight_faults import SLIGHT  # noqa: F401
 

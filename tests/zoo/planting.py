@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.engine import EngineAdapter, Var
+from zoo.engine import EngineAdapter, Var, is_kind
 
 
 class Fault(NamedTuple):
@@ -36,7 +36,7 @@ def correct(*ops):
     """`ops` are those to check, in which the backend differs from its twin; none means all."""
 
     def enter(engine):
-        CORRECT[engine.__name__] = (engine, ops)
+        CORRECT[engine.__name__] = (engine, tuple(op for op in ops if hasattr(engine, op)))
         return engine
 
     return enter
@@ -52,7 +52,8 @@ class Draw:
         return self.of(mean + spread * self.random.standard_normal(shape))
 
     def of(self, values):
-        return np.asarray(values, np.float64).astype(self.dtype)
+        exact = np.int64 if self.dtype.kind == "i" else np.float64
+        return np.asarray(values, exact).astype(self.dtype)
 
 
 class Call:
@@ -63,14 +64,23 @@ class Call:
         self.cotangent, self.repeats = cotangent, repeats
 
     def results(self, engine, op):
-        """The value and then each tensor's gradient, in float64."""
-        operands = [x if isinstance(x, float) else Var(x) for x in self.operands]
+        """The value and then each float tensor's gradient, in float64; or a value of a kind."""
+        operands = [x if type(x) in (float, int) else Var(x) for x in self.operands]
+        named = {k: Var(x) if isinstance(x, np.ndarray) else x for k, x in self.parameters.items()}
         with np.errstate(all="ignore"):
-            y = EngineAdapter(engine).entry(op)(*operands, **self.parameters)
+            y = EngineAdapter(engine).entry(op)(*operands, **named)
+            if is_kind(y.dtype):
+                return [y.value]
             drawn = Draw(y.dtype, seed=1)(*y.shape, mean=0.5)
             g = Var(drawn if self.cotangent is None else self.cotangent)
-            gradients = [engine.grad(y, g, x) for x in operands if isinstance(x, Var)]
+            tensors = [x for x in (*operands, *named.values()) if isinstance(x, Var)]
+            gradients = [engine.grad(y, g, x) for x in tensors if not is_kind(x.dtype)]
             return [x.value.astype(np.float64) for x in (y, *gradients)]
+
+
+def values(*numbers, **parameters):
+    """The witness of one operand that holds these numbers."""
+    return lambda draw: Call(draw.of(numbers), **parameters)
 
 
 def changed(x, value):

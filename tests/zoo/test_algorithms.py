@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from zoo import engine as engine_module
+from zoo.checks import twin_of
 from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter, Var
 from zoo.planting import Call, Draw
@@ -11,7 +12,7 @@ from zoo.tuned import Tuned
 
 # As a share of the largest result.
 TOLERANCE = {"bfloat16": 2**-5, "float16": 2**-8, "float32": 2**-18, "float64": 2**-46}
-TUNED = {name: ops for name, (engine, ops) in CORRECT.items() if issubclass(engine, Tuned)}
+TUNED = {name: ops for name, (engine, ops) in CORRECT.items() if twin_of(engine) is Tuned}
 
 
 def logsumexp(x, axis):

@@ -1,8 +1,10 @@
-"""Each fault of `Tuned` shows on its witness, whatever the checker sends."""
+"""Each fault of `Tuned` or `Extended` shows on its witness, whatever the checker sends."""
 
 import numpy as np
 import pytest
 
+from zoo.checks import twin_of
+from zoo.engine import is_kind
 from zoo.faults import FAULTS, SLIGHT
 from zoo.planting import WITNESSES, Draw
 from zoo.tuned import Tuned
@@ -11,9 +13,11 @@ from zoo.tuned import Tuned
 MATERIAL = {"bfloat16": 2**-5, "float16": 2**-8, "float32": 2**-16, "float64": 2**-44}
 
 
-def differs(got, expected, share):
+def differs(got, expected, dtype):
+    if is_kind(expected.dtype):
+        return not np.array_equal(got, expected)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return not np.allclose(got, expected, rtol=0, atol=share * scale, equal_nan=True)
+    return not np.allclose(got, expected, rtol=0, atol=MATERIAL[dtype] * scale, equal_nan=True)
 
 
 @pytest.mark.parametrize(
@@ -22,9 +26,9 @@ def differs(got, expected, share):
 def test_a_fault_shows_on_its_witness(name):
     engine, _, op, dtype = FAULTS[name]
     call, faulty = WITNESSES[name](Draw(dtype)), engine()
-    expected = call.results(Tuned(), op)
+    expected = call.results(twin_of(engine)(), op)
     assert any(
-        differs(got, right, MATERIAL[dtype])
+        differs(got, right, dtype)
         for _ in range(call.repeats)
         for got, right in zip(call.results(faulty, op), expected, strict=True)
     )
