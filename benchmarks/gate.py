@@ -9,21 +9,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from gradlaw.files.corpus import Corpus
-from gradlaw.gate.job import Level, run_gate
-from gradlaw.gate.locker import make_lock
-from gradlaw.spec.formats import format_named
-from gradlaw.workers.tasks import Workers
-from zoo.checks import twin_of
+from gradlaw.gate.job import Level
+from zoo.checks import passes_gate, twin_of
 from zoo.correct import CORRECT
-from zoo.engine import EngineAdapter
 from zoo.faults import FAULTS, SLIGHT
 
 GRADLAW = [sys.executable, "-m", "gradlaw"]
@@ -58,19 +52,10 @@ def torch(folder):
     print(f"the lock has {(folder / 'torch.lock').stat().st_size:,} bytes")
 
 
-@cache
-def _locked(twin, only):
-    return make_lock(lambda: Workers(EngineAdapter(twin())), only, lambda *_: None)
-
-
 def _levels_failed(engine, op, dtype):
-    """Against a lock of its twin. What fails by verdicts has other words, and so fails by both."""
-    only = Corpus((op,), (format_named(dtype),))
-    lock = _locked(twin_of(engine), only)
+    """What fails by verdicts has other words, and so fails by both."""
     for level in (Level.VERDICTS, Level.WORDS):
-        if not run_gate(
-            Workers(EngineAdapter(engine())), lock, level, only, lambda *_: None
-        ).passed:
+        if not passes_gate(engine, op, dtype, level):
             return {level, Level.WORDS}
     return set()
 

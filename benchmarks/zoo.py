@@ -1,7 +1,8 @@
 """The whole zoo under default settings, beside torch's gradcheck and assert_close.
 
-    python benchmarks/zoo.py [faults] [correct] [baselines]
+    python benchmarks/zoo.py [faults] [correct] [baselines] [Engine] [Tuned] [Extended]
 
+The last three choose among the backends by their correct twin.
 Run it from the repository's root. It exits with 1 if a fault is missed or an alarm is false.
 """
 
@@ -16,12 +17,13 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from gradlaw.check.replays import Subject
 from gradlaw.check.report import report_of
 from zoo import faults
-from zoo.checks import clear, grade, hunt, unshrunk
+from zoo.checks import clear, grade, hunt, twin_of, unshrunk
 from zoo.correct import CORRECT
 
 FAULTS = faults.FAULTS | faults.SLIGHT
 GRADES = ("", "note", "warning", "violation")
 FORMATS = ("float32", "bfloat16", "float16", "float32", "float64")
+PARTS, TWINS = {"faults", "baselines", "correct"}, {"Engine", "Tuned", "Extended"}
 FAULT_SEEDS, CORRECT_SEEDS = range(3), range(10)
 
 
@@ -50,32 +52,34 @@ def alarms_and_counts(name: str, seed: int) -> tuple[str, int, int]:
     ), *counts
 
 
-def print_by_kind(columns: dict[str, list[bool]]) -> None:
+def print_by_kind(names: list[str], columns: dict[str, list[bool]]) -> None:
     print(f"| kind | faults | {' | '.join(columns)} |\n|{'---|' * (2 + len(columns))}")
-    kinds = [fault.kind for fault in FAULTS.values()]
+    kinds = [FAULTS[name].kind for name in names]
     for kind in [*dict.fromkeys(kinds), "all"]:
         members = [kind in (own, "all") for own in kinds]
         counts = (sum(itertools.compress(caught, members)) for caught in columns.values())
         print(f"| {kind} | {sum(members)} | {' | '.join(map(str, counts))} |", flush=True)
 
 
-def main(parts: list[str]) -> int:
+def main(parts: set[str], twins: set[str]) -> int:
+    names = [name for name, x in FAULTS.items() if twin_of(x.engine).__name__ in twins]
+    correct = [name for name, (x, _) in CORRECT.items() if twin_of(x).__name__ in twins]
     columns: dict[str, list[bool]] = {}
     wrong = []
     with ProcessPoolExecutor() as pool:
         if "faults" in parts:
-            grades = list(pool.map(least_grade, FAULTS))
+            grades = list(pool.map(least_grade, names))
             columns |= {each: [x == each for x in grades] for each in GRADES[:0:-1]}
-            wrong += [name for name, x in zip(FAULTS, grades, strict=True) if not x]
+            wrong += [name for name, x in zip(names, grades, strict=True) if not x]
         if "baselines" in parts:
-            both = list(pool.map(is_caught_by_torch, FAULTS))
+            both = list(pool.map(is_caught_by_torch, names))
             columns["gradcheck"] = [first for first, _ in both]
             columns["assert_close"] = [second for _, second in both]
             columns["either"] = list(map(any, both))
         if columns:
-            print_by_kind(columns)
+            print_by_kind(names, columns)
         runs = (
-            [(name, seed) for seed in CORRECT_SEEDS for name in CORRECT]
+            [(name, seed) for seed in CORRECT_SEEDS for name in correct]
             if "correct" in parts
             else []
         )
@@ -91,4 +95,7 @@ def main(parts: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or ["faults", "baselines", "correct"]))
+    chosen = set(sys.argv[1:])
+    if chosen - PARTS - TWINS:
+        sys.exit(__doc__)
+    sys.exit(main(chosen & PARTS or PARTS, chosen & TWINS or TWINS))

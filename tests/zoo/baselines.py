@@ -1,26 +1,35 @@
 """What torch's gradcheck and assert_close make of a fault, used as a careful tester would.
 
-Both get 30 random calls of the faulty op, with literals, and assert_close gets special values and a
-long call too. Both keep their default tolerances. assert_close compares values and gradients with
-the correct twin's, and a call counts for gradcheck only if the twin passes it.
+Both get 30 random calls of the faulty op, with literals and variants, and assert_close gets special
+values and a long call too. Both keep their default tolerances. assert_close compares values and
+gradients with the correct twin's, and a call counts for gradcheck only if the twin passes it.
 """
 
+import numpy as np
 import torch
 
 import gradlaw as gl
+from gradlaw.backends.adapter import arguments_of
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call, draw_call
 from gradlaw.laws.generators.fixed_calls import long_calls
+from gradlaw.laws.generators.operands import variant
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.spec.cases import Outputs
-from gradlaw.spec.families import ARITHMETIC
+from gradlaw.spec.families import ARITHMETIC, curve_of
+from gradlaw.spec.ops.elementwise import Curve
 from zoo.checks import twin_of
 from zoo.engine import Engine, EngineAdapter, Var
+from zoo.extended.library import Extended
 
 
-def _calls(op, source, formats):
+def _calls(fault, source, formats):
+    op, engine = fault.op, fault.engine
+    formats = [*formats, *(getattr(gl, kind) for kind in engine.kinds)]
     calls = [draw_call(op, source, formats) for _ in range(30)]
+    if issubclass(engine, Extended):
+        calls[::2] = (variant(each, turn) or each for turn, each in enumerate(calls[::2]))
     if op in (*ARITHMETIC, "pow"):
         calls += [call(op, *pair) for x in (2.0, 0.1, 0.0) for pair in ((x, (8,)), ((8,), x))]
     return calls
@@ -35,7 +44,7 @@ def _as_torch(words):
 def by_assert_close(fault):
     source, dtype = FixedSource(fault.op), getattr(gl, fault.dtype)
     faulty, twin = EngineAdapter(fault.engine()), EngineAdapter(twin_of(fault.engine)())
-    calls = _calls(fault.op, source, [gl.bfloat16]) + long_calls(fault.op, 1000, [gl.bfloat16])
+    calls = _calls(fault, source, [gl.bfloat16]) + long_calls(fault.op, 1000, [gl.bfloat16])
     for valid in calls:
         for palette in (palettes.ordinary, palettes.specials):
             program = one_call(valid, dtype, source, [palette], palettes.ordinary)
@@ -79,15 +88,20 @@ def _lifted(function, engine):
     return Lifted.apply
 
 
-def _passes_gradcheck(engine, valid, program):
-    parameters = {n: "float64" if n == "dtype" else x for n, x in valid.op.parameters.items()}
+def _passes_gradcheck(engine, program):
+    (step,) = program.steps
+    kernel = EngineAdapter(engine).entry(step.op)
+    tensors = {name: _as_torch(x).reshape(x.shape) for name, x in program.inputs.items()}
+    floats = {name: x for name, x in tensors.items() if x.is_floating_point()}
 
-    def function(*tensors):
-        rest = iter(tensors)
-        operands = [next(rest) if isinstance(x, tuple) else x for x in valid.operands]
-        return [getattr(engine, valid.op.name)(*operands, **parameters)]
+    def function(*varied):
+        known = {name: Var(x.numpy()) for name, x in tensors.items() if name not in floats}
+        known |= zip(floats, varied, strict=True)
+        operands, named = arguments_of(step, [known.get(x, x) for x in step.args if x is not None])
+        named |= {"dtype": np.dtype(np.float64)} if "dtype" in named else {}
+        return [kernel(*operands, **named)]
 
-    inputs = [_as_torch(x).reshape(x.shape).requires_grad_() for x in program.inputs.values()]
+    inputs = [x.requires_grad_() for x in floats.values()]
     checks = (torch.autograd.gradcheck, torch.autograd.gradgradcheck)
     try:
         return all(check(_lifted(function, engine), inputs, fast_mode=True) for check in checks)
@@ -98,10 +112,11 @@ def _passes_gradcheck(engine, valid, program):
 def by_gradcheck(fault):
     source = FixedSource(fault.op)
     torch.manual_seed(0)
-    for valid in _calls(fault.op, source, [gl.float64]):
-        palette = palettes.positive if fault.op in ("pow", "sqrt", "log") else palettes.ordinary
+    for valid in _calls(fault, source, [gl.float64]):
+        is_bounded = curve_of(fault.op) & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE)
+        palette = palettes.positive if is_bounded else palettes.ordinary
         program = one_call(valid, gl.float64, source, [palette], None)
-        fails = not _passes_gradcheck(fault.engine(), valid, program)
-        if fails and _passes_gradcheck(twin_of(fault.engine)(), valid, program):
+        fails = not _passes_gradcheck(fault.engine(), program)
+        if fails and _passes_gradcheck(twin_of(fault.engine)(), program):
             return True
     return False

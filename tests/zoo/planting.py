@@ -57,11 +57,14 @@ class Draw:
 
 
 class Call:
-    """An op's arguments. `repeats` is for a fault that does not show every time."""
+    """An op's arguments.
 
-    def __init__(self, *operands, cotangent=None, repeats=1, **parameters):
+    `repeats` is for a fault that does not show every time, and `share` for a small one.
+    """
+
+    def __init__(self, *operands, cotangent=None, repeats=1, share=None, **parameters):
         self.operands, self.parameters = operands, parameters
-        self.cotangent, self.repeats = cotangent, repeats
+        self.cotangent, self.repeats, self.share = cotangent, repeats, share
 
     def results(self, engine, op):
         """The value and then each float tensor's gradient, in float64; or a value of a kind."""

@@ -11,13 +11,14 @@ from zoo.tuned import Tuned
 
 # As a share of the largest result: several roundings in 16 bits, and hundreds in the rest.
 MATERIAL = {"bfloat16": 2**-5, "float16": 2**-8, "float32": 2**-16, "float64": 2**-44}
+MATERIAL |= dict.fromkeys(("int32", "int64"), 0)
 
 
-def differs(got, expected, dtype):
+def differs(got, expected, share):
     if is_kind(expected.dtype):
         return not np.array_equal(got, expected)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return not np.allclose(got, expected, rtol=0, atol=MATERIAL[dtype] * scale, equal_nan=True)
+    return not np.allclose(got, expected, rtol=0, atol=share * scale, equal_nan=True)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ def test_a_fault_shows_on_its_witness(name):
     call, faulty = WITNESSES[name](Draw(dtype)), engine()
     expected = call.results(twin_of(engine)(), op)
     assert any(
-        differs(got, right, dtype)
+        differs(got, right, call.share or MATERIAL[dtype])
         for _ in range(call.repeats)
         for got, right in zip(call.results(faulty, op), expected, strict=True)
     )

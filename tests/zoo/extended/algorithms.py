@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
+from gradlaw.spec.families import FORWARD_OPS
 from zoo.algorithms import WelfordLayerNorm, blocks
 from zoo.engine import Var, wide
 from zoo.extended.functions import ROOT_HALF
 from zoo.extended.library import Extended
 from zoo.planting import changed, correct
-from zoo.tuned import transpose
+from zoo.tuned import Tuned, transpose
 
-correct()(Extended)
+_OWN = (op for op in FORWARD_OPS if getattr(Extended, op) is not getattr(Tuned, op, None))
+correct(*_OWN)(Extended)
 
 
 @correct("attention")

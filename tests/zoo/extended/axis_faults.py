@@ -16,7 +16,7 @@ def rows(*shape, mean=0.0, **parameters):
 # Scans
 
 
-@fault("scans", "cumsum", "float32", rows(2, 2100))
+@fault("along an axis", "cumsum", "float32", rows(2, 2100))
 class ScanCarriesOnlyTheBlockBefore(Extended):
     def scan(self, terms):
         blocks = np.split(terms, range(1024, terms.shape[-1], 1024), -1)
@@ -25,7 +25,12 @@ class ScanCarriesOnlyTheBlockBefore(Extended):
         return np.concatenate([sums[0], *later], -1)
 
 
-@fault("scans", "cumsum", "bfloat16", lambda draw: Call(draw.of([512] + [2**-7] * 4096), axis=0))
+@fault(
+    "along an axis",
+    "cumsum",
+    "bfloat16",
+    lambda draw: Call(draw.of([512] + [2**-7] * 4096), axis=0),
+)
 class ScanReadsItsCarryFromTheResult(Extended):
     def cumsum(self, x, axis):
         y = super().cumsum(x, axis)
@@ -40,7 +45,7 @@ def _infinite_cotangent_first(draw):
     return Call(draw(3), cotangent=draw.of([np.inf, 1, 1]), axis=0)
 
 
-@fault("scans", "cumsum", "float32", _infinite_cotangent_first)
+@fault("along an axis", "cumsum", "float32", _infinite_cotangent_first)
 class ScanGradientSubtractsFromTheTotal(Extended):
     def d_cumsum(self, g, axis):
         return self.add(self.sub(self.row_sum(g, axis), self.cumsum(g, axis)), g)
@@ -50,7 +55,7 @@ class ScanGradientSubtractsFromTheTotal(Extended):
 
 
 @fault(
-    "unstable formulas",
+    "along an axis",
     "variance_along",
     "float32",
     values(40000, 40001, 40002, 40003, axis=0, correction=0.0),
@@ -65,14 +70,14 @@ class VarianceSubtractsTheSquaredSum(Extended):
         )
 
 
-@fault("lost terms", "variance_along", "float32", rows(2, 100, correction=1.0))
+@fault("along an axis", "variance_along", "float32", rows(2, 100, correction=1.0))
 class LongVarianceGradientForgetsTheCorrection(Extended):
     def variance_along(self, x, axis, correction):
         y = super().variance_along(x, axis, correction)
         return changed(super().variance_along(x, axis, 0.0), y.value) if x.shape[axis] > 64 else y
 
 
-@fault("narrow storage", "norm_along", "float16", values(*[100] * 9, axis=0))
+@fault("along an axis", "norm_along", "float16", values(*[100] * 9, axis=0))
 class HalfNormKeepsItsSumOfSquaresInFloat16(Extended):
     def norm_along(self, x, axis):
         y = super().norm_along(x, axis)
@@ -82,19 +87,19 @@ class HalfNormKeepsItsSumOfSquaresInFloat16(Extended):
         return self.choose(np.isinf(squares), np.inf, y)
 
 
-@fault("unstable formulas", "norm_along", "float32", values(3e20, 4e20, axis=0))
+@fault("along an axis", "norm_along", "float32", values(3e20, 4e20, axis=0))
 class NormSquaresWithoutScaling(Extended):
     def unit(self, array, axis):
         return np.ones_like(super().unit(array, axis))
 
 
-@fault("special values", "norm_along", "float32", values(0, 0, axis=0))
+@fault("along an axis", "norm_along", "float32", values(0, 0, axis=0))
 class NormGradientDividesByZero(Extended):
     def direction(self, scaled, squares):
         return self.div(scaled, self.sqrt(squares))
 
 
-@fault("special values", "prod_along", "float32", values(0, *[1] * 11, axis=0))
+@fault("along an axis", "prod_along", "float32", values(0, *[1] * 11, axis=0))
 class LongProductGradientSkipsAZero(Extended):
     """Past eight elements it divides the product by each, and guards against 0 / 0."""
 
@@ -104,7 +109,7 @@ class LongProductGradientSkipsAZero(Extended):
         return super().prod_along(x, axis)
 
 
-@fault("special values", "min_along", "float16", values(np.inf, np.inf, axis=0))
+@fault("along an axis", "min_along", "float16", values(np.inf, np.inf, axis=0))
 class MinStartsFromTheLargestFinite(Extended):
     def min_along(self, x, axis):
         y = super().min_along(x, axis)
@@ -114,7 +119,7 @@ class MinStartsFromTheLargestFinite(Extended):
 # Order
 
 
-@fault("order", "argsort", "float32", values(*[1] * 40, axis=0))
+@fault("along an axis", "argsort", "float32", values(*[1] * 40, axis=0))
 class MergeTakesATieFromTheRightRun(Extended):
     """Runs of 32 are sorted by insertion, and then merged."""
 
@@ -123,7 +128,7 @@ class MergeTakesATieFromTheRightRun(Extended):
         return first[super().order(array.take(first, axis), axis)]
 
 
-@fault("order", "sort", "float32", values(-np.nan, *range(300), axis=0))
+@fault("along an axis", "sort", "float32", values(-np.nan, *range(300), axis=0))
 class RadixSortPutsNegativeNanFirst(Extended):
     def order(self, array, axis):
         if array.shape[axis] < 256:
@@ -132,7 +137,7 @@ class RadixSortPutsNegativeNanFirst(Extended):
         return np.lexsort([array, ~(np.isnan(array) & np.signbit(array))], axis)
 
 
-@fault("order", "argmax_along", "float32", values(*[1] * 19, axis=0))
+@fault("along an axis", "argmax_along", "float32", values(*[1] * 19, axis=0))
 class ArgmaxTailWinsATie(Extended):
     """The loop over what is left after the vectors of 16 tests with >=."""
 
@@ -144,7 +149,7 @@ class ArgmaxTailWinsATie(Extended):
         return y
 
 
-@fault("narrow indices", "argmin_along", "bfloat16", values(*[1] * 257, 0, 1, axis=0))
+@fault("along an axis", "argmin_along", "bfloat16", values(*[1] * 257, 0, 1, axis=0))
 class ArgminCarriesItsPositionInTheFormat(Extended):
     def argmin_along(self, x, axis):
         y = super().argmin_along(x, axis)
@@ -163,7 +168,7 @@ def _row(number):
     return witness
 
 
-@fault("narrow indices", "take", "float16", _row(2049))
+@fault("indices", "take", "float16", _row(2049))
 class HalfTakeCastsItsIndicesLikeTheTable(Extended):
     def positions(self, indices, x, axis):
         places = super().positions(indices, x, axis)
@@ -172,7 +177,7 @@ class HalfTakeCastsItsIndicesLikeTheTable(Extended):
         return np.minimum(shortened(places.astype(float), 11), x.shape[axis] - 1).astype(int)
 
 
-@fault("narrow indices", "take", "float32", _row(2**24 + 1))
+@fault("indices", "take", "float32", _row(2**24 + 1))
 class IndicesAreStoredAsFloat32(Extended):
     def positions(self, indices, x, axis):
         places = super().positions(indices, x, axis).astype(np.float32)

@@ -24,7 +24,7 @@ class OwnFormula(Extended):
 # Functions
 
 
-@fault("range reduction", "sin", "float32", values(1e15))
+@fault("functions", "sin", "float32", values(1e15))
 class SinReducesByOneDoublePi(OwnFormula):
     name = "sin"
 
@@ -32,7 +32,7 @@ class SinReducesByOneDoublePi(OwnFormula):
         return np.sin(np.fmod(x.astype(np.float64), 2 * math.pi))
 
 
-@fault("range reduction", "cos", "float32", values(48.694687))
+@fault("functions", "cos", "float32", values(48.694687))
 class CosReducesByTwoShortTerms(OwnFormula):
     """Below 100 it takes π/2 as two float32 numbers, too few for the results beside a zero."""
 
@@ -46,7 +46,7 @@ class CosReducesByTwoShortTerms(OwnFormula):
         return np.where((np.abs(x) < 100) & (x.dtype == np.float32), y, right)
 
 
-@fault("range reduction", "exp2", "float32", values(-130))
+@fault("functions", "exp2", "float32", values(-130))
 class Exp2ClampsItsExponentField(OwnFormula):
     name = "exp2"
 
@@ -54,7 +54,7 @@ class Exp2ClampsItsExponentField(OwnFormula):
         return np.where((x < -126) & (x > -150), np.exp2(x - np.floor(x) - 126), right)
 
 
-@fault("unstable formulas", "expm1", "float32", values(0.00101))
+@fault("functions", "expm1", "float32", values(0.00101))
 class Expm1LeavesItsSeriesTooSoon(OwnFormula):
     name = "expm1"
 
@@ -62,7 +62,7 @@ class Expm1LeavesItsSeriesTooSoon(OwnFormula):
         return np.where(np.abs(x) < 1e-3, right, np.exp(x) - 1)
 
 
-@fault("unstable formulas", "log1p", "bfloat16", values(1e-8))
+@fault("functions", "log1p", "bfloat16", values(1e-8))
 class NarrowLog1pAddsOneInFloat32(OwnFormula):
     name = "log1p"
 
@@ -70,7 +70,7 @@ class NarrowLog1pAddsOneInFloat32(OwnFormula):
         return np.where(x == 0, right, np.log(1 + x))
 
 
-@fault("unstable formulas", "erfc", "float32", values(4))
+@fault("functions", "erfc", "float32", values(4))
 class ErfcIsOneMinusErf(OwnFormula):
     name = "erfc"
 
@@ -78,7 +78,7 @@ class ErfcIsOneMinusErf(OwnFormula):
         return 1 - self.function("erf", x)
 
 
-@fault("approximations", "erf", "float32", values(3e-4, 5e-4, 7e-4))
+@fault("functions", "erf", "float32", lambda draw: Call(draw.of(2**-12), share=2**-17))
 class ErfHasOnlyAnAbsoluteBound(OwnFormula):
     """Formula 7.1.26 of Abramowitz and Stegun, with a series for the smallest operands."""
 
@@ -91,7 +91,7 @@ class ErfHasOnlyAnAbsoluteBound(OwnFormula):
         return np.where(size < 2**-12, right, np.copysign(y.astype(x.dtype), x))
 
 
-@fault("special values", "rsqrt", "float32", values(*[0] * 16))
+@fault("functions", "rsqrt", "float32", values(*[0] * 16))
 class VectorRsqrtRefinesAnInfinity(OwnFormula):
     """Newton's step multiplies x by its estimate, and so zero by an infinity."""
 
@@ -101,7 +101,7 @@ class VectorRsqrtRefinesAnInfinity(OwnFormula):
         return np.where((x.size >= 16) & np.isnan(x * right), np.nan, right)
 
 
-@fault("reduced precision", "log2", "float64", values(3))
+@fault("functions", "log2", "float64", values(3))
 class Log2GradientHasASingleConstant(Extended):
     def d_log2(self, g, x, y):
         return self.div(g, self.mul(x, float(np.float32(math.log(2)))))
@@ -112,7 +112,7 @@ def _cancelling(draw):
     return Call(a, b, -(a * b))
 
 
-@fault("tails", "fma", "float32", _cancelling)
+@fault("functions", "fma", "float32", _cancelling)
 class FmaRoundsItsProductInTheTail(Extended):
     def multiplied_and_added(self, a, b, c):
         y = super().multiplied_and_added(a, b, c)
@@ -167,7 +167,7 @@ class RemainderMovesAZeroToTheDivisor(OwnFormula):
         return np.where((right == 0) & (a != 0) & ((a < 0) != (b < 0)), b, right)
 
 
-@fault("special values", "clamp", "float32", lambda d: Call(d.of([np.nan]), low=0.0, high=1.0))
+@fault("steps", "clamp", "float32", lambda d: Call(d.of([np.nan]), low=0.0, high=1.0))
 class ClampBetweenLiteralsDropsNan(Extended):
     def clamp(self, x, low=None, high=None):
         y = super().clamp(x, low, high)

@@ -23,7 +23,7 @@ def convolution(x, weight, filters=0, **parameters):
 # The linear layer and the convolutions
 
 
-@fault("biases", "linear", "float32", lambda d: Call(d(2, 1024), d(3, 1024), bias=d(3)))
+@fault("linear and images", "linear", "float32", lambda d: Call(d(2, 1024), d(3, 1024), bias=d(3)))
 class EachSplitOfKAddsTheBias(Extended):
     def projected(self, rows, weight, bias):
         y = super().projected(rows, weight, bias)
@@ -32,7 +32,12 @@ class EachSplitOfKAddsTheBias(Extended):
         return changed(y, y.value + bias.value)
 
 
-@fault("biases", "linear", "bfloat16", lambda draw: Call(draw(2, 3, 4), draw(5, 4), bias=draw(5)))
+@fault(
+    "linear and images",
+    "linear",
+    "bfloat16",
+    lambda draw: Call(draw(2, 3, 4), draw(5, 4), bias=draw(5)),
+)
 class BiasGradientSumsOneSequence(Extended):
     def linear(self, x, weight, bias=None):
         y = super().linear(x, weight, bias)
@@ -43,7 +48,9 @@ class BiasGradientSumsOneSequence(Extended):
         return Var(y.value, (y, lambda g: g), (bias, first))
 
 
-@fault("groups", "conv2d", "float32", convolution((1, 4, 3, 3), (4, 2, 2, 2), 4, groups=2))
+@fault(
+    "linear and images", "conv2d", "float32", convolution((1, 4, 3, 3), (4, 2, 2, 2), 4, groups=2)
+)
 class EachGroupReadsTheFirstGroupsBias(Extended):
     """Depthwise convolutions have a kernel of their own."""
 
@@ -54,7 +61,7 @@ class EachGroupReadsTheFirstGroupsBias(Extended):
         return super().conv2d(x, weight, stride, padding, dilation, groups, bias)
 
 
-@fault("groups", "conv1d", "float32", convolution((1, 2, 5), (4, 1, 2), groups=2))
+@fault("linear and images", "conv1d", "float32", convolution((1, 2, 5), (4, 1, 2), groups=2))
 class DepthwiseFiltersTakeTheirChannelsInTurn(Extended):
     """Filter f reads channel f % channels. That is right with one filter for each channel."""
 
@@ -65,7 +72,7 @@ class DepthwiseFiltersTakeTheirChannelsInTurn(Extended):
 
 
 @fault(
-    "windows",
+    "linear and images",
     "conv_transpose2d",
     "float32",
     convolution((1, 1, 2, 2), (1, 1, 3, 3), stride=2, padding=1, output_padding=1),
@@ -78,7 +85,7 @@ class OutputPaddingIsAlwaysZeros(Extended):
 
 
 @fault(
-    "windows",
+    "linear and images",
     "conv_transpose2d",
     "float32",
     convolution((1, 1, 4, 4), (1, 1, 3, 3), padding=(1, 0), output_padding=0),
@@ -92,7 +99,12 @@ class TransposedGradientTakesOnePaddingForBothAxes(Extended):
         return with_cotangent(y, lambda g: np.where(inside, g.take(read, 3, mode="clip"), 0))
 
 
-@fault("windows", "avg_pool", "float32", lambda d: Call(d(1, 1, 4, 4), size=3, stride=1, padding=1))
+@fault(
+    "linear and images",
+    "avg_pool",
+    "float32",
+    lambda d: Call(d(1, 1, 4, 4), size=3, stride=1, padding=1),
+)
 class PoolGradientLeavesThePaddingOutOfItsCount(Extended):
     def avg_pool(self, x, size, stride, padding=0):
         y = super().avg_pool(x, size, stride, padding)
@@ -107,7 +119,7 @@ def features(*shape):
     return lambda draw: Call(draw(*shape), eps=1e-5, weight=draw(shape[-1]), bias=draw(shape[-1]))
 
 
-@fault("norms' weights", "layer_norm", "float32", features(70, 4))
+@fault("norms", "layer_norm", "float32", features(70, 4))
 class WeightGradientDropsTheLastPartialBlock(Extended):
     """Past 64 rows, partial sums are kept for each whole block of 32."""
 
@@ -126,7 +138,7 @@ class WeightGradientDropsTheLastPartialBlock(Extended):
         return self.in_accumulator(formula, x, weight, bias)
 
 
-@fault("norms' weights", "rms_norm", "bfloat16", features(2, 1100))
+@fault("norms", "rms_norm", "bfloat16", features(2, 1100))
 class LongRowsApplyTheWeightAfterTheBackwardSum(Extended):
     def weighted(self, norm, x, eps, weight, bias):
         if weight is None or x.shape[-1] <= 1024:
@@ -141,14 +153,14 @@ def statistics(*shape):
     return lambda d: Call(d(*shape), d(shape[1]), d(shape[1], mean=1, spread=0.1), momentum=0.1)
 
 
-@fault("statistics", "running_statistics", "float32", statistics(300, 2))
+@fault("norms", "running_statistics", "float32", statistics(300, 2))
 class LargeBatchesKeepABiasedVariance(Extended):
     def batch_variance(self, x):
         rows = self.channel_rows(x)
         return self.variance_along(rows, 1, float(rows.shape[1] <= 256)).value
 
 
-@fault("statistics", "running_statistics", "float16", statistics(2, 2, 8))
+@fault("norms", "running_statistics", "float16", statistics(2, 2, 8))
 class TheVarianceIsCorrectedByTheBatchAlone(Extended):
     def batch_variance(self, x):
         if x.shape[0] < 2:
@@ -164,13 +176,13 @@ def _batch(training):
     return witness
 
 
-@fault("eps", "batch_norm", "float32", _batch(training=False))
+@fault("norms", "batch_norm", "float32", _batch(training=False))
 class EvaluationAddsEpsToTheDeviation(Extended):
     def by_running_statistics(self, x, mean, variance, eps):
         return self.div(self.sub(x, Var(mean)), Var(np.sqrt(variance) + eps))
 
 
-@fault("statistics", "batch_norm", "float32", _batch(training=True))
+@fault("norms", "batch_norm", "float32", _batch(training=True))
 class RunningStatisticsChooseTheEvaluationsGradient(Extended):
     """The backward kernel asks whether there are running statistics, and not for the mode."""
 
@@ -185,7 +197,7 @@ def _channels_last(draw):
     return Call(draw(2, 3, 3, 4).transpose(0, 3, 1, 2), num_groups=2, eps=1e-5)
 
 
-@fault("groups", "group_norm", "float32", _channels_last)
+@fault("norms", "group_norm", "float32", _channels_last)
 class ChannelsLastGroupsAreInterleaved(Extended):
     def normalised_groups(self, x, num_groups, eps):
         if len(x.shape) < 3 or x.value.flags.c_contiguous or x.value.strides[1] != x.dtype.itemsize:
@@ -202,21 +214,21 @@ def _ignoring(index):
     return lambda draw: Call(draw(3, 4), labels=np.array([1, index, 2]), ignore_index=index)
 
 
-@fault("ignored rows", "cross_entropy", "float32", _ignoring(-100))
+@fault("loss", "cross_entropy", "float32", _ignoring(-100))
 class LossGradientCountsTheIgnoredRows(Extended):
     def mean_loss(self, losses, counts):
         y = super().mean_loss(losses, counts)
         return changed(self.mean(self.only(counts, losses)), y.value)
 
 
-@fault("ignored rows", "cross_entropy", "bfloat16", _ignoring(0))
+@fault("loss", "cross_entropy", "bfloat16", _ignoring(0))
 class AnIgnoreIndexOfZeroIsTakenForNone(Extended):
     def counted(self, targets, ignore_index):
         return super().counted(targets, ignore_index or None)
 
 
 @fault(
-    "masks", "cross_entropy", "float32", lambda d: Call(d.of([[-np.inf] * 32 + [10]]), targets=[32])
+    "loss", "cross_entropy", "float32", lambda d: Call(d.of([[-np.inf] * 32 + [10]]), targets=[32])
 )
 class OnlineLossFailsOnAMaskedFirstWarp(Extended):
     def cross_entropy(self, x, targets=(), ignore_index=None, labels=None):

@@ -11,7 +11,7 @@ INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 # Integers and casts
 
 
-@fault("integers", "add", "int64", lambda draw: Call(draw.of([2**53]), 1))
+@fault("kinds and casts", "add", "int64", lambda draw: Call(draw.of([2**53]), 1))
 class AnIntegerLiteralIsAddedInFloat64(Extended):
     def add(self, a, b):
         y = super().add(a, b)
@@ -21,7 +21,7 @@ class AnIntegerLiteralIsAddedInFloat64(Extended):
         return changed(y, np.where(np.abs(a + b) < 2.0**63, (a + b).astype(INT64), y.value))
 
 
-@fault("integers", "mul", "int64", lambda draw: Call(draw.of([2**32] * 8), draw.of([3] * 8)))
+@fault("kinds and casts", "mul", "int64", lambda draw: Call(draw.of([2**32] * 8), draw.of([3] * 8)))
 class VectorProductReadsTheLowHalves(Extended):
     """As `vpmuldq` does."""
 
@@ -32,7 +32,9 @@ class VectorProductReadsTheLowHalves(Extended):
         return Var(a.value.astype(INT32).astype(INT64) * b.value.astype(INT32))
 
 
-@fault("integers", "less", "int32", lambda draw: Call(draw.of([2**24]), draw.of([2**24 + 1])))
+@fault(
+    "kinds and casts", "less", "int32", lambda draw: Call(draw.of([2**24]), draw.of([2**24 + 1]))
+)
 class IntegersAreComparedAsFloat32(Extended):
     def relation(self, name, a, b):
         return super().relation(
@@ -40,7 +42,7 @@ class IntegersAreComparedAsFloat32(Extended):
         )
 
 
-@fault("integers", "argsort", "int64", values(2**62, -(2**62) - 1, axis=0))
+@fault("kinds and casts", "argsort", "int64", values(2**62, -(2**62) - 1, axis=0))
 class ComparatorSubtractsItsKeys(Extended):
     """A pair is ordered by the sign of a difference, which wraps."""
 
@@ -49,20 +51,20 @@ class ComparatorSubtractsItsKeys(Extended):
         return super().order(from_first, axis)
 
 
-@fault("casts", "cast", "float32", values(*[1.75] * 16, dtype=INT32))
+@fault("kinds and casts", "cast", "float32", values(*[1.75] * 16, dtype=INT32))
 class VectorCastToAnIntegerRounds(Extended):
     def converted(self, array, dtype):
         rounds = array.dtype == np.float32 and dtype == INT32 and array.size >= 16
         return super().converted(np.rint(array) if rounds else array, dtype)
 
 
-@fault("casts", "cast", "float64", values(2**40, dtype=INT64))
+@fault("kinds and casts", "cast", "float64", values(2**40, dtype=INT64))
 class CastToInt64SaturatesAt32Bits(Extended):
     def saturated(self, whole, dtype):
         return super().saturated(whole, INT32).astype(dtype)
 
 
-@fault("casts", "cast", "int64", values(256, dtype=np.dtype(bool)))
+@fault("kinds and casts", "cast", "int64", values(256, dtype=np.dtype(bool)))
 class CastToAMaskReadsTheLowByte(Extended):
     def converted(self, array, dtype):
         narrowed = array.dtype == INT64 and dtype == np.bool_
@@ -72,7 +74,7 @@ class CastToAMaskReadsTheLowByte(Extended):
 # Comparisons and masks
 
 
-@fault("comparisons", "greater_equal", "float32", lambda d: Call(d.of([np.nan] * 8), 0.0))
+@fault("masks", "greater_equal", "float32", lambda d: Call(d.of([np.nan] * 8), 0.0))
 class VectorGreaterEqualIsNotLess(Extended):
     def relation(self, name, a, b):
         if name == "greater_equal" and a.size >= 8:
@@ -80,7 +82,7 @@ class VectorGreaterEqualIsNotLess(Extended):
         return super().relation(name, a, b)
 
 
-@fault("comparisons", "equal", "bfloat16", lambda draw: Call(draw.of([-0.0]), draw.of([0.0])))
+@fault("masks", "equal", "bfloat16", lambda draw: Call(draw.of([-0.0]), draw.of([0.0])))
 class Bfloat16ZerosAreUnequal(Extended):
     """It compares the words, once it has ruled out a NaN."""
 
@@ -91,7 +93,7 @@ class Bfloat16ZerosAreUnequal(Extended):
         return result
 
 
-@fault("comparisons", "isnan", "float16", values(-np.nan))
+@fault("masks", "isnan", "float16", values(-np.nan))
 class HalfIsnanKeepsTheSignBit(Extended):
     def isnan(self, x):
         y = super().isnan(x)
@@ -118,7 +120,7 @@ class WideWhereTilesAColumnMask(Extended):
         return super().stretched_mask(mask, shape)
 
 
-@fault("tiles", "tril", "float32", lambda draw: Call(draw(40, 40), diagonal=3))
+@fault("masks", "tril", "float32", lambda draw: Call(draw(40, 40), diagonal=3))
 class TrilClearsTilesAboveTheMainDiagonal(Extended):
     def tril(self, x, diagonal):
         rows, columns = (np.arange(extent) // 32 for extent in x.shape[-2:])
