@@ -11,7 +11,7 @@ from gradlaw.laws.search.law import law
 from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import FORWARD_OPS, having
-from gradlaw.spec.formats import KINDS, float16, float32, int64
+from gradlaw.spec.formats import DTYPES, KINDS, float16, float32, int64
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.ops.elementwise import Binary
 from gradlaw.spec.traits import Indexed
@@ -48,8 +48,9 @@ def whole_numbers_are_exact(trial: Trial) -> None:
 def _to_and_fro(setting: Setting) -> Iterator[Pin]:
     greeting = setting.examiner.backend.greeting
     some = (palettes.edges, palettes.halves, palettes.any_word)
+    others = greeting.kinds if setting.dtype.is_float else (*greeting.dtypes, *greeting.kinds)
     for palette in some[: 1 + 2 * (setting.budget.pinned > 6)]:
-        for other in (*greeting.dtypes, *greeting.kinds):
+        for other in others:
             yield Pin(palette, call("cast", (3 * EDGE_COUNT,), dtype=other))
 
 
@@ -57,7 +58,7 @@ def _to_and_fro(setting: Setting) -> Iterator[Pin]:
     "cast.kinds",
     ops=["cast"],
     clauses=["number.kinds", "op.cast"],
-    formats=list(KINDS.values()),
+    formats=list(DTYPES.values()),
     pins=_to_and_fro,
     effort=0,
 )

@@ -30,7 +30,7 @@ from gradlaw.spec.families import (
     UNARY,
     having,
 )
-from gradlaw.spec.ops import OPS, Matmul, Ranking
+from gradlaw.spec.ops import OPS, Attention, Matmul, ProdAlong, Ranking
 from gradlaw.spec.shapes import Shape
 
 _SHORT_TAILS = range(31, 39)
@@ -50,13 +50,18 @@ def _ragged(setting: Setting) -> Iterator[Pin]:
 
 
 def _rare_values(op: str) -> list[Palette]:
-    special = [palettes.ties, palettes.negative] if op in _ORDERING else [palettes.one_infinity]
+    # A long row may be ordered by its words, which tell NaNs and zeros apart by their signs.
+    of_order = [palettes.ties, palettes.negative, palettes.specials]
+    special = of_order if op in _ORDERING else [palettes.one_infinity]
+    special += [rows.one_zero] * (op in having(ProdAlong))
     return [palettes.one_nan, palettes.ordinary, palettes.runs, *special]
 
 
 def _at_the_end(op: str, rung: int) -> list[Palette]:
     if op in _ORDERING:
         return [rows.ending_high, rows.ending_in_nan]
+    if op in having(ProdAlong) and rung % 3 == 0:
+        return [rows.one_zero]
     return [(rows.ending_in_infinity, rows.ending_in_nan)[rung % 2]] * (op in ADDING)
 
 
@@ -109,9 +114,19 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
         yield from (Pin(palette, longest, is_forward=True) for palette in kinds)
 
 
+def _attending_to_itself(setting: Setting, depth: int) -> Iterator[Pin]:
+    """As many queries as keys, so that the diagonal meets the end of a block."""
+    lengths = [n for n in ladder(7) if n % 8 in (7, 0, 1)] if depth > 1 else [17, 65]
+    for length in (*lengths, *[257] * (depth > 2)):
+        if length <= setting.budget.longest:
+            yield Pin(telling(setting.op), call(setting.op, *[(length, 4)] * 3, causal=True))
+
+
 def _every_size(setting: Setting) -> Iterator[Pin]:
     op, depth = setting.op, setting.budget.depth
     depth -= op in LIGHT and depth == 2
+    if op in having(Attention) and not setting.budget.is_one_shape:
+        yield from _attending_to_itself(setting, depth)
     yield from _up_the_ladder(setting, depth)
     if depth >= 2 and op not in UNARY:
         yield from _ragged(setting)

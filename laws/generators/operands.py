@@ -17,7 +17,7 @@ from gradlaw.spec import parameters as p
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import INTEGERS, Format, boolean, int32, int64
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import ConvTranspose2d, CrossEntropy
+from gradlaw.spec.ops import Attention, ConvTranspose2d, CrossEntropy
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.traits import Convolves, Decides, Elementwise, Indexed
 from gradlaw.spec.words import Words
@@ -30,11 +30,12 @@ _SWITCHES: dict[object, Sequence[Any]] = {
     p.Scale: (0.3, None),
     p.Correction: (1.0, 0.0),
     p.Diagonal: (-1, 0, 2),
-    p.Ignored: (-100, 1, None),
+    p.Ignored: (-100, 0, 1, None),
     p.Groups: (2, _DEPTHWISE, 1),
 }
 _PADDINGS = (1, 2, 0)
-_LITERALS = (-0.5, 2.0)
+# A library may take a zero for a number that was left out.
+_LITERALS = ((-0.5, 2.0), (0.0, 2.0), (-0.5, 0.0))
 
 
 def role_of(op: Op, position: int) -> Role:
@@ -139,13 +140,15 @@ def _changed(valid: Call, changes: dict[str, Any], turn: int) -> Call:
         changes["targets"] = tuple(
             x if k else ignored for x, k in zip(listed, is_kept, strict=True)
         )
+    if isinstance(valid.op, Attention):  # a causal call's shapes were chosen for its diagonal
+        changes["causal"] |= valid.op.causal
     op = replace(valid.op, **changes)
     if isinstance(op, Convolves):
         required = _in_groups(op, changes["groups"], *required)
     operands: list[Shape | float] = [*required, *_optional_shapes(op, required, turn)]
     if with_literals:
         count = len(op.given) or 1
-        operands[-count:] = _LITERALS[-count:]
+        operands[-count:] = _LITERALS[turn // 2 % len(_LITERALS)][-count:]
     return Call(op, tuple(operands))
 
 

@@ -79,6 +79,11 @@ def one_term(dice: Dice) -> Array:
     return np.asarray(ordinary(dice) * np.broadcast_to(_one_in_each_row(dice), dice.shape).ravel())
 
 
+def one_zero(dice: Dice) -> Array:
+    """One factor of each row is zero. It alone has a gradient, which no division can give."""
+    return np.asarray(near_one(dice) * np.broadcast_to(~_one_in_each_row(dice), dice.shape).ravel())
+
+
 def two_terms(dice: Dice) -> Array:
     """The first and one more: one rounding, whose direction shows."""
     kept = _one_in_each_row(dice) | (dice.along == 0)

@@ -272,6 +272,10 @@ def _near_one(dice: Dice) -> Array:
     return dice.words(dice.signed(1 + spread * (dice.significands() - 1.5)))
 
 
+def _one_zero(dice: Dice) -> Array:
+    return np.asarray(_near_one(dice) * ~dice.one_in_each_row())
+
+
 def _ending_in(number: float) -> Recipe:
     def recipe(dice: Dice) -> Array:
         is_last = (dice.positions == dice.size - 1) & (dice.operand == 0)
@@ -322,6 +326,7 @@ RECIPES: dict[str, Recipe] = {
     "ending_in_nan": _ending_in(np.nan),
     "halves": _halves,
     "near_one": _near_one,
+    "one_zero": _one_zero,
 }
 
 
