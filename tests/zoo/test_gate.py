@@ -4,8 +4,9 @@ import pytest
 
 from gradlaw.files.corpus import Corpus, programs_of
 from gradlaw.gate.answers import Asker, digest_of
+from gradlaw.gate.job import Level
 from gradlaw.spec.formats import format_named
-from zoo.checks import twin_of
+from zoo.checks import passes_gate, twin_of
 from zoo.engine import EngineAdapter
 from zoo.faults import FAULTS
 
@@ -21,6 +22,13 @@ SAMPLE = [
     "VectorisedRmsNormHasItsEpsCompiledIn",
     "WeightGradientIgnoresATransposedCotangent",
 ]
+# A kind, an op that is newer than the corpus, a tensor of indices, and an extra of an older op.
+NEWER = [
+    "VectorProductReadsTheLowHalves",
+    "HalfWhereBlendsItsBranches",
+    "TakeAlongCountsBackFromTheIndicesExtent",
+    "AnIgnoreIndexOfZeroIsTakenForNone",
+]
 
 
 def is_seen(fault, version):
@@ -33,3 +41,10 @@ def is_seen(fault, version):
 @pytest.mark.parametrize("name", SAMPLE)
 def test_the_fault_changes_a_word_of_corpus_2(name):
     assert [is_seen(FAULTS[name], version) for version in (1, 2)] == [False, True]
+
+
+@pytest.mark.parametrize("name", NEWER)
+def test_a_lock_brings_cases_for_what_the_corpus_lacks(name):
+    engine, _, op, dtype = FAULTS[name]
+    assert passes_gate(twin_of(engine), op, dtype, Level.WORDS)
+    assert not passes_gate(engine, op, dtype, Level.WORDS)

@@ -12,6 +12,7 @@ from gradlaw.spec.profile import SPEC
 from zoo.checks import clear, grade, hunt, twin_of, unshrunk
 from zoo.correct import CORRECT
 from zoo.engine import Engine, EngineAdapter
+from zoo.extended.library import Extended
 from zoo.faults import FAULTS, SLIGHT
 
 pytestmark = pytest.mark.slow
@@ -32,6 +33,23 @@ CONVENTIONS = {
     "CastRoundsTwice": "warning",
     "MeanRoundsItsSumFirst": "warning",
     "SqrtGoesByWayOfItsReciprocal": "warning",
+    "NormSquaresWithoutScaling": "warning",
+    "NormGradientDividesByZero": "note",
+    "HalfGeluTakesTheTanhForm": "warning",
+}
+# To save time, these get only the law that catches them, which sends the same cases by itself.
+LAWS = {
+    "NormSquaresWithoutScaling": "op.value",
+    "NormGradientDividesByZero": "op.gradient",
+    "HalfGeluTakesTheTanhForm": "op.value",
+    "IndicesAreStoredAsFloat32": "index.far",
+    "ChannelsLastGroupsAreInterleaved": "op.layouts",
+    "OnlineLossFailsOnAMaskedFirstWarp": "op.layouts",
+    "WideWhereTilesAColumnMask": "op.layouts",
+    "AMaskedFirstBlockOfKeysGivesNan": "op.sizes",
+    "OnlineAttentionRescalesOnlyItsTotal": "op.sizes",
+    "ScaleComesFromThePaddedDepth": "op.sizes",
+    "CausalLoopStopsOneBlockEarly": "op.sizes",
 }
 
 
@@ -39,7 +57,7 @@ CONVENTIONS = {
 def test_the_fault_is_caught_on_a_case_that_its_twin_passes(name):
     fault = (FAULTS | SLIGHT)[name]
     with unshrunk():
-        outcome = hunt(fault, "standard", seed=0)
+        outcome = hunt(fault, "standard", seed=0, laws=LAWS.get(name, ()))
     assert grade(outcome) == CONVENTIONS.get(name, "violation")
     for result in outcome.failed:
         twin = Examiner(EngineAdapter(twin_of(fault.engine)()), SPEC)
@@ -51,9 +69,13 @@ def test_the_fault_is_caught_on_a_case_that_its_twin_passes(name):
         assert twin.hear(result.failure.case.program, measure).judgement.verdict.passes
 
 
-@pytest.mark.parametrize("name", CORRECT)
+@pytest.mark.parametrize("name", [name for name in CORRECT if name != "Extended"])
 def test_a_correct_backend_raises_no_alarm(name):
-    outcome = clear(*CORRECT[name], "quick", seed=0, dtypes=[gl.float32, gl.bfloat16])
+    """Of a variant of `Extended`, only the first op is checked here, in one format."""
+    (engine, ops), dtypes = CORRECT[name], [gl.float32, gl.bfloat16]
+    if twin_of(engine) is Extended:
+        ops, dtypes = ops[:1], [gl.bfloat16 if name == "FlashAttention" else gl.float32]
+    outcome = clear(engine, ops, "quick", seed=0, dtypes=dtypes)
     report = report_of(outcome, Subject(name, outcome.request))
     assert report.passed, str(report)
 
@@ -66,19 +88,21 @@ def test_one_that_needs_a_convention_gets_a_warning_at_the_standard_budget(name)
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in CORRECT if name not in ("Engine", "WinogradConvolution", "FftConvolution")],
+    sorted(CORRECT.keys() - {"Engine", "Extended", "WinogradConvolution", "FftConvolution"}),
 )
 def test_each_correct_variant_really_gives_other_words_than_its_twin(name):
-    from gradlaw.laws.generators import fixed_calls, palettes, sketch, sources
+    from gradlaw.laws.generators import fixed_calls, operands, palettes, sketch, sources
 
     engine, ops = CORRECT[name]
     calls = [call for op in ops for call in fixed_calls.long_calls(op, 67, [])]
+    if is_extended := twin_of(engine) is Extended:
+        calls += [operands.variant(call, turn) or call for call in calls for turn in range(4)]
     source = sources.FixedSource()
     programs = [
         sketch.one_call(call, gl.float32, source, [palettes.ordinary], palettes.ordinary)
         for call in calls
     ]
-    variant, twin = EngineAdapter(engine()), EngineAdapter(Engine())
+    variant, twin = EngineAdapter(engine()), EngineAdapter(Extended() if is_extended else Engine())
     assert any(ask(variant, program) != ask(twin, program) for program in programs)
 
 

@@ -176,6 +176,12 @@ class ClampBetweenLiteralsDropsNan(Extended):
         return y
 
 
+@fault("steps", "clamp", "bfloat16", lambda draw: Call(draw.of([-1]), low=0.0, high=6.0))
+class ALowLimitOfZeroIsTakenForNone(Extended):
+    def clamp(self, x, low=None, high=None):
+        return super().clamp(x, low or None, high)
+
+
 # Activations
 
 
