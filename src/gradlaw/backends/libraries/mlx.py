@@ -180,6 +180,7 @@ TABLE = Table(
         "attention": {
             **ONLY_HEADS,
             **MASK_AND_CAUSAL,
+            "format_of(q) == 'float64'": declined("MLX documents that its softmax is in float32"),
             "causal and q.shape[-2] != k.shape[-2]": declined("MLX aligns the last query and key"),
             "causal": _attention('"causal"'),
             OTHERWISE: _attention("{mask}"),
