@@ -79,7 +79,12 @@ class Typical(Worst):
     """The error of a correct backend has at most this standard deviation (`accuracy.model`)."""
 
     def join(self, *errors: Error) -> Array:
-        return np.asarray(reduce(np.hypot, errors))
+        joined = np.asarray(np.sqrt(reduce(np.add, map(np.square, errors))))
+        # hypot is several times slower, and only needed where a square leaves float64's range.
+        if (is_extreme := ~((joined > 2.0**-500) & (joined < np.inf))).any():
+            parts = (np.broadcast_to(x, joined.shape)[is_extreme] for x in errors)
+            joined[is_extreme] = reduce(np.hypot, parts)
+        return joined
 
     def each(self, dtype: Format) -> float:
         return scale(dtype).roundoff * {64: 4, 32: 2}.get(dtype.bits, 1)
