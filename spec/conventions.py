@@ -12,6 +12,7 @@ from gradlaw.spec.families import (
     MAXIMA,
     MEANS,
     MOVES,
+    NORMS,
     PRODUCTS,
     REARRANGING,
     REPEATS,
@@ -59,6 +60,7 @@ _EXACT_GRADIENTS = tuple(
 )
 _CHOOSING = (*MAXIMA, "clamp")
 _STRETCHING = (*(op for op in BINARY if op not in DECISIONS), "fma", "where", "clamp")
+_WITH_AFFINE = (*NORMS, "group_norm", "batch_norm")
 _SORTING, _WINNING = ("sort", "argsort"), tuple(op for op in having(Ranking) if op != "argsort")
 
 ACCEPTANCES = {
@@ -127,6 +129,7 @@ _LISTED = (
         (*_STRETCHING, *REPEATS, "cumsum", *PRODUCTS, *FUSED, *having(Pool)),
         _NARROW,
     ),
+    Convention("affine_accumulator", ("wide", "narrow"), _WITH_AFFINE, _NARROW),
     Convention("intermediates", ("rounded", "contracted", "wide"), (PROGRAM,)),
     Convention("convolution", ("direct", "winograd"), ("conv2d",)),
     *(Convention(name, ("refused", "accepted"), FORWARD_OPS) for name in ACCEPTANCES.values()),
@@ -136,12 +139,13 @@ CONVENTIONS = {convention.name: convention for convention in _LISTED}
 ULPS = "ulps"
 """Stands among the conventions for a budget above the spec's."""
 COSTLY = (
-    *("accumulator", "gradient_accumulator", "convolution", "subnormals", ULPS, "mean"),
+    *("accumulator", "gradient_accumulator", "affine_accumulator"),
+    *("convolution", "subnormals", ULPS, "mean"),
     *("division", "stretched_divisor", "literal_divisor", "literal_dividend"),
     *("literal_rounding", "cast_rounding", "integer_rounding", "squares"),
 )
 """A departure in one of these costs accuracy, and is a warning. Any other is a note."""
-MAY_BE_GROSS = ("accumulator", "gradient_accumulator", "intermediates")
+MAY_BE_GROSS = ("accumulator", "gradient_accumulator", "affine_accumulator", "intermediates")
 
 ULP_LADDER = (1, 2, 4, 8, 16)
 SPEC_ULPS = 4

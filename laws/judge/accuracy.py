@@ -51,6 +51,10 @@ class _Subject:
     def op(self) -> Op:
         return self.call.declaration
 
+    @property
+    def is_of_a_parameter(self) -> bool:
+        return self.steps[0].op == "grad" and self.steps[0].names[2] != self.call.names[0]
+
 
 def _is_measured(step: Step, call: Step) -> bool:
     op = call.declaration
@@ -153,7 +157,10 @@ class Measurement:
             bias += sum(roundoff.bias(name, dtype) for name in kernels.functions)
             # In float32 a whole error may have one sign, and so its size is all that tells.
             tests = wanted if dtype.bits == 16 else wanted & Measure.SIZE
-            if not values[subject.steps[0].out].is_exact:
+            stalls = self.profile.value("affine_accumulator", subject.op.name, dtype) == "narrow"
+            if not (
+                values[subject.steps[0].out].is_exact or (stalls and subject.is_of_a_parameter)
+            ):
                 yield from self._of(subject, values, doubts, bias, tests)
 
     def _of(

@@ -21,13 +21,13 @@ from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FO
 from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.gradient_models import GradientModel
 from gradlaw.laws.judge.lifts import Altered, enclosure_of, freed, lifted, outside_range
-from gradlaw.laws.judge.premises import attention_is_in_doubt, doubted
+from gradlaw.laws.judge.premises import doubted
 from gradlaw.laws.judge.usual_formulas import Manner, unwidened, usual_formula
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.declaration import Op, Primitive
-from gradlaw.spec.families import MAXIMA, curve_of
+from gradlaw.spec.families import curve_of
 from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.ops import Attention, Cast, Grad, Norm, OfLogits
+from gradlaw.spec.ops import Cast, Clamp, Grad, Norm, OfLogits
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.profile import SPEC, Profile, Scope
 from gradlaw.spec.program import Program, Step, interpret
@@ -36,7 +36,8 @@ from gradlaw.spec.traits import Selects
 # Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
 # usual one would hide faults of several percent.
 _NARROW_ROUNDINGS, _NARROW_ULPS = 2, 1
-_AT_A_KINK = ("tie_gradient", "abs_slope")
+_AT_A_KINK = ("tie_gradient", "abs_slope", "norm_slope")
+_LEFT_OPEN = ("nan_gradient", "zero_tie", "gelu_limit", "zero_count", "no_key")
 
 
 @dataclass(eq=False)
@@ -76,9 +77,9 @@ def readings(program: Program) -> Iterator[Profile]:
     """Each way in which a kernel may route the gradients at the formula's kinks."""
     kinks = [(c, op) for c in _AT_A_KINK for op in sorted(program.ops) if op in CONVENTIONS[c].ops]
     left_open = {
-        Scope(name, op, dtype): "unspecified"
-        for name in ("nan_gradient", "zero_tie")
-        for op in program.ops.intersection(MAXIMA)
+        Scope(name, op, dtype): CONVENTIONS[name].values[-1]
+        for name in _LEFT_OPEN
+        for op in program.ops.intersection(CONVENTIONS[name].ops)
         for dtype in FORMATS.values()
     }
     for values in product(*(CONVENTIONS[name].values for name, _ in kinks)):
@@ -116,6 +117,8 @@ class _Formula:
         operands = [x if isinstance(x, Enclosure) else _literal(x, dtype) for x in given]
         if isinstance(op, Selects):
             return self.held(self.model(step).maximum(*operands))
+        if isinstance(op, Clamp):
+            return self.held(self.model(step).as_specified(*operands))
         if isinstance(op, Cast) and dtype.is_float and op.dtype.is_float:
             converted = replace(operands[0], dtype=op.dtype)
             return self.held(hull(converted, converted.in_format()))
@@ -127,7 +130,7 @@ class _Formula:
         accumulator = "narrow" if self.kernels.narrow else "wide" if self.wide else "stepwise"
         formula = usual_formula(op, Manner(own, accumulator))
         result = self.held(enclosure_of(formula(*(lifted(x, self.kernels) for x in operands))))
-        return result.doubting(isinstance(op, Attention) and attention_is_in_doubt(op, operands, 0))
+        return self.model(step).with_its_edges(result, operands)
 
     def gradients(self, values: dict[str, Enclosure]) -> dict[str, Enclosure]:
         def recorded(step: Step, *operands: Tensor | float) -> Tensor:

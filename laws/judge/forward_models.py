@@ -234,7 +234,7 @@ class ForwardModel:
             held = [intervals.inflated(freed(x), 2) for x in held]
         elif self.convention("mean") == "reciprocal":
             kernels.reciprocal = held[0].dtype
-        result = self.composed(kernels, held)
+        result = self.with_its_edges(self.composed(kernels, held), operands)
         return kernels.flushed(replace(result, dtype=self.dtype, free=result.free or not is_mean))
 
     def composed(self, kernels: Enclosing, operands: Sequence[Enclosure]) -> Enclosure:
@@ -256,14 +256,21 @@ class ForwardModel:
             return enclosure_of(op.loss(*_on(kernels, [closed, *others])))
         return closed
 
-    def gelu(self, x: Enclosure) -> Enclosure:
-        result, is_open = self.formula(x), self.convention("gelu_limit") == "nan"
-        return replace(result, nan=result.nan | (is_open & (x.low == -np.inf)))
-
-    def variance(self, x: Enclosure) -> Enclosure:
-        result = self.formula(x)
-        is_open = self.convention("zero_count") == "nan" and has_no_freedom(self.op, x)
-        return replace(result, low=np.maximum(result.low, 0), nan=result.nan | is_open)
+    def with_its_edges(self, result: Enclosure, operands: Sequence[Enclosure]) -> Enclosure:
+        """What a formula's result may also be, where a convention says so."""
+        op, x = self.op, operands[0]
+        if isinstance(op, ops.Gelu) and self.convention("gelu_limit") == "nan":
+            return replace(result, nan=result.nan | (x.low == -np.inf))
+        if isinstance(op, ops.VarianceAlong):
+            is_open = self.convention("zero_count") == "nan" and has_no_freedom(op, x)
+            return replace(result, low=np.maximum(result.low, 0), nan=result.nan | is_open)
+        if not isinstance(op, ops.Attention):
+            return result
+        if (chosen := self.convention("no_key")) != "zeros":
+            blind = np.broadcast_to(self.blind(operands), self.result.shape)
+            undefined = choose(blind, Enclosure.point(result.dtype, np.nan), result)
+            result = undefined if chosen == "nan" else result.anything(blind)
+        return result.doubting(attention_is_in_doubt(op, operands, 0))
 
     def length(self, x: Enclosure) -> Enclosure:
         if self.convention("squares") == "plain":
@@ -273,14 +280,6 @@ class ForwardModel:
         result = self.formula(kernels.flushed(x).monotone(lambda end: np.ldexp(end, -exponents)))
         result = result.monotone(lambda end: np.asarray(np.ldexp(end, exponents.squeeze(axis))))
         return kernels.flushed(intervals.inflated(result, 0) if x.dtype is float64 else result)
-
-    def attention(self, *operands: Enclosure) -> Enclosure:
-        op, result = cast("ops.Attention", self.op), self.formula(*operands)
-        if (chosen := self.convention("no_key")) != "zeros":
-            blind = np.broadcast_to(self.blind(operands), self.result.shape)
-            undefined = choose(blind, Enclosure.point(self.dtype, np.nan), result)
-            result = undefined if chosen == "nan" else result.anything(blind)
-        return result.doubting(attention_is_in_doubt(op, operands, 0))
 
     def blind(self, operands: Sequence[Enclosure]) -> Array:
         """The queries that may see no key."""
@@ -326,10 +325,7 @@ _RULES: Rules[Enclosure] = {
     Sums: ForwardModel.in_any_order,
     Contracts: ForwardModel.product,
     **dict.fromkeys((Moves, Decides, ops.Clamp), ForwardModel.as_specified),
-    ops.Gelu: ForwardModel.gelu,
-    ops.VarianceAlong: ForwardModel.variance,
     ops.NormAlong: ForwardModel.length,
-    ops.Attention: ForwardModel.attention,
     Composite: ForwardModel.formula,
     Arithmetic: ForwardModel.arithmetic,
     ops.Remainder: ForwardModel.remainder,

@@ -54,7 +54,9 @@ Rule = Callable[[Value, Value, Value], Value]
 def backward_kernels(profile: Profile, order: int) -> Enclosing:
     """One backward pass runs through all of a program's ops, so it has all their conventions."""
     # The gradient of a sum's gradient is that sum again.
-    sums_again = order > 1 and ("accumulator", "narrow") in profile.choices
+    sums_again = order > 1 and any(
+        (name, "narrow") in profile.choices for name in ("accumulator", "affine_accumulator")
+    )
     return Enclosing(
         hidden=True,
         flushes=("subnormals", "flushed") in profile.choices,

@@ -44,7 +44,14 @@ def by_its_usual_formula(
     if not (model.kernels.is_last_order and has_radii(model.op)):
         return (in_intervals or formula)(*operands)
     bounded = Bounded(formula, model.kernels, given, terms_in(model.op, given), in_intervals)
-    return Pulled(model.forward.result, bounded.gradient)(*operands)
+    of_others = bounded
+    if model.convention("affine_accumulator") == "narrow":
+        of_others = Bounded(formula, replace(model.kernels, narrow=True), given)
+
+    def rule(cotangent: Enclosure, position: int) -> Enclosure:
+        return (of_others if position else bounded).gradient(cotangent, position)
+
+    return Pulled(model.forward.result, rule)(*operands)
 
 
 def gelu(model: "GradientModel", x: Tensor) -> Value:
@@ -78,7 +85,10 @@ def attention(model: "GradientModel", *operands: Tensor) -> Value:
 
     guard = Altered(back=leaving, again=partial(rounded_freely, model.kernels))
     return noted(
-        Altered(back=freed)(by_its_usual_formula(model, *map(guard, operands))), cotangents
+        Altered(back=freed, again=lambda g: leaving(freed(g)))(
+            by_its_usual_formula(model, *map(guard, operands))
+        ),
+        cotangents,
     )
 
 

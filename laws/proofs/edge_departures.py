@@ -1,6 +1,7 @@
 """As `departures.py`, for the conventions of positions, indices and the edges of layers."""
 
 from collections.abc import Callable
+from functools import reduce
 from math import erfc
 from typing import Any
 
@@ -8,7 +9,15 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.proofs.departures import Departures
-from gradlaw.laws.proofs.grids import Experiment, every_value, gradient_by, grid, rows, step
+from gradlaw.laws.proofs.grids import (
+    Experiment,
+    every_value,
+    gradient_by,
+    grid,
+    nearest,
+    rows,
+    step,
+)
 from gradlaw.spec.formats import bfloat16, boolean, float8_e5m2, float16, float32, int32, int64
 
 _LANES = (0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan)
@@ -99,6 +108,15 @@ EDGE_DEPARTURES = {
             "nan": lambda **inputs: _two_keys(np.nan, **inputs),
             "unspecified": lambda **inputs: _two_keys(1.5, **inputs),
         },
+    ),
+    "affine_accumulator": Departures(
+        "the gradient of the bias of `layer_norm`, over 100 equal rows in bfloat16",
+        lambda: Experiment(
+            bfloat16,
+            {"x": np.ones((100, 1)) * (1, 2), "bias": np.ones(2), "g": np.full((100, 2), 1.125)},
+            [step("layer_norm", "x", "bias", eps=0.25, given=("bias",)), gradient_by("bias")],
+        ),
+        {"narrow": lambda x, bias, g: reduce(lambda a, b: nearest(a + b, bfloat16), g)},
     ),
     "index_tie": Departures(
         f"`argmax_along` of {_THREES}",

@@ -16,6 +16,7 @@ from gradlaw.laws.generators.rows import one_term
 from gradlaw.laws.generators.sketch import Sketch, invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.search import witness_values as v
+from gradlaw.spec import ops
 from gradlaw.spec.conventions import ACCEPTANCES
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.families import (
@@ -220,6 +221,21 @@ class Witnesses:
             operands = ((extent,), Words.of_numbers(kind, shape, indices), shape)
             yield self.of_kinds(op, *operands[: op.arity], palette=p.ordinary)
 
+    def with_a_late_bias(self) -> Iterator[Program]:
+        """A library may fuse the bias only where it can take its operand as one matrix."""
+        if self.op == "linear":
+            sketch = Sketch(self.dtype, FixedSource("witness", self.op))
+            x, weight, bias = (sketch.drawn(x, p.ordinary) for x in ((5, 3, 4), (7, 5), (7,)))
+            ops.linear(ops.permute(x, axes=(2, 1, 0)), weight, bias)
+            yield sketch.program()
+
+    def affine_accumulator(self) -> Iterator[Program]:
+        for each in self.standard[1:2]:
+            tall = Call(each.op, ((_LONG, *each.shapes[0][1:]), *each.operands[1:]))
+            for case in self.cases([tall], p.ordinary, cotangent=p.positive, times=2):
+                of_x = {x.out for x in case.steps if x.op == "grad" and x.args[2] == "x"}
+                yield replace(case, outputs=tuple(x for x in case.outputs if x not in of_x))
+
     def duplicate_index(self) -> Iterator[Program]:
         for count in (9, _LONG, 2**16)[: self.breadth + 1]:  # threads may share a long list
             yield from self.with_indices([at % 4 for at in range(count)], 4)
@@ -275,11 +291,13 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "accumulator": lambda w: [
         *w.cases(w.long, p.positive, times=4),
         *w.cases(w.standard, p.huge, times=4 if w.op in MEANS else 0),
+        *w.with_a_late_bias(),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
     ],
     "squares": lambda w: w.cases(w.standard, v.rows_to_scale, times=6),
     "norm_slope": lambda w: w.cases(w.standard, p.zeros, cotangent=p.counting),
     "convolution": Witnesses.convolution,
+    "affine_accumulator": Witnesses.affine_accumulator,
     "gradient_accumulator": lambda w: w.cases(w.long, p.counting, cotangent=p.positive, times=4),
     "mean": Witnesses.mean,
     "zero_sum": Witnesses.zero_sum,
