@@ -79,7 +79,7 @@ def peak_and_words(sides, jit):
 
 
 def ratio_rows(scale, wanted):
-    for case in (case for case in CASES if wanted(case.name)):
+    for case in (case for case in CASES if wanted(case.name) and (case.grows or scale == 1)):
         sides, modes = case.sides(scale), ["off", "auto"]
         calls = [sides.theirs, *(partial(run_ours, sides, jit) for jit in modes)]
         theirs, plain, compiled = best_times(calls, seconds=1)

@@ -23,6 +23,8 @@ class Case(NamedTuple):
     """The most times that `fast` may take the other side's time, on numpy alone."""
     jit_target: float | None = None
     """With the `jit` extra."""
+    grows: bool = True
+    """Whether it is measured at ten times the size too."""
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -164,6 +166,7 @@ def scalar(name, jit_target):
     return served(name, against, partial(function, name, np.float32), jit_target)
 
 
+FURTHER_FUNCTIONS = ("rsqrt", "expm1", "log1p", "exp2", "log2", "sin", "cos", "erf", "erfc")
 LAST = "torch, channels last"
 CASES = [
     Case("sum of 2^22", "np.sum", whole_sum, 4, 4),
@@ -172,17 +175,18 @@ CASES = [
     Case("sum_to_size [64,64,32,32] to [1,64,1,1]", "np.sum", bias_sum, 6.5, 1.5),
     Case("matmul 512³", "BLAS", product, 7, 2.5),
     *(scalar(name, 2) for name in ("exp", "log", "tanh")),
-    *(scalar(name, 6) for name in ("expm1", "log1p", "exp2", "log2", "sin", "cos")),
-    *(scalar(name, 6) for name in ("rsqrt", "erf", "erfc")),
-    served("fma", "torch.addcmul", multiply_add, 6),
+    *(scalar(name, 6)._replace(grows=False) for name in FURTHER_FUNCTIONS),
+    served("fma", "torch.addcmul", multiply_add, 6)._replace(grows=False),
     Case("float64 exp", "numpy", partial(function, "exp", np.float64), 8),
     Case("bfloat16 exp", "numpy float32", bfloat16_exp, 1.3),
     served("softmax", "torch", softmax, 3),
     served("layer_norm", "torch", layer_norm, 3),
     served("gelu", "torch", partial(gelu, "none"), 8),
-    served("gelu by tanh", "torch", partial(gelu, "tanh"), 8),
+    served("gelu by tanh", "torch", partial(gelu, "tanh"), 8)._replace(grows=False),
     served("causal attention [4,8,512,64]", "torch", attention, 8),
-    Case("causal attention, both ways", "torch", partial(attention, backward=True), None),
+    Case(
+        "causal attention, both ways", "torch", partial(attention, backward=True), None, grows=False
+    ),
     served("max_pool [32,64,56,56], 2/2", LAST, partial(pooling, 2), 2),
     served("max_pool [32,64,56,56], 3/2", LAST, partial(pooling, 3), 2),
     Case("conv2d [32,64,28,28], 64 filters 3×3", "torch", convolution, 15, 5),

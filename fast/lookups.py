@@ -46,7 +46,9 @@ def _sorted_words(x: Array, axis: int) -> Array:
     # As a signed integer, a key rises with the value. Both zeros have 0, and each NaN the greatest.
     keys = np.bitwise_and(words, top, order="C").view(signed)
     is_nan = keys > (dtype.overflow if dtype.has_infinity else dtype.largest)
-    keys *= words.view(signed) >> (dtype.bits - 1) | 1
+    signs = words.view(signed) >> (dtype.bits - 1)
+    keys *= np.bitwise_or(signs, 1, out=signs)
+    del signs
     keys[is_nan] = top
     nans, zeros = words[is_nan], words[keys == 0]
     del is_nan

@@ -57,17 +57,19 @@ def _compute(nodes: Sequence[Node], budget: int) -> None:
 
 
 def _carry_out(task: Pass, budget: int) -> None:
-    least = 16 * tuning.CHUNK
+    # Small blocks take longer to plan than to compute, and large ones leave the cache.
+    least = max(16 * tuning.CHUNK, min(budget, 4 * tuning.PANEL))
     cached, roomy = max(min(budget // 4, 8 * tuning.PANEL), least), max(budget * 2 // 3, least)
     undivided = task.cost(task.space)
-    for limit in (cached, roomy):
+    for limit in sorted({cached, roomy}):
         block, cost = _block(task, undivided, limit)
         if cost.held <= limit and cost.work <= 2 * undivided.work:
             return task.run(block)
     small = [
         node
         for node in ancestry(task.nodes)
-        if node not in task.nodes and node.bytes_of(node.shape) <= max(budget // 16, least // 4)
+        if node not in task.nodes
+        and node.bytes_of(node.shape) <= max(budget // 16, 4 * tuning.CHUNK)
     ]
     for node in small:
         _compute([node], budget)

@@ -7,7 +7,7 @@ CHUNK = 2**14
 """Elements in one step of an elementwise op. A few chunks of float64 fit a core's own cache."""
 
 BLOCK = 2**16
-"""Elements in a block of products or pooling lanes, and in a sum that is taken whole."""
+"""Elements in a block of products, rows or lanes, and in a sum or composite taken whole."""
 
 PANEL = 2**19
 """Elements in a block that is copied, or widened, before a sum or a matrix product."""

@@ -8,7 +8,7 @@ import gradlaw as gl
 from gradlaw.backends.builtin import Implementation
 from gradlaw.engine import interpreter
 from gradlaw.engine.tape import Tape
-from gradlaw.fast import convolution, kernels, pooling
+from gradlaw.fast import convolution, kernels, pooling, tuning
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.laws.search.counterexamples import check_law
@@ -116,11 +116,16 @@ def test_convolutions_with_groups_and_a_bias(op, dtype, draw, agree):
 
 
 @pytest.mark.parametrize("plane", [(15, 17), (16, 16), (255, 257), (256, 256)], ids=str)
-def test_max_pool_where_a_place_needs_a_wider_integer(plane, draw, monkeypatch):
-    x = draw.dense((1, 2, *plane), gl.float32, "ties")
+@pytest.mark.parametrize(
+    ("jit", "kind"), [("off", "ties"), ("always", "ties"), ("always", "specials")]
+)
+def test_max_pool_where_a_place_needs_a_wider_integer(plane, jit, kind, draw, monkeypatch):
+    monkeypatch.setenv("GRADLAW_JIT", jit)
+    x = draw.dense((1, 2, *plane), gl.float32, kind)
     run = both_ways(partial(gl.max_pool, size=3, stride=2, padding=1))
-    cotangent = draw.dense(gl.max_pool(x, 3, 2, 1).shape, gl.float32, "ordinary")
+    cotangent = draw.dense(gl.max_pool(x, 3, 2, 1).shape, gl.float32, "specials")
     fused = [y.words for y in run(cotangent, x)]
+    monkeypatch.setattr(tuning, "BLOCK", 2**20)
     monkeypatch.delitem(kernels.FUSIONS, "max_pool")
     assert fused == [y.words for y in run(cotangent, x)]
 

@@ -1,33 +1,17 @@
 """The digits example learns, gives the same weights every time, and matches `reference`."""
 
-import os
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from numpy._core._multiarray_umath import __cpu_dispatch__
+
+from example_runs import NO_SIMD, python, threads
 
 pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "digits" / "train.py"
 DIGEST = "a4172fc26db0c58377b338cb0edf0f6cc3460b23bf1d812332592ffba2848033"
-
-NO_SIMD = {"NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__), "GRADLAW_JIT": "off"}
-
-
-def threads(count):
-    names = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-    return {f"{name}_NUM_THREADS": str(count) for name in names}
-
-
-def python(*arguments, **environment):
-    command = [sys.executable, *arguments]
-    return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=True
-    ).stdout
 
 
 @pytest.mark.parametrize(
