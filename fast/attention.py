@@ -86,7 +86,7 @@ class _Layer:
         if self.op.causal:
             x[..., rows.stop :] = filler
             near = x[..., rows.start : rows.stop]
-            np.copyto(near, filler, where=~np.tri(*near.shape[-2:], dtype=bool))
+            np.copyto(near, filler, where=~np.tri(near.shape[-2], near.shape[-1], dtype=np.bool))
         return x
 
     def slopes(self, heads: Block, rows: slice, columns: Array, offered: Array) -> Array:

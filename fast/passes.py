@@ -126,7 +126,8 @@ class _Fold(Pass):
 
     def so_far(self, region: Region) -> Array:
         runs = (range(1) if axis in self.folded else run for axis, run in enumerate(region))
-        return self.results[0][index(tuple(runs))]
+        view: Array = self.results[0][index(tuple(runs))]
+        return view
 
 
 class _Sum(_Fold):

@@ -15,7 +15,7 @@ from gradlaw.fast.arrays import Array
 from gradlaw.fast.decisions import positions
 from gradlaw.fast.deferred import Node
 from gradlaw.fast.kernels import FAST
-from gradlaw.spec.declaration import Op, Primitive
+from gradlaw.spec.declaration import OPS, Op, Primitive
 from gradlaw.spec.ops.broadcasting import BroadcastAlong, BroadcastTo, ReduceTo, SumAlong
 from gradlaw.spec.ops.elementwise import Aligned
 from gradlaw.spec.ops.lookups import AddAt, Take
@@ -51,7 +51,7 @@ def index(region: Region) -> tuple[Any, ...]:
 def recipe(node: Node, region: Region) -> Recipe:
     if (array := node.array) is not None:
         return Recipe((), lambda: array[index(region)])
-    return _rule(type(node.op))(node.op, node, region)
+    return _rule(cast("Primitive", node.op).name)(node.op, node, region)
 
 
 def _kernel(op: Primitive, *arrays: Array) -> Array:
@@ -261,5 +261,5 @@ _RULES: dict[type[Op], Callable[..., Recipe]] = {
 
 
 @cache
-def _rule(cls: type[Op]) -> Callable[..., Recipe]:
-    return next(rule for trait, rule in _RULES.items() if issubclass(cls, trait))
+def _rule(name: str) -> Callable[..., Recipe]:
+    return next(rule for trait, rule in _RULES.items() if issubclass(OPS[name], trait))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradlaw.fast import tuning
 from gradlaw.fast.arrays import FORMAT_OF, Array, finish, widen
-from gradlaw.fast.blocks import blocks, spans, whole_rows
+from gradlaw.fast.blocks import Block, blocks, spans, whole_rows
 from gradlaw.fast.folds import summed
 from gradlaw.fast.self_tests import (
     ACCUMULATORS,
@@ -35,7 +35,8 @@ def carry_on(total: Array, terms: Array) -> None:
     A running total is never -0.0, so it may be added to the first of its next terms.
     """
     terms = np.array(widen(terms), order="C")
-    terms[*map(slice, total.shape), ...] += total
+    first: Block = (*map(slice, total.shape), ...)
+    terms[first] += total
     total[...] = down_to(terms, total.shape)
 
 

@@ -188,7 +188,7 @@ def _composite(op: Composite, operands: Sequence[Tensor], dtype: Format, shape: 
         result._slots = ((tape, len(tape.entries)),)
         order = range(len(operands))[::-1] if fused.order is None else fused.order
         fusion = _Fusion(op, operands, sources, fused.gradient, order)
-        tape.entries.append(FusedEntry(sources, fusion))
+        tape.entries.append(FusedEntry(sources, fusion.carry))
     return result
 
 
@@ -203,7 +203,7 @@ def _deferred(x: Value) -> Tensor:
 
 
 class _Fusion(NamedTuple):
-    """The backward pass through a fused composite, as `FusedEntry.carry`."""
+    """The backward pass through a fused composite."""
 
     op: Composite
     operands: Sequence[Tensor]
@@ -211,7 +211,7 @@ class _Fusion(NamedTuple):
     gradient: Callable[[Any, int], Any] | None
     order: Sequence[int]
 
-    def __call__(
+    def carry(
         self, cotangent: Value, wanted: Collection[int], so_far: Mapping[int, Value]
     ) -> dict[int, Value]:
         kernels = self.operands[0]._kernels
