@@ -10,8 +10,8 @@ from zoo.extended.masks import Masks
 
 FLOAT32 = np.dtype(np.float32)
 ROOT_HALF, GELU_SLOPE, GELU_CUBIC = math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715
-FAR = 40.0
-"""Beyond it, exp(-x²/2) is zero in every format."""
+FAR = 64.0
+"""Beyond it, exp(-x²/2) is zero in every format. Below -FAR, gelu passes no NaN back."""
 
 
 def _each(function, *arrays):
