@@ -13,7 +13,7 @@ from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call, draw_call
 from gradlaw.laws.generators.designs import LEVELS
 from gradlaw.laws.generators.fixed_calls import standard_calls
-from gradlaw.laws.generators.layouts import LAYOUTS
+from gradlaw.laws.generators.layouts import LAYOUTS, repeats_values
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.laws.search.examiner import Examiner
@@ -23,7 +23,7 @@ from gradlaw.laws.search.ulps import _every_kind
 from gradlaw.spec import families
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.formats import FORMATS, KINDS, Format, bfloat16, float16, float32
-from gradlaw.spec.ops import OPS, Conv2d
+from gradlaw.spec.ops import OPS, BatchNorm, Conv2d
 from gradlaw.spec.profile import SPEC
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import replace_axis
@@ -179,8 +179,12 @@ def _layouts(setting: Setting) -> dict[str, list[Pin]]:
 def _harmless(pin: Pin) -> Iterator[Pin]:
     """With AVX2, torch corrupts its heap in one gradient, and then any later case may crash.
 
-    That is a strided 1x1 convolution's, of a channels-last image with few channels.
+    That is a strided 1x1 convolution's, of a channels-last image with few channels. And the gradient
+    of `batch_norm` reads past the end of a weight that is a broadcast, and gets whatever is there.
     """
+    is_broadcast = pin.layouts and repeats_values(pin.layouts.others)
+    if pin.call and isinstance(pin.call.op, BatchNorm) and is_broadcast:
+        pin = pin._replace(is_forward=True)
     if pin.call and isinstance(pin.call.op, Conv2d) and "channels-last" in (pin.layouts or ()):
         image, filters, *bias = pin.call.shapes
         if filters[2:] == (1, 1) and pin.call.op.stride > 1 and filters[1] % 16:
@@ -209,7 +213,12 @@ def _sampled(name: str, pins: list[Pin], setting: Setting) -> list[Pin]:
     share = _SAMPLED[_WIDTHS.index(setting.dtype.bits)] / (1 + (setting.op in LIGHT))
     count = len(pins) if name in _NEVER_SAMPLED else ceil(share * len(pins))
     order = FixedSource(setting.op, name, setting.dtype.name).shuffled(range(len(pins)))
-    return [pins[at] for at in sorted(order[:count])]
+    return [pins[at] for at in sorted(order[:count]) if not _is_slow(pins[at])]
+
+
+def _is_slow(pin: Pin) -> bool:
+    """A library may take a convolution's groups one at a time."""
+    return bool(pin.call and pin.call.op.parameters.get("groups", 1) > 2**13)
 
 
 def _times(pins: Sequence[Pin], setting: Setting) -> int:
