@@ -179,8 +179,8 @@ def _layouts(setting: Setting) -> dict[str, list[Pin]]:
 def _harmless(pin: Pin) -> Iterator[Pin]:
     """With AVX2, torch corrupts its heap in one gradient, and then any later case may crash.
 
-    That is a strided 1x1 convolution's, of a channels-last image with few channels. And the gradient
-    of `batch_norm` reads past the end of a weight that is a broadcast, and gets whatever is there.
+    That is a strided 1x1 convolution's, of a channels-last image with few channels. And that of
+    `batch_norm` reads past the end of a weight that is a broadcast, and gets whatever is there.
     """
     is_broadcast = pin.layouts and repeats_values(pin.layouts.others)
     if pin.call and isinstance(pin.call.op, BatchNorm) and is_broadcast:
