@@ -44,10 +44,9 @@ def _each_parameter(setting: Setting) -> Iterator[Pin]:
         if setting.op == "max_pool":
             yield Pin(palettes.integers, call("max_pool", (1, 2, 5, 6), size=3, **window))
         else:
-            x, weight = (1, 2, 5, 6), (2, 2, 2, 3)
-            if setting.op not in having(OnImages):
-                x, weight = (1, 2, 6), (2, 2, 3)
-            yield Pin(palettes.integers, call(setting.op, x, weight, **window))
+            image, row = ((1, 2, 5, 6), (2, 2, 2, 3)), ((1, 2, 6), (2, 2, 3))
+            shapes = image if setting.op in having(OnImages) else row
+            yield Pin(palettes.integers, call(setting.op, *shapes, **window))
 
 
 @law(

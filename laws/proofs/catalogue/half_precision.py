@@ -21,7 +21,7 @@ from gradlaw.spec.rounding import float_of
 _FORMATS = (bfloat16, float16)
 
 
-def _op(name: str, **parameters: object) -> Any:
+def _op(name: str, **parameters: Any) -> Any:
     return OPS[name](**parameters)
 
 

@@ -43,7 +43,8 @@ def _take(x: Array, indices: Array, axis: int) -> Array:
 
 
 def _put_at(x: Array, indices: Array, updates: Array, axis: int) -> Array:
-    result, before = x.copy(), (slice(None),) * axis
+    result = x.copy()
+    before: Any = (slice(None),) * axis
     for place in np.ndindex(indices.shape):
         result[(*before, indices[place])] = updates[(*before, *place)]
     return result

@@ -48,7 +48,8 @@ from zoo.faults import FAULTS
 class Garbling(FastKernels):
     """Every result is some other small positive integers."""
 
-    calls = itertools.count()
+    def __init__(self):
+        self.calls = itertools.count()
 
     def run(self, op, operands):
         result = super().run(op, operands)
@@ -93,14 +94,13 @@ def checked(name, examiner, op=None):
 JUDGED_ALONE = [
     name
     for name, law in LAWS.items()
-    if name.startswith(("op.", "program.", "logits.", "cast.kinds", "index."))
-    and not law.of_the_spec
+    if name.startswith(("op.", "program.", "logits.", "cast.kinds")) and not law.of_the_spec
 ]
 MYTHS = [name for name, law in LAWS.items() if law.is_myth]
 OF_THE_RULES = [name for name in LAWS if name.startswith("derivative.")]
 OF_ERRORS = ["reduce_to.errors", "op.errors"]
-# Each has a fault of its own below. Garbling changes no input, and garbled indices are refused.
-UNMOVED = ["sum_to_size.retains", "cross_entropy.ignores"]
+# Garbling tells nothing of these, so each has a fault of its own below.
+UNMOVED = ["sum_to_size.retains", "cross_entropy.ignores", "index.far"]
 SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, *OF_ERRORS, *UNMOVED]
 
 
@@ -119,6 +119,16 @@ def test_a_law_that_only_asks_the_judge_rejects_a_fault(name):
 def test_a_changed_input_is_rejected():
     result = checked("sum_to_size.retains", OwnOracle(Zeroing(FastKernels()), EXACT))
     assert result.failure.fault.aspect is Aspect.CLAIM
+
+
+class ByFloatIndices(FastKernels):
+    def take(self, x, indices, axis):
+        return super().take(x, indices.astype(np.float16).astype(np.int64), axis)
+
+
+def test_a_rounded_index_is_rejected():
+    result = checked("index.far", Examiner(Implementation(ByFloatIndices()), EXACT))
+    assert result.verdict is Verdict.VIOLATION
 
 
 def test_the_wrong_error_is_rejected(monkeypatch):
