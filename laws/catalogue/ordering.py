@@ -46,7 +46,7 @@ def a_stable_ascending_permutation(trial: Trial) -> None:
 @law(
     "sort.permutes",
     ops=["sort"],
-    uses=["argsort", "grad"],
+    uses=["argsort"],
     clauses=["op.sort", "op.argsort"],
     formats=palettes.ROOMY,
     pins=_with_ties,
@@ -57,11 +57,13 @@ def sorting_only_moves_words(trial: Trial) -> None:
     position that its element came from."""
     x = _row(trial)
     y, labels = ops.sort(x, axis=0), range(1, x.shape[0] + 1)
-    gradient = trial.grad(y, trial.given(Words.of_numbers(x.dtype, x.shape, labels), "g"), x)
+    cotangent = trial.given(Words.of_numbers(x.dtype, x.shape, labels), "g")
+    gradient = trial.grad(y, cotangent, x) if trial.lists("grad") else None
     order, words = _order(trial, ops.argsort(x, axis=0)), trial.inputs[x.name].unpack()
     trial.same(y, Words.pack(x.dtype, x.shape, (words[at] for at in order)))
-    returned = sorted(labels, key=lambda label: order[label - 1])
-    trial.same(gradient, Words.of_numbers(x.dtype, x.shape, returned))
+    if gradient is not None:
+        returned = sorted(labels, key=lambda label: order[label - 1])
+        trial.same(gradient, Words.of_numbers(x.dtype, x.shape, returned))
 
 
 def _state_position(position: str, selection: str) -> None:
