@@ -31,8 +31,9 @@ def is_told(scalar: Decision | Pick, element: Element, view: View) -> bool:
 
 def _hidden_decision(pick: Pick, view: View) -> Decision | None:
     by = view.origin(pick.by)
-    is_hidden = isinstance(by, Element) and not view.has_name(by)
-    return by.source if is_hidden and isinstance(by.source, Decision) else None
+    if not isinstance(by, Element) or view.has_name(by):
+        return None
+    return by.source if isinstance(by.source, Decision) else None
 
 
 def told(scalar: Decision | Pick, view: View) -> tuple[str, Remarks]:

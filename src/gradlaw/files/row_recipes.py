@@ -264,7 +264,7 @@ def _halves(dice: Dice) -> Array:
     sizes = np.array([0, 0, 1, 2, 3, 2.0 ** (top - 1), 2.0**top, 2.0**31, 2.0**63])
     wholes = dice.pick(sizes[sizes < 2.0**dice.dtype.max_exponent]) + dice.roll(4, byte=2) / 2
     nudges = (dice.roll(5, byte=3) % 3 - 1) * (wholes > 0)
-    return dice.words(dice.signed(wholes)).astype(np.uint64) + nudges.astype(np.uint64)
+    return np.asarray(dice.words(dice.signed(wholes)).astype(np.uint64) + nudges.astype(np.uint64))
 
 
 def _near_one(dice: Dice) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -65,6 +66,15 @@ class Movement:
         return next((self.examples[kind] for kind in Kind if kind in self.examples), None)
 
 
+class _Moved(NamedTuple):
+    """Elements of one output."""
+
+    positions: Array
+    before: Array
+    after: Array
+    owed: Array
+
+
 def _values(dtype: Format, flat: Array) -> Array:
     return as_float64(flat.astype(f"u{dtype.bits // 8}").view(NUMPY_TYPES[dtype]))
 
@@ -99,7 +109,8 @@ def movement_of(changed: Sequence[tuple[Locked, Answer]], backend: Backend) -> M
         for name, span in _outputs(case.program):
             if len(at := moved[(moved >= span.start) & (moved < span.stop)]):
                 add = _add if case.program.signatures[name].dtype.is_float else _add_whole
-                add(movement, case.program, name, at - span.start, before[at], after[at], owed[at])
+                words = _Moved(at - span.start, before[at], after[at], owed[at])
+                add(movement, case.program, name, words)
     movement.examples = {k: _cropped(x, backend) for k, x in movement.examples.items()}
     return movement
 
@@ -115,37 +126,20 @@ def _cropped(example: Example, backend: Backend) -> Example:
     return example
 
 
-def _add_whole(
-    movement: Movement,
-    program: Program,
-    name: str,
-    positions: Array,
-    before: Array,
-    after: Array,
-    owed: Array,
-) -> None:
+def _add_whole(movement: Movement, program: Program, name: str, moved: _Moved) -> None:
     """Of a kind, the spec's word is the exact value, and any other is just wrong."""
+    positions, before, after, owed = moved
     headings = (after == owed).astype(int) - (before == owed)
     movement.toward += int((headings > 0).sum())
     movement.away += int((headings < 0).sum())
     movement.kinds[Kind.WHOLE] += len(positions)
-    position, was, now, specs, heading = (
-        int(x[0]) for x in (positions, before, after, owed, headings)
-    )
+    position, was, now, specs, heading = (int(x[0]) for x in (*moved, headings))
     example = Example(program, name, position, was, now, specs, None, heading)
     movement.examples.setdefault(Kind.WHOLE, example)
 
 
-def _add(
-    movement: Movement,
-    program: Program,
-    name: str,
-    positions: Array,
-    before: Array,
-    after: Array,
-    owed: Array,
-) -> None:
-    dtype = program.signatures[name].dtype
+def _add(movement: Movement, program: Program, name: str, moved: _Moved) -> None:
+    dtype, (positions, before, after, owed) = program.signatures[name].dtype, moved
     old, new = _values(dtype, before), _values(dtype, after)
     kinds, exact = _kinds(before, after, dtype), exact_values(program, name, positions)
     is_zero = kinds[Kind.LOST_SIGN] | kinds[Kind.GAINED_SIGN]
