@@ -14,7 +14,7 @@ from gradlaw.spec.formats import Format, boolean
 UFUNCS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 
 
-def between(kind: Format, low: Array, high: Array, doubt: Array) -> Enclosure:
+def between(kind: Format, low: Array, high: Array, doubt: Array | np.bool) -> Enclosure:
     result = Enclosure.point(kind, low).doubting(doubt)
     return result if (low == high).all() else replace(result, high=np.asarray(high, np.int64))
 

@@ -101,10 +101,10 @@ class Enclosure:
         inside = _ordered(self.low, values) & _ordered(values, self.high)
         return np.where(np.isnan(values), self.nan, inside)
 
-    def doubting(self, where: Array | bool) -> "Enclosure":
+    def doubting(self, where: Array | np.bool | bool) -> "Enclosure":
         return replace(self, doubt=self.doubt | where)
 
-    def anything(self, where: Array) -> "Enclosure":
+    def anything(self, where: Array | np.bool) -> "Enclosure":
         if not where.any():
             return self
         lowest, highest = _extremes(self.dtype)
@@ -181,7 +181,7 @@ def hull(*parts: Enclosure) -> Enclosure:
     )
 
 
-def choose(where: Array, then: Enclosure, otherwise: Enclosure) -> Enclosure:
+def choose(where: Array | np.bool, then: Enclosure, otherwise: Enclosure) -> Enclosure:
     low = np.where(where, then.low, otherwise.low)
     points = then.is_point and otherwise.is_point
     return Enclosure(

@@ -203,9 +203,9 @@ class Estimating(Kernels[Estimate]):
     # Masks and indices are those of the exact values.
 
     def where(self, mask: Estimate, a: Estimate, b: Estimate) -> Estimate:
-        choose = partial(np.where, mask.value > 0)
-        error = _NONE if a.is_exact and b.is_exact else choose(a.error, b.error)
-        return Estimate(a.dtype, choose(a.value, b.value), error)
+        is_true = mask.value > 0
+        error = np.where(is_true, a.error, b.error) if _inexact(a, b) else _NONE
+        return Estimate(a.dtype, np.where(is_true, a.value, b.value), error)
 
     def argmax_along(self, x: Estimate, axis: int) -> Estimate:
         return Estimate(int64, np.asarray(x.value.argmax(axis)))

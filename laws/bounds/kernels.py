@@ -178,7 +178,7 @@ class Enclosing(Kernels[Enclosure]):
         if not dtype.is_float:
             return discrete.to_kind(x, dtype, saturates=self.saturates_integers)
         if not x.dtype.is_float:
-            x = discrete.to_format(x, dtype)
+            x = hull(*(discrete.to_format(x, held) for held in [dtype] + [float64] * self.hidden))
         return self.rounded(replace(x, dtype=dtype, terms=None))
 
     def stored(self, x: Enclosure, dtype: Format, ahead: int, back: int) -> Enclosure:
@@ -224,7 +224,7 @@ class Enclosing(Kernels[Enclosure]):
 
     def winners(self, x: Enclosure, axis: int) -> Enclosure:
         winner = moved(partial(np.expand_dims, axis=axis), self.argmax_along(x, axis))
-        places = np.indices(x.low.shape, sparse=True)[axis]
+        places: Array = np.indices(x.low.shape, sparse=True)[axis]
         return self.cast(discrete.compared(eq, winner, Enclosure.point(int64, places)), x.dtype)
 
     def maximum(self, a: Enclosure, b: Enclosure) -> Enclosure:
@@ -238,7 +238,7 @@ class Enclosing(Kernels[Enclosure]):
     # Masks and indices
 
     def where(self, mask: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
-        result = moved(partial(np.where, mask.low > 0), a, b)
+        result = moved(lambda x, y: np.where(mask.low > 0, x, y), a, b)
         if not mask.is_point:
             result = choose(mask.spans, hull(a, b), result)
         return result.doubting(mask.doubt)

@@ -353,7 +353,7 @@ def terms_in(op: Op, operands: Sequence[Enclosure]) -> int:
     if not isinstance(op, ops.Attention):
         return 0
     q, k, v = (np.shape(x.low) for x in operands[:3])
-    return prod(op.result_shape(q, k, v)[:-1]) * k[-2] * (k[-1] + v[-1])
+    return prod((*op.result_shape(q, k, v)[:-1], int(k[-2] * (k[-1] + v[-1]))))
 
 
 def _on(kernels: Enclosing, operands: Sequence[Enclosure]) -> list[Tensor]:

@@ -184,7 +184,10 @@ class GradientModel:
     def remainder(self, a: Tensor, b: Tensor) -> Value:
         values = (self.kernels.flushed(enclosure_of(x)) for x in (a, b))
         quotient = lifted(staircases.whole_quotient(*values), self.kernels)
-        return a - Altered(back=Enclosure.either_zero)(b) * quotient
+        # The quotient may come in two parts, and one of zero makes NaN of an infinite cotangent.
+        multiple = Altered(back=Enclosure.either_zero)(b) * quotient
+        multiple = Altered(back=lambda g: g.doubting(g.has_infinity))(multiple)
+        return Altered(back=self.kernels.flushed)(a - multiple)
 
     def put(self, x: Tensor, indices: Tensor, updates: Tensor) -> Value:
         op, duplicate = cast("ops.PutAt", self.op), self.convention("duplicate_index")
@@ -246,7 +249,8 @@ class GradientModel:
         return self.selected(cast("Selects", self.op), operands)
 
     def clamp(self, x: Tensor, *limits: Tensor) -> Tensor:
-        for op, limit in zip((ops.Maximum(), ops.Minimum()), self.op.options(limits), strict=True):
+        steps: list[Selects] = [ops.Maximum(), ops.Minimum()]
+        for op, limit in zip(steps, self.op.options(limits), strict=True):
             x = x if limit is None else self.selected(op, (x, limit))
         return x
 

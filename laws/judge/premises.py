@@ -107,7 +107,11 @@ def attention_is_in_doubt(op: ops.Attention, operands: Sequence[Enclosure], orde
     is_extreme |= any(
         (x.high > range_top(x.dtype.accumulator)).any() for x in masks if x.dtype.is_float
     )
-    return is_extreme or (has_nan and bool(order or masks or op.causal))
+    # A radius cannot say that a number may be NaN, or that a mask is unsure.
+    is_unsure = any(
+        (x.nan & ~np.isnan(x.low) if x.dtype.is_float else x.spans).any() for x in operands
+    )
+    return is_extreme or is_unsure or (has_nan and bool(order or masks or op.causal))
 
 
 _RULES: Rules[Marks] = {

@@ -126,7 +126,7 @@ EDGE_DEPARTURES = {
     "zero_rank": Departures(
         f"`argsort` of {_THREES}",
         _of_rows("argsort"),
-        {"ordered": lambda x: np.where(x == 0, np.copysign(0.5, x), x).argsort(1, kind="stable")},
+        {"ordered": lambda x: np.argsort(x + (x == 0) * np.copysign(0.5, x), 1, kind="stable")},
     ),
     "nan_winner": Departures(
         f"`argmin_along` of {_THREES}",

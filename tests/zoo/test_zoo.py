@@ -24,6 +24,7 @@ def failure_of(name):
 
 # Each of these is a choice that some library makes on purpose.
 CONVENTIONS = {
+    "ABlindQueryAveragesTheValues": "note",
     "SumStartsFromTheFirstTerm": "note",
     "GradientsStartFromZeros": "note",
     "PoolTieGoesToTheLastLane": "note",
@@ -39,6 +40,7 @@ CONVENTIONS = {
 }
 # To save time, these get only the law that catches them, which sends the same cases by itself.
 LAWS = {
+    "ABlindQueryAveragesTheValues": "op.value",
     "NormSquaresWithoutScaling": "op.value",
     "NormGradientDividesByZero": "op.gradient",
     "HalfGeluTakesTheTanhForm": "op.value",
