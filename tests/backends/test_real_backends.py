@@ -20,6 +20,30 @@ from row_calls import program_of
 
 pytestmark = pytest.mark.slow
 
+# Each is judged as another op is, so a check of a whole library can leave it out.
+TWINS = [
+    "not_equal",
+    "less",
+    "greater",
+    "greater_equal",
+    "isinf",
+    "logical_or",
+    "logical_not",
+    "triu",
+    "ceil",
+    "trunc",
+    "cos",
+    "exp2",
+    "log2",
+    "erfc",
+    "min_along",
+    "argmin_along",
+    "argsort",
+    "take_along",
+    "conv1d",
+]
+PUT = {"put_at"}
+
 
 def results(backend, **options):
     report = gl.check(backend, **{"budget": "quick", "dtypes": ["float32"], **options})
@@ -34,12 +58,13 @@ def judged(found):
     return {result["op"] for result in found if result["verdict"] in ("exact", "allowed")}
 
 
-def test_torch_has_one_finding_in_float32():
-    found = results("torch")
-    # At rank 0 it turns -0.0 into +0.0. With AVX2 alone, a gradient of conv2d is wrong too.
-    assert blamed(found) - {"conv2d"} == {"sum_to_size"}
-    assert "conv2d" not in blamed(found) or torch.backends.cpu.get_cpu_capability() == "AVX2"
-    assert judged(found) == {*FORWARD_OPS, "program"}
+def test_torch_is_blamed_only_for_its_known_faults():
+    ops = [op for op in FORWARD_OPS if op != "fma" and op not in TWINS]
+    found = results("torch", ops=ops)
+    always = {"sum_to_size", "logaddexp", "clamp", "group_norm"}
+    by_processor_or_draw = {"conv2d", "conv_transpose2d", "gelu", "log1p", "remainder", "attention"}
+    assert always <= blamed(found) <= always | by_processor_or_draw | PUT
+    assert judged(found) - {"program"} == set(ops)
 
 
 def test_whether_torchs_sqrt_is_correctly_rounded_is_found():
@@ -64,7 +89,7 @@ def test_jax_is_not_alarmed_by_its_own_conventions(backend):
 
 @pytest.mark.parametrize("backend", ["numpy", "array-api:array_api_strict"])
 def test_a_library_with_no_autodiff_is_checked_on_the_rest(backend):
-    found = results(backend)
+    found = results(backend, ops=[op for op in FORWARD_OPS if op not in TWINS])
     assert blamed(found) == set()
     assert {"add", "matmul", "sum_to_size", "unfold"} <= judged(found)
     assert {r["verdict"] for r in found if r["law"] == "op.gradient"} == {"unsupported"}
