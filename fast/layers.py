@@ -31,18 +31,19 @@ def _by_rows(
     result, large = np.empty(rows.shape, x.dtype), x.size if x.size >= tuning.JIT_LAYERS else 0
     # This loads numba for the steps too, where no block alone would be worth it.
     is_compiled = dtype.accumulator is float32 and jit.pays(large, tuning.JIT_ELEMENTS)
-    for some in spans(len(rows), tuning.BLOCK // length):
+    is_in_place = is_compiled and loop and dtype is float32  # then nothing has to fit the cache
+    for some in spans(len(rows), (tuning.PANEL if is_in_place else tuning.BLOCK) // length):
         given = widen(rows[some])
         if not (is_compiled and loop):
             result[some] = finish(steps(given), dtype)
             continue
-        y = result[some] if dtype is float32 else np.empty(given.shape, np.float32)
+        y = result[some] if is_in_place else np.empty(given.shape, np.float32)
         has_nan, loops = np.empty(len(y), bool), import_module("gradlaw.fast.compiled_layers")
         getattr(loops, loop)(y, has_nan, read_only(given), *arguments)
         if has_nan.any():
             again = np.flatnonzero(has_nan)
             y[again] = finish(steps(given[again]), float32)
-        if dtype is not float32:
+        if not is_in_place:
             result[some] = finish(y, dtype)
     return Fused(result.reshape(x.shape), None)
 

@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from gradlaw.fast import jit, tuning
-from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, finish, has_nan, read_only, widen
+from gradlaw.fast.arrays import (
+    FORMAT_OF,
+    NUMPY_TYPES,
+    Array,
+    bits_of,
+    finish,
+    has_nan,
+    read_only,
+    widen,
+)
 from gradlaw.fast.blocks import blocks, spans
 from gradlaw.fast.sums import add_at_keeps_order
 from gradlaw.spec import limits
@@ -98,7 +107,8 @@ def _gradient(op: MaxPool, winners: Array, shape: Shape, cotangent: Array, posit
     dtype, width, plane_size = FORMAT_OF[cotangent.dtype], shape[3], prod(shape[2:])
     count, rows, _ = winners.shape
     offered = cotangent.reshape(winners.shape)
-    overlap = op.stride < window_span(op.size, op.dilation)
+    span = window_span(op.size, op.dilation)
+    overlap = op.stride < span
     result = np.empty((count, plane_size), cotangent.dtype)
     if loops := _compiled(shape, cotangent.itemsize):
         loops.add_to_winners(result, winners, read_only(offered), overlap)
@@ -109,11 +119,25 @@ def _gradient(op: MaxPool, winners: Array, shape: Shape, cotangent: Array, posit
             won, terms = winners[some, band], widen(offered[some, band]).reshape(-1)
             places = _in_stack(won, plane_size).reshape(-1)
             if overlap:
-                places, terms = _summed_across(won, places, terms, width)
+                if span <= 2 * op.stride:
+                    terms = _summed_in_pairs(places, terms, won.shape[2])
+                else:
+                    places, terms = _summed_across(won, places, terms, width)
                 terms = widen(finish(terms, dtype))
             np.add.at(total, places, terms)
         result[some] = finish(total, dtype).reshape(-1, plane_size)
     return result.reshape(shape)
+
+
+def _summed_in_pairs(places: Array, terms: Array, columns: int) -> Array:
+    """Where only neighbours overlap: of two with one winner, the later takes both terms."""
+    hands_on = places[:-1] == places[1:]
+    hands_on[columns - 1 :: columns] = False
+    totals = terms.copy()
+    moved = bits_of(terms[:-1]) * hands_on  # a word, or +0.0
+    bits_of(totals)[:-1] ^= moved
+    totals[1:] += moved.view(terms.dtype)
+    return totals
 
 
 def _summed_across(won: Array, places: Array, terms: Array, width: int) -> tuple[Array, Array]:

@@ -64,6 +64,15 @@ def test_max_pool(dtype, draw, agree):
 
 
 @each_format
+@pytest.mark.parametrize("width", [3, 9])
+def test_max_pool_where_only_neighbours_overlap(dtype, width, draw, agree):
+    for kind in ("ordinary", "specials", "huge"):
+        x = draw.dense((1, 3, 9, width), dtype, "ordinary")
+        cotangent = draw.dense((1, 3, 4, width // 2), dtype, kind)
+        agree(both_ways(partial(gl.max_pool, size=3, stride=2)), cotangent, x)
+
+
+@each_format
 def test_avg_pool(dtype, draw, agree):
     def call():
         window = {"size": draw.integer(1, 4), "stride": draw.integer(1, 3)}
