@@ -2,8 +2,8 @@
 
 Each approximates its result ever more closely until the rounding is decided. That ends unless
 the result is exactly a midpoint between two words. So each finds its rational results first: most
-have one, `exp2` has them at integers, `log2` at powers of two, and `pow` has many. That `erf` has no
-other is believed, but not proved.
+have one, `exp2` has them at integers, `log2` at powers of two, and `pow` has many. That `erf` has
+no other is believed, but not proved.
 """
 
 from collections.abc import Callable

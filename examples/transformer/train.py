@@ -94,7 +94,7 @@ def logits(weights: Weights, tokens: np.ndarray) -> gl.Tensor:
 def loss(weights: Weights, lines: np.ndarray) -> gl.Tensor:
     """Each token's target is the next one. The question is random, so only the answer counts."""
     targets = lines[:, 1:].copy()
-    targets[:, : DIGITS] = IGNORED
+    targets[:, :DIGITS] = IGNORED
     scores = gl.reshape(logits(weights, lines[:, :-1]), (targets.size, len(ALPHABET)))
     labels = gl.tensor(targets.ravel(), on=scores.on)
     return gl.cross_entropy(scores, targets=labels, ignore_index=IGNORED)
@@ -124,7 +124,7 @@ def train(
 def count_right(weights: Weights, lines: np.ndarray) -> int:
     """A line is right if each digit of its answer has the highest score."""
     guesses = gl.argmax_along(logits(weights, lines[:, :-1]), axis=2).numpy()
-    return int((guesses[:, DIGITS :] == lines[:, DIGITS + 1 :]).all(axis=1).sum())
+    return int((guesses[:, DIGITS:] == lines[:, DIGITS + 1 :]).all(axis=1).sum())
 
 
 def digest(weights: Weights) -> str:

@@ -238,7 +238,7 @@ class Enclosing(Kernels[Enclosure]):
     # Masks and indices
 
     def where(self, mask: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
-        result = moved(lambda x, y: np.where(mask.low > 0, x, y), a, b)
+        result = moved(lambda x, y: np.asarray(np.where(mask.low > 0, x, y)), a, b)
         if not mask.is_point:
             result = choose(mask.spans, hull(a, b), result)
         return result.doubting(mask.doubt)

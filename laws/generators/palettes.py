@@ -223,7 +223,8 @@ def halves(dice: Dice) -> Array:
     sizes = np.array([0, 0, 1, 2, 3, 2.0 ** (top - 1), 2.0**top, 2.0**31, 2.0**63])
     wholes = dice.pick(sizes[sizes < 2.0**dice.dtype.max_exponent]) + dice.roll(4, byte=2) / 2
     words = dice.words(dice.signs() * wholes).astype(np.uint64)
-    return words + ((dice.roll(5, byte=3) % 3 - 1) * (wholes > 0)).astype(np.uint64)
+    steps: Array = ((dice.roll(5, byte=3) % 3 - 1) * (wholes > 0)).astype(np.uint64)
+    return words + steps
 
 
 def near_one(dice: Dice) -> Array:

@@ -18,8 +18,8 @@ from gradlaw.laws.bounds import intervals, selection, staircases
 from gradlaw.laws.bounds.closed_forms import enclosed
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
 from gradlaw.laws.judge import index_models, layer_gradients
+from gradlaw.laws.judge.backward_model import BackwardModel
 from gradlaw.laws.judge.cotangents import guarded_cotangent, kept, noted, rounded_freely
 from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.lifts import (
@@ -101,11 +101,7 @@ _WIDEST_RULES: dict[type[Op], Rule] = {
 }
 
 
-class GradientModel:
-    def __init__(self, forward: ForwardModel, kernels: Enclosing) -> None:
-        self.forward, self.op, self.kernels = forward, forward.op, kernels
-        self.convention = forward.convention
-
+class GradientModel(BackwardModel):
     def record(self, operands: Sequence[Tensor | float]) -> Tensor:
         tensors = [x if isinstance(x, Tensor) else self.literal(x) for x in operands]
         if self.convention("zero_gradient") == "unspecified":
@@ -134,10 +130,6 @@ class GradientModel:
         rounded = Enclosure.point(self.forward.dtype, number).in_format()
         held = self.forward.literal(number)
         return lifted(rounded if held.low == rounded.low else hull(held, rounded), self.kernels)
-
-    @property
-    def order(self) -> int:
-        return 1 if self.kernels.is_last_order else 2
 
     def guarded(self, x: Tensor) -> Tensor:
         doubt = self.where_formulas_part(enclosure_of(x))
@@ -241,9 +233,6 @@ class GradientModel:
         rule = partial(rule_for(model.op, _FROM_THE_RESULT), model.op.parameters["axis"])
         result = Given(y, partial(self.in_closed_form, model.op, rule))(x)
         return op.loss(result, *labels) if isinstance(op, ops.CrossEntropy) else result
-
-    def result_read_back(self, model: ForwardModel, *operands: Enclosure) -> Enclosure:
-        return intervals.inflated(model.enclose(operands), ROUNDINGS_PER_FREE_OP)
 
     def maximum(self, *operands: Tensor) -> Tensor:
         return self.selected(cast("Selects", self.op), operands)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gradlaw.laws.bounds.closed_forms import has_subnormals
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, scale
 from gradlaw.laws.bounds.products import other_factors, row_product
 from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP
+from gradlaw.laws.judge.backward_model import BackwardModel
 from gradlaw.laws.judge.cotangents import held_as, kept, noted, rounded_freely
 from gradlaw.laws.judge.forward_models import has_radii, terms_in
 from gradlaw.laws.judge.lifts import (
@@ -31,12 +32,9 @@ from gradlaw.laws.judge.usual_formulas import Formula, pair_of, unwidened, usual
 from gradlaw.spec import ops
 from gradlaw.spec.values import Value
 
-if TYPE_CHECKING:
-    from gradlaw.laws.judge.gradient_models import GradientModel
-
 
 def by_its_usual_formula(
-    model: "GradientModel", *operands: Tensor, in_intervals: Formula | None = None
+    model: BackwardModel, *operands: Tensor, in_intervals: Formula | None = None
 ) -> Value:
     formula = usual_formula(model.op, model.forward.manner(is_differentiated=True))
     given = list(map(freed, doubted(model.op, list(map(enclosure_of, operands)), model.order)))
@@ -54,7 +52,7 @@ def by_its_usual_formula(
     return Pulled(model.forward.result, rule)(*operands)
 
 
-def gelu(model: "GradientModel", x: Tensor) -> Value:
+def gelu(model: BackwardModel, x: Tensor) -> Value:
     """Far down the tail the slope is zero, and a cotangent may be multiplied by that."""
     is_far, cotangents = enclosure_of(x).low < -ops.GELU_REACH, list[Enclosure]()
 
@@ -65,12 +63,12 @@ def gelu(model: "GradientModel", x: Tensor) -> Value:
     return noted(by_its_usual_formula(model, Altered(back=leaving)(x)), cotangents)
 
 
-def leaky_relu(model: "GradientModel", x: Tensor) -> Value:
+def leaky_relu(model: BackwardModel, x: Tensor) -> Value:
     is_open = enclosure_of(x).nan & (model.convention("nan_gradient") == "unspecified")
     return by_its_usual_formula(model, Altered(back=lambda slope: slope.anything(is_open))(x))
 
 
-def attention(model: "GradientModel", *operands: Tensor) -> Value:
+def attention(model: BackwardModel, *operands: Tensor) -> Value:
     op, given = cast("ops.Attention", model.op), list(map(enclosure_of, operands))
     is_open = model.convention("no_key") != "zeros" and model.forward.blind(given).any()
     in_doubt, cotangents = (
@@ -92,7 +90,7 @@ def attention(model: "GradientModel", *operands: Tensor) -> Value:
     )
 
 
-def product_of_a_row(model: "GradientModel", x: Tensor) -> Value:
+def product_of_a_row(model: BackwardModel, x: Tensor) -> Value:
     axis, (value,) = model.op.parameters["axis"], doubted(model.op, [enclosure_of(x)], model.order)
     is_plain = value.is_point and not (model.kernels.flushes and has_subnormals([value]))
     if not (is_plain and np.size(value.low)) or (model.order > 1 and value.has_zero.any()):
@@ -104,7 +102,7 @@ def product_of_a_row(model: "GradientModel", x: Tensor) -> Value:
     return Given(y, lambda g, x, y: kept(g, axis) * others)(x)
 
 
-def variance(model: "GradientModel", x: Tensor) -> Value:
+def variance(model: BackwardModel, x: Tensor) -> Value:
     """The usual rule takes the centred row to sum to zero, and its derivative shows that."""
     if model.kernels.is_last_order:
         return by_its_usual_formula(model, x)
@@ -119,7 +117,7 @@ def variance(model: "GradientModel", x: Tensor) -> Value:
     return Given(Enclosure.point(x.dtype, np.zeros(model.forward.result.shape)), rule)(x)
 
 
-def length(model: "GradientModel", x: Tensor) -> Value:
+def length(model: BackwardModel, x: Tensor) -> Value:
     axis, value = model.op.parameters["axis"], replace(enclosure_of(x), terms=None)
     y, is_zero = model.result_read_back(model.forward, value), ~magnitude_of(value).any(axis)
     factors = 4 / 3 if model.kernels.is_last_order else 4
@@ -135,11 +133,11 @@ def length(model: "GradientModel", x: Tensor) -> Value:
     return Given(freed(y).doubting(doubt | (is_zero & (model.order > 1))), rule)(x)
 
 
-def log_of_two(model: "GradientModel", *operands: Tensor) -> Value:
+def log_of_two(model: BackwardModel, *operands: Tensor) -> Value:
     return by_its_usual_formula(model, *operands, in_intervals=partial(_shared_by_two, model))
 
 
-def _shared_by_two(model: "GradientModel", *operands: Tensor) -> Value:
+def _shared_by_two(model: BackwardModel, *operands: Tensor) -> Value:
     """Where the result is infinite, the operands that equal it share the cotangent."""
     values = [replace(enclosure_of(x), free=False) for x in operands]
     y = model.result_read_back(model.forward, *values)

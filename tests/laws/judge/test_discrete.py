@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from replies_by_hand import judgement_on, program_of, under, verdict_on
 
 import gradlaw as gl
 from gradlaw.fast.arrays import to_array, to_words
@@ -13,6 +12,7 @@ from gradlaw.laws.search import crops
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.symptoms import Harm, Kind
 from gradlaw.spec.verdicts import Verdict
+from replies_by_hand import judgement_on, program_of, under, verdict_on
 
 F32 = np.float32
 BEYOND_FLOAT64 = np.array([2**53 + 1, 2**53])
