@@ -86,6 +86,7 @@ _LISTED = (
     _choice("tie_gradient", ("first", "last", "split"), (*_CHOOSING, "leaky_relu")),
     _choice("abs_slope", ("zero", "one", "sign"), ("abs",)),
     _choice("selection", ("select", "mask"), (*_CHOOSING, "abs", "where", *having(Triangle))),
+    Convention("step_gradient", ("none", "zeros"), having(Staircase)),
     Convention("nan_gradient", ("winner", "unspecified"), (*_CHOOSING, "leaky_relu")),
     Convention(
         "nan_payload", ("kept", "rewritten"), (*MAXIMA, *MOVES, *REARRANGING, "sum_to_size")

@@ -3,7 +3,7 @@
 `reference` and `fast` share the rules, so their agreement says nothing about them. These laws do.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
 from typing import cast
@@ -16,7 +16,7 @@ from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.oracles import AGREEMENT, derivative_gap, precise
 from gradlaw.laws.search.law import Statement, law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.trial import Excused, Pin, Setting, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import DIFFERENTIABLE, FUNCTIONS, FUSED, curve_of
 from gradlaw.spec.formats import float64
@@ -41,6 +41,8 @@ class _GenericPoint:
         terms = [trial.operand(valid, at, palette) for at in range(len(valid.operands))]
         self.op, self.result_shape = op, trial.step(op, terms).shape
         trial.conforms()
+        if isinstance(op, ops.CrossEntropy) and _counts_no_row(op, trial, terms):
+            raise Excused  # the mean of nothing is 0 / 0, which has no derivative
         self.free = [terms.index(x) for x in trial.differentiable(terms)]
         self.operands = [precise(trial.inputs[x.name]) if isinstance(x, Term) else x for x in terms]
         self.point = [cast("Tensor", self.operands[at]) for at in self.free]
@@ -59,6 +61,11 @@ class _GenericPoint:
 
     def cotangent(self) -> Tensor:
         return self.random(self.result_shape, self.function(*self.point))
+
+
+def _counts_no_row(op: ops.CrossEntropy, trial: Trial, terms: Sequence[Term | float]) -> bool:
+    labels = [trial.inputs[x.name].integers() for x in terms[1:] if isinstance(x, Term)]
+    return set(*labels or [op.targets]) <= {op.ignore_index}
 
 
 def _short_calls(setting: Setting) -> list[Pin]:

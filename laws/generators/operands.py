@@ -17,7 +17,7 @@ from gradlaw.spec import parameters as p
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import INTEGERS, Format, boolean, int32, int64
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import Attention, ConvTranspose2d, CrossEntropy
+from gradlaw.spec.ops import Attention, ConvTranspose2d, CrossEntropy, Pool
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.traits import Convolves, Decides, Elementwise, Indexed
 from gradlaw.spec.words import Words
@@ -132,6 +132,7 @@ def variant(valid: Call, turn: int) -> Call | None:
 def _changed(valid: Call, changes: dict[str, Any], turn: int) -> Call:
     required = valid.shapes[: valid.op.arity]
     with_literals = changes.pop("literals", False)
+    is_unusual = turn % 5 == 1  # libraries decline such calls, so most must be of the usual kind
     if changes.get("groups") == _DEPTHWISE:
         changes["groups"] = max(required[0][1], 1)
     if isinstance(valid.op, CrossEntropy):
@@ -142,6 +143,9 @@ def _changed(valid: Call, changes: dict[str, Any], turn: int) -> Call:
         )
     if isinstance(valid.op, Attention):  # a causal call's shapes were chosen for its diagonal
         changes["causal"] |= valid.op.causal
+        changes["causal"] &= is_unusual or not changes["given"]
+    if isinstance(valid.op, Pool) and not is_unusual:
+        changes["padding"] = min(changes["padding"], valid.op.size // 2)
     op = replace(valid.op, **changes)
     if isinstance(op, Convolves):
         required = _in_groups(op, changes["groups"], *required)

@@ -36,7 +36,7 @@ from gradlaw.spec.traits import Selects
 # Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
 # usual one would hide faults of several percent.
 _NARROW_ROUNDINGS, _NARROW_ULPS = 2, 1
-_AT_A_KINK = ("tie_gradient", "abs_slope", "norm_slope")
+_AT_A_KINK = ("tie_gradient", "abs_slope", "norm_slope", "step_gradient")
 _LEFT_OPEN = ("nan_gradient", "zero_tie", "gelu_limit", "zero_count", "no_key")
 
 

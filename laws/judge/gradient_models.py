@@ -16,7 +16,7 @@ from gradlaw.engine.tensor import Tensor
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals, selection, staircases
 from gradlaw.laws.bounds.closed_forms import enclosed
-from gradlaw.laws.bounds.enclosure import Enclosure, hull
+from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull
 from gradlaw.laws.bounds.kernels import Enclosing
 from gradlaw.laws.judge import index_models, layer_gradients
 from gradlaw.laws.judge.backward_model import BackwardModel
@@ -183,12 +183,25 @@ class GradientModel(BackwardModel):
 
     def put(self, x: Tensor, indices: Tensor, updates: Tensor) -> Value:
         op, duplicate = cast("ops.PutAt", self.op), self.convention("duplicate_index")
-        if duplicate == "any":
-            contested = Enclosure.point(boolean, index_models.is_contested(op, (x, indices, x)))
-            taken = ops.take(lifted(contested, self.kernels), indices, axis=op.axis)
-            doubt = enclosure_of(taken).high > 0
-            updates = Altered(back=lambda gradient: gradient.doubting(doubt))(updates)
-        return index_models.put(op, duplicate, x, indices, updates)
+        if duplicate != "any":
+            return index_models.put(op, duplicate, x, indices, updates)
+        contested = Enclosure.point(boolean, index_models.is_contested(op, (x, indices, x)))
+        may_lose = (
+            enclosure_of(ops.take(lifted(contested, self.kernels), indices, op.axis)).high > 0
+        )
+
+        def won_or_lost(cotangent: Enclosure) -> Enclosure:
+            lost = Enclosure.point(x.dtype, np.zeros(updates.shape))
+            return choose(may_lose, hull(cotangent, lost), cotangent)
+
+        cleared = op(x, indices, stretch(x.constant(0), updates.shape))
+        return ops.add_at(cleared, indices, Altered(back=won_or_lost)(updates), op.axis)
+
+    def staircase(self, x: Tensor) -> Value:
+        if self.convention("step_gradient") == "none":
+            return self.op(x)
+        zeros = Enclosure.point(x.dtype, np.zeros(x.shape))
+        return Given(zeros, lambda g, x, y: lifted(zeros, self.kernels))(x)
 
     def sort(self, x: Tensor) -> Value:
         axis, kernels = self.op.parameters["axis"], replace(self.kernels, ranks=self.forward.ranks)
@@ -315,6 +328,7 @@ _RULES: Rules[Value] = {
     **dict.fromkeys((ops.Where, ops.Triangle), GradientModel.masked),
     ops.PutAt: GradientModel.put,
     ops.Remainder: GradientModel.remainder,
+    ops.Staircase: GradientModel.staircase,
     Convolves: GradientModel.convolution,
     Contracts: GradientModel.product,
     ops.Sub: GradientModel.difference,

@@ -86,6 +86,15 @@ EDGE_DEPARTURES = {
         ),
         {"nan": lambda x, g: x / np.sqrt((x * x).sum(1, keepdims=True))},
     ),
+    "step_gradient": Departures(
+        f"the gradient of `floor` of a product with each of {len(_LANES)} edge values",
+        lambda: Experiment(
+            float32,
+            {"x": np.ones(len(_LANES)), "factor": np.array(_LANES), "g": np.ones(len(_LANES))},
+            [step("mul", "x", "factor", out="product"), step("floor", "product"), gradient_by("x")],
+        ),
+        {"zeros": lambda x, factor, g: 0.0 * factor},
+    ),
     "squares": Departures(
         "`norm_along` in float32 of every three of 0, 1, 2^-100 and 2^100",
         _of_rows("norm_along", (0, 1, 2.0**-100, 2.0**100)),

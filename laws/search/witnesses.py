@@ -58,11 +58,21 @@ _ODD_CALLS = {
     "sum": [call("sum", ())],
     "mean": [call("mean", ())],
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
-    "linear": [call("linear", (n, 1), (n, 1), *bias) for n in (1, 9) for bias in ((), [(n,)])],
+    "linear": [
+        call("linear", (n, terms), (n, terms), *bias)
+        for n, terms in ((1, 1), (9, 1), (1, 0))
+        for bias in ((), [(n,)])
+    ],
     "conv2d": [call("conv2d", (1, 1, 3, 3), (2, 1, 1, 1))],
     "conv1d": [call("conv1d", (1, 1, 3), (2, 1, 1), *bias) for bias in ((), [(2,)])],
     "broadcast_to": [call("broadcast_to", (), shape=())],
     "broadcast_axes": [call("broadcast_axes", (), axes=(), shape=())],
+}
+_FUSED_IF_CONTIGUOUS = {
+    "linear": call("linear", (4, 3, 5), (7, 5), (7,)),
+    "running_statistics": call(
+        "running_statistics", (3, _LONG, 4), (_LONG,), (_LONG,), momentum=0.9
+    ),
 }
 
 
@@ -201,6 +211,14 @@ class Witnesses:
                 y = sketch.step(call(second).op, [sketch.step(call(first).op, [a, b]), c])
                 yield sketch.program([y] if final_only else None)
 
+    def step_gradient(self) -> Iterator[Program]:
+        sketch = Sketch(self.dtype, FixedSource("witness", self.op))
+        x, factor, g = (
+            sketch.drawn(_ROW, x) for x in (p.counting, v.negative_or_infinite, p.counting)
+        )
+        sketch.grad(sketch.step(self.standard[0].op, [x * factor]), g, x)
+        yield sketch.program()
+
     def literals(self, *numbers: float) -> Iterator[Program]:
         for number in numbers:
             palette = partial(v.beside, number) if self.op in DECISIONS else p.positive
@@ -221,18 +239,19 @@ class Witnesses:
             operands = ((extent,), Words.of_numbers(kind, shape, indices), shape)
             yield self.of_kinds(op, *operands[: op.arity], palette=p.ordinary)
 
-    def with_a_late_bias(self) -> Iterator[Program]:
-        """A library may fuse the bias only where it can take its operand as one matrix."""
-        if self.op == "linear":
+    def with_reversed_axes(self) -> Iterator[Program]:
+        """A library may fuse an op's steps only where its operand is contiguous."""
+        if valid := _FUSED_IF_CONTIGUOUS.get(self.op):
             sketch = Sketch(self.dtype, FixedSource("witness", self.op))
-            x, weight, bias = (sketch.drawn(x, p.ordinary) for x in ((5, 3, 4), (7, 5), (7,)))
-            ops.linear(ops.permute(x, axes=(2, 1, 0)), weight, bias)
+            x = ops.permute(sketch.drawn(valid.shapes[0][::-1], p.ordinary), axes=(2, 1, 0))
+            sketch.step(valid.op, [x, *(sketch.drawn(x, p.positive) for x in valid.shapes[1:])])
             yield sketch.program()
 
     def affine_accumulator(self) -> Iterator[Program]:
         for each in self.standard[1:2]:
             tall = Call(each.op, ((_LONG, *each.shapes[0][1:]), *each.operands[1:]))
-            for case in self.cases([tall], p.ordinary, cotangent=p.positive, times=2):
+            for cotangent in (p.positive, p.ordinary):  # a sum may stall, or lose what cancels
+                (case,) = self.cases([tall], p.ordinary, cotangent=cotangent)
                 of_x = {x.out for x in case.steps if x.op == "grad" and x.args[2] == "x"}
                 yield replace(case, outputs=tuple(x for x in case.outputs if x not in of_x))
 
@@ -291,7 +310,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "accumulator": lambda w: [
         *w.cases(w.long, p.positive, times=4),
         *w.cases(w.standard, p.huge, times=4 if w.op in MEANS else 0),
-        *w.with_a_late_bias(),
+        *w.with_reversed_axes(),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
     ],
     "squares": lambda w: w.cases(w.standard, v.rows_to_scale, times=6),
@@ -307,6 +326,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "selection": lambda w: w.cases(
         w.standard, p.zeros if w.op == "abs" else v.distinct, cotangent=v.negative_or_infinite
     ),
+    "step_gradient": Witnesses.step_gradient,
     "nan_gradient": lambda w: w.cases(w.long, v.some_nans, cotangent=p.counting, times=2),
     "zero_gradient": Witnesses.zero_gradient,
     "zero_literal": lambda w: w.cases(w.with_literal(0.0, -0.0), p.zeros),

@@ -84,3 +84,21 @@ def test_a_case_is_tried_without_each_optional_operand():
         (("bias",), ["x", "x3"]),
         (("weight",), ["x", "x2"]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("gradient", "verdict"),
+    [
+        ([0, 3, 5], Verdict.ALLOWED),
+        ([3, 0, 5], Verdict.ALLOWED),
+        ([3, 3, 5], Verdict.ALLOWED),
+        ([0, 6, 5], Verdict.VIOLATION),
+        ([0, 3, 0], Verdict.VIOLATION),
+    ],
+)
+def test_a_racing_update_gets_at_most_its_cotangent(gradient, verdict):
+    inputs = {"x": F32([0, 0]), "i": np.array([1, 1, 0]), "u": F32([1, 4, 9]), "g": F32([5, 3])}
+    steps = (Step("y", "put_at", ("x", "i", "u"), {"axis": 0}), Step("d", "grad", ("y", "g", "u")))
+    program = Program({name: to_words(x) for name, x in inputs.items()}, steps, ("y", "d"))
+    racing = under("put_at", duplicate_index="any")
+    assert verdict_on(program, racing, y=[9, 1], d=gradient) is verdict

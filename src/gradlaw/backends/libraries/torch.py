@@ -25,7 +25,7 @@ from gradlaw.spec.program import Program, Step
 
 # How torch words its refusal of a format, or of a case that it documents as outside its range.
 _NOT_OFFERED = re.compile(
-    r"not implemented for|Promotion for Float8|pad should be .* half"
+    r"not implemented for|Promotion for Float8|Unsupported dtype|pad should be .* half"
     r"|cannot be converted to type .* without overflow|does not currently support double backward"
     r"|derivative for \S+ is not implemented|Expected more than 1 value per channel"
     r"|batch_norm eps must be positive"
