@@ -1,18 +1,19 @@
 """The Program: what the tape records, files store, backends run and the judge shrinks."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadCase, Refusal
-from gradlaw.spec.formats import float64
+from gradlaw.spec.formats import boolean, float64
 from gradlaw.spec.operands import Role
 from gradlaw.spec.ops import OPS, Grad
 from gradlaw.spec.parameters import plain
-from gradlaw.spec.rounding import number_of, word_of
+from gradlaw.spec.rounding import word_of
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.words import Words
 
@@ -234,7 +235,12 @@ TensorWriter = Callable[[Words], dict[str, Any]]
 
 
 def tensor_json(words: Words) -> dict[str, Any]:
-    dtype = words.dtype
-    spell: Callable[[int], object] = f"0x{{:0{dtype.bits // 4}x}}".format
-    data = list(map(spell if dtype.is_float else partial(number_of, dtype), words.unpack()))
+    dtype, unpacked = words.dtype, words.unpack()
+    if not dtype.is_float:
+        data: list[Any] = list(map(bool, unpacked) if dtype is boolean else words.integers())
+    else:  # all at once, which is ten times quicker than a word at a time
+        if sys.byteorder == "little":
+            unpacked.byteswap()
+        digits = unpacked.tobytes().hex(" ", unpacked.itemsize)
+        data = f"0x{digits.replace(' ', ' 0x')}".split() if digits else []
     return {"dtype": dtype.name, "shape": list(words.shape), "data": data}

@@ -154,7 +154,9 @@ def check_law(law: Law, setting: Setting) -> Result:
 def _effort(sighting: Sighting, setting: Setting) -> Effort:
     """Little, where another law has shown the same on a small case."""
     is_shown = family_of(sighting.smallest.symptom) in setting.shrunk
-    return Effort(setting.budget.shrinks // (8 if is_shown else 1), _SHRINK_SECONDS)
+    cases = setting.budget.shrinks // (8 if is_shown else 1)
+    is_crash = kind(sighting.smallest.hearing) is Aspect.CRASH  # each try may cost a restart
+    return Effort(cases, min(_SHRINK_SECONDS, cases / 2) if is_crash else _SHRINK_SECONDS)
 
 
 def _attempt(law: Law, setting: Setting, source: Source, tally: Tally, pin: Pin) -> Trial:

@@ -123,7 +123,7 @@ class Shrinker:
 
             def fails_at(length: int, from_the_end: bool = from_the_end) -> bool:
                 start = cut.extent - length if from_the_end else 0
-                return self.attempt(crops.cropped(whole, cut, start, length))
+                return not self.is_spent and self.attempt(crops.cropped(whole, cut, start, length))
 
             # The lengths next to a power of two come first: a fault may show at those alone.
             rungs = {2**k + step for k in range(cut.extent.bit_length()) for step in (0, 1)}

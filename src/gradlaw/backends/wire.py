@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.fast.arrays import NUMPY_TYPES, to_array
+from gradlaw.fast.arrays import NUMPY_TYPES
 from gradlaw.files.fields import member, typed
 from gradlaw.files.tensors import read_signature, read_tensor
 from gradlaw.spec.errors import BadCase, several
 from gradlaw.spec.formats import Format, boolean
-from gradlaw.spec.program import Program
+from gradlaw.spec.program import Program, tensor_json
 from gradlaw.spec.words import Words
 
 
@@ -31,18 +31,11 @@ class Wire:
         return {"outputs": {name: self.write(words) for name, words in values.items()}}
 
     def write(self, words: Words) -> dict[str, Any]:
-        data = _hex_words(words) if words.dtype.is_float else to_array(words).reshape(-1).tolist()
-        return {"dtype": words.dtype.name, "shape": list(words.shape), "data": data}
+        return tensor_json(words)
 
     def read(self, document: object) -> tuple[Words, frozenset[int]]:
         words = _read_at_once(typed(document, dict))
         return (words, frozenset()) if words else read_tensor(document)
-
-
-def _hex_words(words: Words) -> list[str]:
-    size = words.dtype.bits // 8
-    digits = np.frombuffer(words.buffer, f"u{size}").astype(f">u{size}").tobytes().hex(" ", size)
-    return f"0x{digits.replace(' ', ' 0x')}".split() if digits else []
 
 
 def _read_at_once(fields: dict[str, Any]) -> Words | None:
