@@ -116,7 +116,12 @@ def _many_rows(setting: Setting) -> Iterator[Pin]:
         yield Pin(palette, call_of(setting, size, level=2 * (op in IMAGES)))
     # One result tells nothing, and an enclosure is sharp enough for a sum.
     is_scalar = op not in SUMS and standard_calls(op, [])[0].result == ()
-    if is_narrow and is_scalar and not setting.examiner.backend.is_ours:
+    if (
+        is_narrow
+        and is_scalar
+        and not setting.budget.is_brief
+        and not setting.examiner.backend.is_ours
+    ):
         yield Pin(rows.scattered, call_of(setting, (4, 8)), copies=160)
 
 

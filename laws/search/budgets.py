@@ -50,11 +50,12 @@ class Budget:
             return fewer if every_shape else replace(fewer, shapes=0, depth=0, crossings=0, top=12)
         if is_lead or self.name == "deep":
             return self
-        if dtype.bits == 16 and self.depth:
+        if self.name == "quick":
+            return replace(self, examples=0.4, pinned=2, crossings=1, repeats=1, shrinks=40)
+        if dtype.bits == 16:
             return replace(self, depth=2, top=16, crossings=21)
-        crossings = min(self.crossings, 14 if dtype.bits > 8 else 7) if self.depth else 2
-        brief = replace(self, depth=min(self.depth, 1), crossings=crossings)
-        return replace(brief, top=min(self.top, 16), repeats=self.repeats // 4)
+        crossings = 14 if dtype.bits > 8 else 7
+        return replace(self, depth=1, top=16, crossings=crossings, repeats=self.repeats // 4)
 
 
 def leads(dtype: Format, backend: Backend) -> bool:
