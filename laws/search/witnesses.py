@@ -60,7 +60,7 @@ _ODD_CALLS = {
     "matmul": [call("matmul", (n, 1), (1, n)) for n in (2, 9)],
     "linear": [
         call("linear", (n, terms), (n, terms), *bias)
-        for n, terms in ((1, 1), (9, 1), (1, 0))
+        for n, terms in ((1, 1), (9, 1), (2, 0))
         for bias in ((), [(n,)])
     ],
     "conv2d": [call("conv2d", (1, 1, 3, 3), (2, 1, 1, 1))],
@@ -256,8 +256,11 @@ class Witnesses:
                 yield replace(case, outputs=tuple(x for x in case.outputs if x not in of_x))
 
     def duplicate_index(self) -> Iterator[Program]:
-        for count in (9, _LONG, 2**16)[: self.breadth + 1]:  # threads may share a long list
+        """Threads may race for a long list. The gradient tells of that on every run."""
+        for count in (9, _LONG, *[2**16] * 4)[: (1, 2, None)[self.breadth]]:
             yield from self.with_indices([at % 4 for at in range(count)], 4)
+        repeating = call(self.op, (2,), (9,), (9,), axis=0)
+        yield from self.cases([repeating], p.ordinary, cotangent=p.counting)
 
     def no_key(self) -> Iterator[Program]:
         op, shapes = replace(self.standard[0].op, given=("mask",)), self.standard[0].shapes
