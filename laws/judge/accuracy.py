@@ -145,7 +145,12 @@ class Measurement:
         self.is_made = False
 
     def suspicions(self, rulings: Sequence[Ruling], wanted: Measure) -> Iterator[Fault]:
-        doubts = {x.name: x.allowed.doubt for x in rulings if x.allowed and x.other.any()}
+        is_open = ("no_key", "unspecified") in self.profile.choices  # such a result has no error
+        doubts = {
+            x.name: x.allowed.doubt | (is_open and x.allowed.holds_everything)
+            for x in rulings
+            if x.allowed and x.other.any()
+        }
         if not _can_tell(self.program) or not (subjects := _subjects(self.program, doubts)):
             return
         roundoff = _roundoff(self.program, self.profile, subjects)
@@ -210,6 +215,7 @@ class Measurement:
                 said += f"{found.standard_error:.3%}), where rounding explains {found.allowed:.2%}."
                 yield fault(aspect, found, said)
         for found in statistics.too_large(sizes, counted, ways, is_shared=rows.is_shared):
-            said = f"The error of {{}} is {found.figure:,.1f} times that of rounding every step "
+            times = format(found.figure, ",.1f" if found.figure < 1e6 else ".1e")
+            said = f"The error of {{}} is {times} times that of rounding every step "
             said += f"{found.place}, where chance explains {found.allowed:.1f} times."
             yield fault(Aspect.NOISY, found, said)

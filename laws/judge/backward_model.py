@@ -1,5 +1,7 @@
 """What every rule for a gradient knows of its step."""
 
+from copy import copy
+
 from gradlaw.laws.bounds import intervals
 from gradlaw.laws.bounds.enclosure import Enclosure
 from gradlaw.laws.bounds.kernels import Enclosing
@@ -17,4 +19,7 @@ class BackwardModel:
         return 1 if self.kernels.is_last_order else 2
 
     def result_read_back(self, model: ForwardModel, *operands: Enclosure) -> Enclosure:
-        return intervals.inflated(model.enclose(operands), ROUNDINGS_PER_FREE_OP)
+        """It may be the stored one, or computed again: then it has not underflowed."""
+        unrounded = copy(model)
+        unrounded.rounds = False
+        return intervals.inflated(unrounded.enclose(operands), ROUNDINGS_PER_FREE_OP)

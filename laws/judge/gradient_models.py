@@ -208,8 +208,10 @@ class GradientModel(BackwardModel):
         order = enclosure_of(ops.argsort(lifted(enclosure_of(x), kernels), axis=axis))
         return ops.take_along(x, lifted(order, self.kernels), axis=axis)
 
-    def product(self, *operands: Tensor) -> Value:
-        return usual_formula(self.op, self.forward.manner())(*operands)
+    def product(self, x: Tensor, weight: Tensor, *bias: Tensor) -> Value:
+        if bias and bias[0].shape == self.forward.result.shape:  # its one term may still be summed
+            bias = (Altered(back=Enclosure.either_zero)(*bias),)
+        return usual_formula(self.op, self.forward.manner())(x, weight, *bias)
 
     def norm(self, x: Tensor, *given: Tensor) -> Value:
         def by_its_steps(g: Value, x: Value, y: Value) -> Value:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from gradlaw.engine.tensor import Tensor
+from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals
 from gradlaw.laws.bounds.closed_forms import has_subnormals
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, scale
@@ -128,7 +129,8 @@ def length(model: BackwardModel, x: Tensor) -> Value:
     def rule(g: Value, x: Value, y: Value) -> Value:
         g, y = kept(g, axis), kept(y, axis)
         others = enclosure_of(g * x / y), enclosure_of(g / y * x)
-        return Altered(lambda gradient: hull(gradient, *others))(g * (x / y))
+        is_selected = np.expand_dims(is_zero, axis) & (divisor == 1)
+        return Altered(lambda gradient: _or_zero(hull(gradient, *others), is_selected))(g * (x / y))
 
     return Given(freed(y).doubting(doubt | (is_zero & (model.order > 1))), rule)(x)
 
@@ -155,6 +157,13 @@ def _shared_by_two(model: BackwardModel, *operands: Tensor) -> Value:
         return intervals.inflated(share, ROUNDINGS_PER_FREE_OP)
 
     def rule(g: Value, x: Value, y: Value) -> Value:
-        return g * Altered(as_a_share)(ops.exp(x - y))
+        share = Altered(as_a_share)(ops.exp(x - y))
+        return Altered(partial(_or_zero, where=enclosure_of(share).low == 0))(g * share)
 
     return Given(y.doubting(y.nan), rule)(lanes)
+
+
+def _or_zero(gradient: Enclosure, where: Array) -> Enclosure:
+    """A slope of zero may be a selection, which an infinite cotangent does not turn into NaN."""
+    zeros = Enclosure.point(gradient.dtype, np.zeros(np.shape(gradient.low))).either_zero()
+    return choose(where & gradient.nan, hull(gradient, zeros), gradient)

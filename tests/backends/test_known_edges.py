@@ -10,14 +10,15 @@ import gradlaw as gl
 pytestmark = pytest.mark.slow
 
 
-def known_as(library, op, dtype):
-    report = gl.check(gl.adapter(library), ops=op, dtypes=dtype, fail_fast=True)
+def known_as(library, op, dtype, fail_fast=True):
+    report = gl.check(gl.adapter(library), ops=op, dtypes=dtype, fail_fast=fail_fast)
     findings = report.to_json()["findings"]
     return {":".join(name.split(":")[:2]) for finding in findings for name in finding["known_as"]}
 
 
 def test_a_float16_length_overflows_in_jax():
-    assert "norm_along.float16.forward:infinity" in known_as("jax", "norm_along", "float16")
+    found = known_as("jax", "norm_along", "float16", fail_fast=False)  # it underflows too
+    assert "norm_along.float16.forward:infinity" in found
 
 
 def test_the_gradient_of_logaddexp_is_nan_in_torch():

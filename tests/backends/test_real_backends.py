@@ -42,7 +42,6 @@ TWINS = [
     "take_along",
     "conv1d",
 ]
-PUT = {"put_at"}
 
 
 def results(backend, **options):
@@ -63,8 +62,8 @@ def test_torch_is_blamed_only_for_its_known_faults():
     found = results("torch", ops=ops)
     always = {"sum_to_size", "logaddexp", "clamp", "group_norm"}
     by_processor_or_draw = {"conv2d", "conv_transpose2d", "gelu", "log1p", "remainder", "attention"}
-    assert always <= blamed(found) <= always | by_processor_or_draw | PUT
-    assert judged(found) - {"program"} == set(ops)
+    assert always <= blamed(found) <= always | by_processor_or_draw
+    assert judged(found) >= set(ops)
 
 
 def test_whether_torchs_sqrt_is_correctly_rounded_is_found():

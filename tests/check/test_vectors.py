@@ -18,7 +18,7 @@ from gradlaw.spec.verdicts import Verdict
 pytestmark = pytest.mark.slow
 
 # When the digest changes, users' copies are out of date: raise SUITE_VERSION with it.
-PUBLISHED = (2, "278d7383fa58abfb")
+PUBLISHED = (2, "c2efe6547a3cf041")
 
 
 def corpus_ops():

@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ def check_that_it_exists(command):
     elif program == "make":
         assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
     elif program == "python":
-        assert (ROOT / (f"tests/{arguments[1]}" if arguments[0] == "-m" else arguments[0])).exists()
+        assert find_spec(arguments[1]) if arguments[0] == "-m" else (ROOT / arguments[0]).exists()
 
 
 def run_block(block, names, folder):

@@ -38,7 +38,7 @@ CALLS = {
     "cumsum": (partial(gl.cumsum, axis=0), LONG),
     "sort": (partial(gl.sort, axis=0), LONG),
     "tril": (gl.tril, SQUARE),
-    "attention": (partial(gl.attention, causal=True), *[(512, 32)] * 3),
+    "attention": (partial(gl.attention, causal=True), *[(768, 32)] * 3),
 }
 PLACES = gl.tensor(np.arange(384) * 5 % 384)
 WITH_GRADIENTS = {

@@ -40,7 +40,7 @@ CONVENTIONS = {
 }
 # To save time, these get only the law that catches them, which sends the same cases by itself.
 LAWS = {
-    "ABlindQueryAveragesTheValues": "op.value",
+    "ABlindQueryAveragesTheValues": "op.layouts",
     "NormSquaresWithoutScaling": "op.value",
     "NormGradientDividesByZero": "op.gradient",
     "HalfGeluTakesTheTanhForm": "op.value",

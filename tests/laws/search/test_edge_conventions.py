@@ -109,7 +109,7 @@ def test_it_is_found_and_is_then_no_violation(op, kernel, convention, value):
 def test_integers_follow_the_formats():
     backend = gl.Adapter("last", dtypes=["float32", "int64"], ops={"argmax_along": last_argmax})
     request = request_for(
-        ["argmax_along"], ["int64"], ["op.kinds"], "quick", 0, None, fail_fast=True
+        ["argmax_along"], ["int64"], ["op.kinds"], "standard", 0, None, fail_fast=True
     )
     (result,) = run_check(Workers(backend), request, quietly).results
     assert result.reasons[0] == "index_tie = last" and not result.failures
