@@ -64,8 +64,8 @@ class _GenericPoint:
 
 
 def _counts_no_row(op: ops.CrossEntropy, trial: Trial, terms: Sequence[Term | float]) -> bool:
-    labels = [trial.inputs[x.name].integers() for x in terms[1:] if isinstance(x, Term)]
-    return set(*labels or [op.targets]) <= {op.ignore_index}
+    labels = (trial.inputs[x.name].integers() for x in terms[1:] if isinstance(x, Term))
+    return set(op.targets).union(*labels) <= {op.ignore_index}
 
 
 def _short_calls(setting: Setting) -> list[Pin]:

@@ -13,7 +13,9 @@ from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.search.law import each_palette, law
 from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
 from gradlaw.laws.search.ulps import samples
+from gradlaw.laws.search.witnesses import Witnesses
 from gradlaw.spec.cases import NotOffered
+from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.declaration import OPS, Composite, Op
 from gradlaw.spec.families import DIFFERENTIABLE, FORWARD_OPS, FUNCTIONS, having
 from gradlaw.spec.ops import Remainder, Staircase
@@ -83,8 +85,17 @@ def degenerate(setting: Setting) -> Iterator[Pin]:
             yield from [Pin(palettes.ordinary, valid)] * (len(shape) < 3 and prod(shape))
 
 
+def _with_a_blind_query(setting: Setting) -> list[Pin]:
+    """Drawn masks seldom hide every key."""
+    if setting.op not in CONVENTIONS["no_key"].ops:
+        return []
+    witnesses = Witnesses(setting.op, setting.dtype, setting.examiner.backend.greeting, breadth=0)
+    return [Pin(palettes.integers, program=x) for x in witnesses.no_key()]
+
+
 def _for_values(setting: Setting) -> Iterator[Pin]:
     yield from _what_gradients_leave(setting)
+    yield from _with_a_blind_query(setting)
     yield from _across_the_range(setting)
     if setting.budget.depth >= 2 and setting.budget.shapes is None:
         yield from degenerate(setting)

@@ -40,7 +40,7 @@ CONVENTIONS = {
 }
 # To save time, these get only the law that catches them, which sends the same cases by itself.
 LAWS = {
-    "ABlindQueryAveragesTheValues": "op.layouts",
+    "ABlindQueryAveragesTheValues": "op.value",
     "NormSquaresWithoutScaling": "op.value",
     "NormGradientDividesByZero": "op.gradient",
     "HalfGeluTakesTheTanhForm": "op.value",
@@ -164,3 +164,8 @@ def test_an_undeclared_convention_is_named_as_the_cause():
 def test_a_convention_is_found_in_bfloat16_too(name, op, seed):
     backend = EngineAdapter(CORRECT[name][0]())
     assert gl.check(backend, ops=op, dtypes="bf16", laws="op.gradient", seed=seed).passed
+
+
+def test_a_result_that_a_convention_leaves_open_is_not_measured():
+    backend = EngineAdapter(FAULTS["ABlindQueryAveragesTheValues"].engine())
+    assert gl.check(backend, ops="attention", dtypes="f32", laws="op.sizes").passed
