@@ -115,7 +115,8 @@ def _past_the_ladder(setting: Setting, depth: int) -> Iterator[Pin]:
 
 
 def _attending_to_itself(setting: Setting, depth: int) -> Iterator[Pin]:
-    """As many queries as keys, so that the diagonal meets the end of a block."""
+    """As many queries as keys, so that the diagonal meets the end of a block; and one query."""
+    yield Pin(telling(setting.op), call(setting.op, (1, 4), (5, 4), (5, 4), causal=True))
     lengths = [n for n in ladder(7) if n % 8 in (7, 0, 1)] if depth > 1 else [17, 65]
     for length in (*lengths, *[257] * (depth > 2)):
         if length <= setting.budget.longest:

@@ -152,6 +152,23 @@ def test_a_format_that_repeated_by_luck_does_not_make_the_gate_flake(project):
     assert project.gates().returncode == 0
 
 
+def test_a_race_for_a_repeated_index_does_not_make_the_gate_flake(project):
+    racing = """
+        def put_at(x, indices, updates, axis):
+            gl.put_at(*map(gl.tensor, (x, indices, updates)), axis=axis)  # for its refusals
+            slices = updates.reshape(*x.shape[:axis], indices.size, *x.shape[axis % x.ndim + 1 :])
+            order = np.roll(np.arange(indices.size), {})
+            given = x, indices.ravel()[order], slices.take(order, axis)
+            return gl.put_at(*map(gl.tensor, given), axis=axis).numpy()
+        ops["put_at"] = put_at
+        dtypes.append("int64")
+    """
+    project.edit(racing.format(5))
+    assert "Not repeatable" in project.locks("--op", "put_at", "--dtype", "float32").stdout
+    project.edit(racing.format(2))
+    assert project.gates().returncode == 0
+
+
 def test_the_environment_is_compared_and_holds_no_secret(project, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "s3cret")
     project.locks("--op", "neg")

@@ -22,8 +22,9 @@ SAMPLE = [
     "VectorisedRmsNormHasItsEpsCompiledIn",
     "WeightGradientIgnoresATransposedCotangent",
 ]
-# A kind, an op that is newer than the corpus, a tensor of indices, and an extra of an older op.
+# A kind, ops that are newer than the corpus, a tensor of indices, and an extra of an older op.
 NEWER = [
+    "ASingleQueryIgnoresCausal",
     "VectorProductReadsTheLowHalves",
     "HalfWhereBlendsItsBranches",
     "TakeAlongCountsBackFromTheIndicesExtent",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gradlaw.backends.adapter import Adapter
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.catalogue.designed import LIGHT, long_calls_of, telling
+from gradlaw.laws.catalogue.designed import long_calls_of, telling
 from gradlaw.laws.catalogue.each_op import degenerate
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call, draw_call
@@ -57,9 +57,9 @@ _SHARES = {
     "plain": ((100, 70), (30, 15), (0, 0), (0, 0)),
     "precision": ((100, 75), (100, 60), (60, 30), (0, 0)),
 }
-# Of what is left, this much is kept in each width, and half of it for an op that rounds nothing.
-# Corpus 2 kept all, when there were half as many ops.
-_SAMPLED, _NEVER_SAMPLED = (0.25, 0.12, 0.1, 0.1), ("edges", "survey", "far")
+# Of what is left, this much is kept in each width. Corpus 2 has all of it.
+_SAMPLED, _NEVER_SAMPLED = (1, 0.4, 0.1, 0.1), ("edges", "values", "degenerate", "survey", "far")
+_CHEAP = 32
 _MOST_TELLING = (palettes.edges, palettes.ordinary, palettes.specials, palettes.negative)
 # To an elementwise op, these are among the edges.
 _OF_FEW_WORDS = (
@@ -210,10 +210,11 @@ def _thinned(name: str, pins: Sequence[Pin], setting: Setting) -> Iterator[Pin]:
 
 def _sampled(name: str, pins: list[Pin], setting: Setting) -> list[Pin]:
     """Never none, and others in each format."""
-    share = _SAMPLED[_WIDTHS.index(setting.dtype.bits)] / (1 + (setting.op in LIGHT))
+    share = _SAMPLED[_WIDTHS.index(setting.dtype.bits)]
     count = len(pins) if name in _NEVER_SAMPLED else ceil(share * len(pins))
     order = FixedSource(setting.op, name, setting.dtype.name).shuffled(range(len(pins)))
-    return [pins[at] for at in sorted(order[:count]) if not _is_slow(pins[at])]
+    cheap = (at for at in order if name == "long" and _size(pins[at]) < _CHEAP)
+    return [pins[at] for at in sorted({*order[:count], *cheap}) if not _is_slow(pins[at])]
 
 
 def _is_slow(pin: Pin) -> bool:

@@ -86,7 +86,14 @@ def _record(group: Sequence[Place], terms: Terms, bench: Bench) -> Iterator[tupl
             verdicts.append(hearing.judgement.verdict)
             signs += (sign for sign, _ in hearing.signs())
         record = replace(record_of(answers, verdicts), failures=tuple(pinned(signs)))
+        if record.verdict.passes and _may_race(place, terms.profile):
+            record = replace(record, digest=None)
         yield place, replace(record, inputs=digest_of_inputs(cases, programs), cases=own)
+
+
+def _may_race(place: Place, profile: Profile) -> bool:
+    """Two runs of a race often agree, so they cannot be trusted to show it."""
+    return profile.value("duplicate_index", place.op, place.dtype) == "any"
 
 
 def _unrepeated(first: Record, again: Examination) -> Record:
