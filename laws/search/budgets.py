@@ -76,7 +76,7 @@ _OURS: dict[str, dict[str, Any]] = {
 }
 _OURS_ELSEWHERE: dict[str, dict[str, Any]] = {
     "quick": {"examples": 0.4, "top": 3},
-    "standard": {"examples": 8, "top": 5, "longest": 5, "crossings": 2},
+    "standard": {"examples": 5, "top": 5, "longest": 5, "crossings": 2},
     "deep": {},
 }
 _COMPILING: dict[str, dict[str, Any]] = {

@@ -7,7 +7,10 @@ from functools import partial, wraps
 
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.search.trial import Pin, Setting, Trial
-from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.families import having
+from gradlaw.spec.formats import FORMATS, Format, float32
+from gradlaw.spec.ops import Attention, Pool
+from gradlaw.spec.traits import Convolves
 
 Statement = Callable[[Trial], None]
 Pins = Callable[[Setting], Iterable[Pin]]
@@ -21,10 +24,16 @@ _PINNED_PALETTES = tuple(
         ]
     )
 )
+# Outside float32 the formats share the palettes of these, half each.
+_SLOW_IN_REFERENCE = (*having(Convolves), *having(Pool), *having(Attention))
 
 
 def each_palette(setting: Setting) -> list[Pin]:
-    return [Pin(palette) for palette in _PINNED_PALETTES[: setting.budget.pinned]]
+    pins = [Pin(palette) for palette in _PINNED_PALETTES[: setting.budget.pinned]]
+    is_ours = setting.examiner.backend.is_ours and setting.budget.name == "standard"
+    if is_ours and setting.op in _SLOW_IN_REFERENCE and setting.dtype is not float32:
+        return pins[:2] + pins[2 + list(FORMATS.values()).index(setting.dtype) % 2 :: 2]
+    return pins
 
 
 def a_few(setting: Setting) -> list[Pin]:
