@@ -1,6 +1,5 @@
 """The Program: what the tape records, files store, backends run and the judge shrinks."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -235,12 +234,10 @@ TensorWriter = Callable[[Words], dict[str, Any]]
 
 
 def tensor_json(words: Words) -> dict[str, Any]:
-    dtype, unpacked = words.dtype, words.unpack()
+    dtype = words.dtype
     if not dtype.is_float:
-        data: list[Any] = list(map(bool, unpacked) if dtype is boolean else words.integers())
+        data: list[Any] = list(map(bool, words.buffer) if dtype is boolean else words.integers())
     else:  # all at once, which is ten times quicker than a word at a time
-        if sys.byteorder == "little":
-            unpacked.byteswap()
-        digits = unpacked.tobytes().hex(" ", unpacked.itemsize)
+        digits = words.big_endian().hex(" ", dtype.bits // 8)
         data = f"0x{digits.replace(' ', ' 0x')}".split() if digits else []
     return {"dtype": dtype.name, "shape": list(words.shape), "data": data}

@@ -1,5 +1,6 @@
 """A tensor as plain data, with no kernels attached: what files hold and backends exchange."""
 
+import sys
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -38,6 +39,13 @@ class Words:
     def integers(self) -> "array[int]":
         """The values, of a kind."""
         return array(_TYPECODES[self.dtype.bits].lower(), self.buffer)
+
+    def big_endian(self) -> bytes:
+        """The bytes in the order in which hex digits spell each word."""
+        unpacked = self.unpack()
+        if sys.byteorder == "little":
+            unpacked.byteswap()
+        return unpacked.tobytes()
 
     def __repr__(self) -> str:
         first = array(_TYPECODES[self.dtype.bits], self.buffer[: 8 * self.dtype.bits // 8])

@@ -140,8 +140,7 @@ def _recipe_for(palette: Palette, dtype: Format) -> str:
 
 
 def _spelled_out(words: Words) -> Document:
-    size = words.dtype.bits // 8
-    return {"words": np.frombuffer(words.buffer, f"u{size}").astype(f">u{size}").tobytes().hex()}
+    return {"words": words.big_endian().hex()}
 
 
 def _size(case: Document) -> int:

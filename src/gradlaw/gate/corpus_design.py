@@ -59,6 +59,7 @@ _SHARES = {
 }
 # Of what is left, this much is kept in each width. Corpus 2 has all of it.
 _SAMPLED, _NEVER_SAMPLED = (1, 0.4, 0.1, 0.1), ("edges", "values", "degenerate", "survey", "far")
+# A long-axis pin of fewer elements costs next to nothing, and is always kept.
 _CHEAP = 32
 _MOST_TELLING = (palettes.edges, palettes.ordinary, palettes.specials, palettes.negative)
 # To an elementwise op, these are among the edges.
