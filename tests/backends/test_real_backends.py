@@ -63,7 +63,7 @@ def test_torch_is_blamed_only_for_its_known_faults():
     always = {"sum_to_size", "logaddexp", "clamp", "group_norm"}
     by_processor_or_draw = {"conv2d", "conv_transpose2d", "gelu", "log1p", "remainder", "attention"}
     assert always <= blamed(found) <= always | by_processor_or_draw
-    assert judged(found) >= set(ops)
+    assert judged(found) - {"program", "take_along"} == set(ops)
 
 
 def test_whether_torchs_sqrt_is_correctly_rounded_is_found():

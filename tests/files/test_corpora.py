@@ -106,7 +106,7 @@ def test_an_op_that_a_corpus_lacks_has_the_same_kinds_of_cases():
     own, frozen = own_cases(place, Corpus(version=1)), Corpus(version=2).cases(place)
     assert {"", "gain"} <= set(measures_of(own)) <= set(measures_of(frozen))
     ops = [set().union(*(x.ops for x in programs_of(cases))) for cases in (own, frozen)]
-    assert ops[1] >= ops[0] > {"silu", "grad", "permute"}  # a lock keeps a sample
+    assert ops[0] | {"squeeze"} == ops[1] > {"silu", "grad", "permute"}  # bfloat16 is sampled
     few = own_cases(place, Corpus(shapes="few", version=1)).splitlines()
     assert set() < set(few) < set(own.splitlines())
 
