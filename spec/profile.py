@@ -30,6 +30,8 @@ class Profile:
     """Only the reference's words pass."""
     probed: bool = field(default=False, compare=False)
     """Nobody has declared its conventions, so they excuse no gross result."""
+    fused: bool = False
+    """A program's steps are the formula of one kernel, which may be written another way."""
 
     def value(self, convention: str, op: str, dtype: Format) -> str:
         if not dtype.is_float and CONVENTIONS[convention].reaches_kinds:
@@ -102,6 +104,11 @@ class Profile:
     @property
     def binding(self) -> set[str]:
         return {name for name, value in self.choices if value in CONVENTIONS[name].binding}
+
+    @property
+    def sums_narrowly(self) -> bool:
+        names = ("accumulator", "gradient_accumulator")
+        return any((name, "narrow") in self.choices for name in names)
 
     @cached_property
     def choices(self) -> frozenset[tuple[str, str]]:

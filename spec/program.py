@@ -1,7 +1,7 @@
 """The Program: what the tape records, files store, backends run and the judge shrinks."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -113,6 +113,15 @@ def interpret(steps: Iterable[Step], values: dict[str, T], rules: Rules[T]) -> d
     return values
 
 
+def ancestors(steps: Sequence[Step], names: Iterable[str]) -> set[str]:
+    """These names, and all that they are computed from."""
+    needed = set(names)
+    for step in reversed(steps):
+        if step.out in needed:
+            needed.update(step.names)
+    return needed
+
+
 class _Checked(NamedTuple):
     signatures: dict[str, Signature]
     resolved: list[Step]
@@ -195,12 +204,7 @@ class Program:
         return Program(inputs, (*self.steps, *steps), (*self.outputs, *wanted))
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
-        """These names, and all that they are computed from."""
-        needed = set(names)
-        for step in reversed(self.steps):
-            if step.out in needed:
-                needed.update(step.names)
-        return needed
+        return ancestors(self.steps, names)
 
     def between(self, x: str, y: str) -> list[Step]:
         """The steps through which `y` depends on `x`."""

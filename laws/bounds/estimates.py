@@ -184,10 +184,13 @@ class Estimating(Kernels[Estimate]):
         return Estimate(then.dtype, np.where(beats, then.value, otherwise.value), error)
 
     def maximum(self, a: Estimate, b: Estimate) -> Estimate:
-        return self.select(a, b, b, a)
+        """The loser counts as far as its error reaches past the winner."""
+        top = np.maximum(a.value, b.value)
+        reaches = [np.fmax(x.error - np.fmax(top - x.value, 0), 0) for x in _inexact(a, b)]
+        return Estimate(a.dtype, top, reduce(np.maximum, reaches) if reaches else _NONE)
 
     def minimum(self, a: Estimate, b: Estimate) -> Estimate:
-        return self.select(b, a, b, a)
+        return self.neg(self.maximum(self.neg(a), self.neg(b)))
 
     def max_along(self, x: Estimate, axis: int) -> Estimate:
         return x.moved(lambda each: np.asarray(each.max(axis)))

@@ -16,6 +16,8 @@ ROUNDINGS_PER_FREE_OP = 4
 """The allowance for each op of a formula that the backend may write another way."""
 ULPS_INSIDE_A_FORMULA = 4
 """A fused kernel or a gradient need not call the library's own `exp`."""
+NARROW_ROUNDINGS, NARROW_ULPS = 2, 1
+"""The same two, for a kernel's formula below float32."""
 
 Error = Array | float
 
@@ -73,6 +75,31 @@ class Worst:
 
 def _roundings(count: int, dtype: Format) -> float:
     return -count * math.log1p(-scale(dtype).roundoff)
+
+
+class InOneKernel(Worst):
+    """For the steps of a formula that stands for one kernel (clause `bound.kernel`).
+
+    Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
+    usual one would hide faults of several percent.
+    """
+
+    def each(self, dtype: Format) -> float:
+        return _roundings(NARROW_ROUNDINGS, dtype) if dtype.bits < 32 else super().each(dtype)
+
+    def function(self, name: str, dtype: Format) -> float:
+        if dtype.bits >= 32:
+            return super().function(name, dtype)
+        return _roundings(2 * max(self.ulps.get((name, dtype), 0), NARROW_ULPS) + 1, dtype)
+
+    def floor(self, dtype: Format) -> float:
+        return super().floor(dtype) + scale(dtype.accumulator).smallest_normal
+
+    def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
+        """Unlike γ, this holds at any length (Jeannerod and Rump, 2013)."""
+        held = dict.fromkeys([dtype.accumulator, dtype if self.narrow else dtype.accumulator])
+        roundoff = sum(scale(each).roundoff for each in (*held, float64))
+        return np.asarray(np.maximum(count - 1, 0) * roundoff * mass)
 
 
 class Typical(Worst):

@@ -50,7 +50,7 @@ class Sketch:
         self.steps: list[Step] = []
         self.known: dict[str, Signature] = {}
 
-    def _define(self, letter: str, signature: Signature) -> Term:
+    def define(self, letter: str, signature: Signature) -> Term:
         name, number = letter, 1
         while name in self.known:
             number += 1
@@ -59,7 +59,7 @@ class Sketch:
         return Term(self, name, signature)
 
     def given(self, words: Words, letter: str = "x") -> Term:
-        term = self._define(letter, Signature(words.dtype, words.shape))
+        term = self.define(letter, Signature(words.dtype, words.shape))
         self.inputs[term.name] = words
         return term
 
@@ -105,7 +105,7 @@ class Sketch:
     def step(self, op: Op, operands: Sequence[object]) -> Term:
         written = Step.of("", op, _arguments(operands))
         resolved, signature = written.check(*written.operands(self.known))
-        term = self._define("d" if isinstance(op, Grad) else "y", signature)
+        term = self.define("d" if isinstance(op, Grad) else "y", signature)
         self.steps.append(Step.of(term.name, resolved, written.args))
         return term
 

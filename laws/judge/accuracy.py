@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gradlaw.laws.bounds.roundoff import Typical
 from gradlaw.laws.judge import statistics
 from gradlaw.laws.judge.estimation import estimates
 from gradlaw.laws.judge.forward_models import is_formula
+from gradlaw.laws.judge.fusion import is_rounded_inside, shared_axes
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.laws.judge.winograd import TYPICAL_AMPLIFICATION, transform_scale
 from gradlaw.spec import ops
@@ -46,6 +48,8 @@ class _Subject:
 
     call: Step
     steps: list[Step]
+    is_a_kernel: bool = False
+    """Whether `call` only ends a formula, whose other steps are not shown."""
 
     @property
     def op(self) -> Op:
@@ -64,11 +68,13 @@ def _is_measured(step: Step, call: Step) -> bool:
     return step.names[2] in call.names and not (chooses or isinstance(op, ops.Grad))
 
 
-def _subjects(program: Program, differing: Collection[str]) -> list[_Subject]:
+def _subjects(program: Program, differing: Collection[str], *, fused: bool) -> list[_Subject]:
     steps, found = {step.out: step for step in program.resolved().steps}, dict[object, _Subject]()
     for step in (step for step in steps.values() if step.out in program.outputs):
         call = steps.get(step.names[0]) if step.op == "grad" else step
-        if call and _is_measured(step, call):
+        if fused and is_rounded_inside(program, step):
+            found[step.out] = _Subject(step, [step], is_a_kernel=True)
+        elif call and _is_measured(step, call):
             operand = None if step is call else call.names.index(step.names[2])
             found.setdefault((call.op, operand), _Subject(call, [])).steps.append(step)
     return [x for x in found.values() if any(step.out in differing for step in x.steps)]
@@ -89,9 +95,14 @@ class _Layout:
         self.is_shared = is_whole or has_rows
         axis = op.parameters.get("axis", -1) if has_rows else -1
         self.length = prod(self.shape) if is_whole or not self.shape else self.shape[axis]
-        self.places = axis, -1
-        """Where an axis is moved from, and to."""
-        if isinstance(op, ops.GroupNorm) and not is_whole:
+        self.places: tuple[Any, Any] = axis, -1
+        """Where axes are moved from, and to."""
+        if subject.is_a_kernel and (shared := shared_axes(program, subject.call.out)):
+            self.is_shared, self.length = True, prod(self.shape[at] for at in shared)
+            self.places = shared, range(-len(shared), 0)
+        elif subject.is_a_kernel:
+            self.is_shared, self.length, self.places = False, (1, *self.shape)[-1], (-1, -1)
+        elif isinstance(op, ops.GroupNorm) and not is_whole:
             self.length = prod(self.shape[1:]) // op.num_groups
         elif isinstance(op, ops.BatchNorm) and not is_whole:
             self.length, self.places = prod(self.shape) // self.shape[1], (1, 0)
@@ -108,10 +119,7 @@ def _roundoff(program: Program, profile: Profile, subjects: Sequence[_Subject]) 
     own = {subject.op.name for subject in subjects}
     budgets = {key: n for key, n in profile.ulps.items() if n > _UNBIASED_BUDGET}
     budgets |= {key: n for key, n in profile.budgets.items() if key[0] in own}
-    narrow = not profile.choices.isdisjoint(
-        (x, "narrow") for x in ("accumulator", "gradient_accumulator")
-    )
-    return Typical(narrow, ("subnormals", "flushed") in profile.choices, budgets)
+    return Typical(profile.sums_narrowly, ("subnormals", "flushed") in profile.choices, budgets)
 
 
 def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> float:
@@ -151,11 +159,25 @@ class Measurement:
             for x in rulings
             if x.allowed and x.other.any()
         }
-        if not _can_tell(self.program) or not (subjects := _subjects(self.program, doubts)):
+        subjects = _subjects(self.program, doubts, fused=self.profile.fused)
+        if not (subjects and _can_tell(self.program)):
             return
-        roundoff = _roundoff(self.program, self.profile, subjects)
+        yield from self._under(self.profile, subjects, doubts, wanted)
+        if self.profile.fused and self.profile.sums_narrowly:
+            # A narrow sum's worst case would hide any gain, and its errors have none.
+            wide = self.profile.without(("accumulator", "gradient_accumulator"))
+            yield from self._under(wide, subjects, doubts, wanted & Measure.GAIN)
+
+    def _under(
+        self,
+        profile: Profile,
+        subjects: Sequence[_Subject],
+        doubts: Mapping[str, Array],
+        wanted: Measure,
+    ) -> Iterator[Fault]:
+        roundoff = _roundoff(self.program, profile, subjects)
         kernels = InClosedForm(roundoff)
-        values = estimates(self.program, kernels, self.profile)
+        values = estimates(self.program, kernels, profile)
         for subject in subjects:
             dtype = values[subject.steps[0].out].dtype
             bias = _FREE_GAIN * scale(dtype).roundoff + 1.5 * kernels.constant_bias
@@ -214,6 +236,8 @@ class Measurement:
                 said = f"{{}} is {abs(found.figure):.2%} {aspect} {found.place} (standard error "
                 said += f"{found.standard_error:.3%}), where rounding explains {found.allowed:.2%}."
                 yield fault(aspect, found, said)
+        if Measure.SIZE not in wanted:
+            return
         for found in statistics.too_large(sizes, counted, ways, is_shared=rows.is_shared):
             times = format(found.figure, ",.1f" if found.figure < 1e6 else ".1e")
             said = f"The error of {{}} is {times} times that of rounding every step "

@@ -1,5 +1,6 @@
 """A program's exact values, each with its error under one way of adding up roundings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gradlaw.engine.interpreter import Interpreter
 from gradlaw.engine.tape import Tape
 from gradlaw.engine.tensor import Tensor, data_of, loaded
 from gradlaw.laws.bounds.estimates import Estimate, Estimating
+from gradlaw.laws.judge.lifts import Mix
 from gradlaw.laws.judge.usual_formulas import Manner, usual_formula
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op, Reads, Saved
@@ -28,20 +30,30 @@ class Expm1(ops.Expm1):
 
 @np.errstate(all="ignore")
 def estimates(
-    program: Program, kernels: Estimating, profile: Profile | None = None
+    program: Program,
+    kernels: Estimating,
+    profile: Profile | None = None,
+    inexact: Mapping[str, Estimate] | None = None,
 ) -> dict[str, Estimate]:
-    """Of every name, with each composite run step by step in its operands' format."""
+    """Of every name, with each composite run step by step in its operands' format.
+
+    `inexact` holds the inputs that are only known to within an error.
+    """
 
     def by_its_formula(step: Step, *operands: Tensor | float) -> Value:
         op, dtype = step.declaration, program.signatures[step.out].dtype
         manner = Manner(dtype, is_differentiated=step.out in differentiated)
         if profile:
             manner = Manner.under(profile, op, dtype, is_differentiated=manner.is_differentiated)
+            if profile.fused and isinstance(op, ops.Matmul):
+                return Mix()(*operands)
         return usual_formula(op, manner)(*operands)
 
     differentiated = program.differentiated
     order = max(program.orders.values())
     inputs = {name: loaded(words, kernels) for name, words in program.inputs.items()}
+    for name, x in (inexact or {}).items():
+        inputs[name] = Tensor(kernels, x, x.dtype, x.value.shape)
     machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
     rules: Rules[Any] = {
         Grad: machine.gradient,

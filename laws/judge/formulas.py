@@ -17,7 +17,12 @@ from gradlaw.engine.tensor import Tensor
 from gradlaw.laws.bounds import functions, intervals
 from gradlaw.laws.bounds.enclosure import Enclosure, hull
 from gradlaw.laws.bounds.kernels import Enclosing
-from gradlaw.laws.bounds.roundoff import ROUNDINGS_PER_FREE_OP, ULPS_INSIDE_A_FORMULA
+from gradlaw.laws.bounds.roundoff import (
+    NARROW_ROUNDINGS,
+    NARROW_ULPS,
+    ROUNDINGS_PER_FREE_OP,
+    ULPS_INSIDE_A_FORMULA,
+)
 from gradlaw.laws.judge.forward_models import ForwardModel
 from gradlaw.laws.judge.gradient_models import GradientModel
 from gradlaw.laws.judge.lifts import Altered, enclosure_of, freed, lifted, outside_range
@@ -33,9 +38,6 @@ from gradlaw.spec.profile import SPEC, Profile, Scope
 from gradlaw.spec.program import Program, Step, interpret
 from gradlaw.spec.traits import Selects
 
-# Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
-# usual one would hide faults of several percent.
-_NARROW_ROUNDINGS, _NARROW_ULPS = 2, 1
 _AT_A_KINK = ("tie_gradient", "abs_slope", "norm_slope", "step_gradient")
 _LEFT_OPEN = ("nan_gradient", "zero_tie", "gelu_limit", "zero_count", "no_key")
 
@@ -45,7 +47,7 @@ class Fusing(Enclosing):
     def rounded(self, x: Enclosure) -> Enclosure:
         if not x.free:
             return super().rounded(x)
-        roundings = _NARROW_ROUNDINGS if x.dtype.bits < 32 else ROUNDINGS_PER_FREE_OP
+        roundings = NARROW_ROUNDINGS if x.dtype.bits < 32 else ROUNDINGS_PER_FREE_OP
         return self.flushed(intervals.inflated(x, roundings))
 
     def function(self, op: Primitive, operands: list[Enclosure]) -> Enclosure:
@@ -54,7 +56,7 @@ class Fusing(Enclosing):
             # It may go by way of 2^(x · log2(e)).
             scaled = intervals.inflated(replace(x, dtype=dtype.accumulator), 2)
             operands = [replace(scaled, dtype=dtype)]
-        ulps = _NARROW_ULPS if dtype.bits < 32 else ULPS_INSIDE_A_FORMULA
+        ulps = NARROW_ULPS if dtype.bits < 32 else ULPS_INSIDE_A_FORMULA
         return functions.around(op.name, operands, ulps)
 
 

@@ -1,4 +1,4 @@
-"""The results that probing never excuses (clause `verdict.gross`)."""
+"""Errors beside the size of their terms, and those that probing never excuses (`verdict.gross`)."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.laws.bounds.closed_forms import InClosedForm
-from gradlaw.laws.bounds.enclosure import scale
+from gradlaw.laws.bounds.enclosure import nearest, scale
 from gradlaw.laws.bounds.estimates import Estimate
 from gradlaw.laws.bounds.roundoff import OfTerms
 from gradlaw.laws.judge.estimation import estimates
@@ -45,3 +45,12 @@ def gross_results(
         exact = exact or estimates(program, InClosedForm(OfTerms()))
         theirs, ours = (_is_gross(x, exact[ruling.name]) for x in (ruling.actual, ruling.expected))
         yield ruling._replace(wrong=ruling.wrong & theirs & ~ours), _SAID.format(conventions)
+
+
+@np.errstate(all="ignore")
+def roundoffs(program: Program, name: str, words: Words) -> float:
+    """The largest error beyond one rounding, in units of roundoff of the terms that count."""
+    exact, landmarks = estimates(program, InClosedForm(OfTerms()))[name], scale(words.dtype)
+    terms = np.fmax(exact.error / OfTerms.UNIT, np.abs(exact.value)) + landmarks.smallest_normal
+    errors = np.abs(as_float64(to_array(words)) - nearest(exact.value, words.dtype)) / terms
+    return float(np.max(errors, initial=0, where=np.isfinite(errors))) / landmarks.roundoff

@@ -8,6 +8,7 @@ import numpy as np
 from gradlaw.laws.judge.accuracy import Measure, Measurement
 from gradlaw.laws.judge.blame import leading_format
 from gradlaw.laws.judge.distances import is_same
+from gradlaw.laws.judge.fusion import fused_bounds, is_a_formula
 from gradlaw.laws.judge.gross import gross_results, is_far
 from gradlaw.laws.judge.rule import Ruling, judgement_of, rule_on
 from gradlaw.laws.judge.signs import faults_of
@@ -146,10 +147,20 @@ def rulings(
         names = (step.out for step in program.steps if step.out in shown)
         yield from (rule_on(x, expected[x], shown[x], owes_payload=True) for x in names)
         return
+    if profile.fused and is_a_formula(program):
+        bounds = fused_bounds(program, profile).items()
+        yield from (rule_on(x, expected[x], shown[x], allowed) for x, allowed in bounds)
+        return
     settled = set() if profile.binds else _settled(program, shown, expected)
     for step, allowed in Walk(program, shown, profile, settled).allowed():
-        owes = _owes_payload(step, {**program.inputs, **expected}, shown, profile)
-        yield rule_on(step.out, expected[step.out], shown[step.out], allowed, owes_payload=owes)
+        name, owes = step.out, _owes_payload(step, {**program.inputs, **expected}, shown, profile)
+        ruling = rule_on(name, expected[name], shown[name], allowed, owes_payload=owes)
+        if profile.fused and ruling.undecided.any() and shown[name].dtype.is_float:
+            # A formula's bound is known for a sum of any length.
+            wider = rule_on(name, expected[name], shown[name], fused_bounds(program, profile)[name])
+            is_inside = not (wider.wrong | wider.undecided).any()
+            ruling = wider._replace(wrong=ruling.wrong) if is_inside else ruling
+        yield ruling
 
 
 def _settled(program: Program, shown: Values, expected: Values) -> set[str]:

@@ -44,14 +44,14 @@ def failure_from(
     elif aspect is not Aspect.CLAIM:
         shrinker = Shrinker(focus, hearing, *effort)
         hearing, threshold = shrinker.shrink(), shrinker.threshold()
-        shown = [hearing, sighting.first.hearing, sighting.worst.hearing]
-        cause = _by_a_negative_axis(focus, hearing) or tested_cause(shown, examiner.profile)
-    failure = _shown(name, hearing, examiner)
+        seen = [hearing, sighting.first.hearing, sighting.worst.hearing]
+        cause = _by_a_negative_axis(focus, hearing) or tested_cause(seen, examiner.profile)
+    failure = shown(name, hearing, examiner)
     if failure.evidence is Evidence.WORDS and _is_built(sighting.smallest.hearing):
         failure = replace(failure, evidence=Evidence.CONSTRUCTION)
     if is_much_worse(sighting.worst.symptom, failure.symptom):
         worst = _cropped(sighting.worst, examiner, known, effort)
-        failure = replace(failure, worst=_shown(name, worst, examiner))
+        failure = replace(failure, worst=shown(name, worst, examiner))
     signs = frozenset(sighting.signs)
     return replace(failure, cause=cause, remark=remark, threshold=threshold, signs=signs)
 
@@ -74,7 +74,7 @@ def _is_built(hearing: Hearing) -> bool:
     return hearing.judgement.evidence is Evidence.CONSTRUCTION
 
 
-def _shown(name: str, hearing: Hearing, examiner: Examiner) -> Failure:
+def shown(name: str, hearing: Hearing, examiner: Examiner) -> Failure:
     (sign, fault), *_ = hearing.signs()
     if fault.aspect is Aspect.CLAIM:
         claimed = Outputs({fault.name: fault.expected}) if fault.expected else None

@@ -106,8 +106,9 @@ def probe(
     progress: Progress,
     *,
     quick: bool = False,
+    refusals: bool = True,
 ) -> Findings:
-    """Probes those of `ops` and `formats` that the backend lists."""
+    """Probes those of `ops` and `formats` that the backend lists. `refusals` sends invalid cases."""
     greeting = workers.greeting
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     if not formats and any(x.reaches_kinds and set(x.ops) & set(ops) for x in CONVENTIONS.values()):
@@ -115,7 +116,11 @@ def probe(
     findings = Findings(formats=formats)
     breadth = (0 if quick else 1) if greeting.compiles else 2
     planned = [
-        Turn(partial(_probe_op, op, dtype, SPEC, dtype is first, breadth), op, home_of(op))
+        Turn(
+            partial(_probe_op, op, dtype, SPEC, refusals and dtype is first, breadth),
+            op,
+            home_of(op),
+        )
         for op in FORWARD_OPS
         if op in greeting.ops and (op in ops or op in TELLING_OPS)
         # A cast's conventions belong to the format that it goes to, which may be any.

@@ -334,7 +334,9 @@ class Trial(Sketch):
                 label for label, name in profile.labels(program).items() if name not in COSTLY
             }
         needed = conventions_needed(program, hearing.reply, hearing.expected, profile, known)
-        self.tally.conventions |= {label: _cost(program, fault) for label, fault in needed.items()}
+        self.tally.conventions |= {
+            label: cost_of(program, fault) for label, fault in needed.items()
+        }
 
     def is_accurate(self, program: Program) -> Verdict:
         """Claims that every step gives what the spec allows, and errs as rounding does."""
@@ -389,7 +391,7 @@ class Trial(Sketch):
         raise Failed(heard._replace(judgement=violation(fault)))
 
 
-def _cost(program: Program, fault: Fault | None) -> Cost | None:
+def cost_of(program: Program, fault: Fault | None) -> Cost | None:
     if not (fault and fault.expected and fault.actual):
         return None
     step = next(step for step in program.steps if step.out == fault.name)

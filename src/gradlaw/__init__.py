@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     # ruff: noqa: F403, F405
     from typing import Any
 
+    from gradlaw.audit.api import audit as audit
     from gradlaw.backends.adapter import Adapter as Adapter
     from gradlaw.backends.api import BackendRefused as BackendRefused
     from gradlaw.backends.api import run as run
@@ -39,6 +40,7 @@ if os.path.isfile(os.path.join(__path__[0], "spec")):
     __path__.append(os.path.dirname(os.path.dirname(__path__[0])))
 
 _EXPORTS = {
+    "audit.api": ["audit"],
     "backends.adapter": ["Adapter"],
     "backends.api": ["BackendRefused", "run"],
     "backends.loader": ["adapter"],
@@ -85,8 +87,8 @@ def __dir__() -> list[str]:
 
 class _Package(ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
-        # Importing the package `check` or `explain` must not hide the function of that name.
-        if not (name in ("check", "explain") and isinstance(value, ModuleType)):
+        # Importing one of these packages must not hide the function of that name.
+        if not (name in ("audit", "check", "explain") and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 
 

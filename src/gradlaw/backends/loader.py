@@ -37,17 +37,21 @@ _EXTRAS = {
 }
 
 
+def require_installed(library: str) -> None:
+    packages = _EXTRAS.get(library, {})
+    if missing := [module for module in packages if find_spec(module) is None]:
+        raise BadRequest(
+            f"{missing[0]} is not installed; `pip install {' '.join(packages[x] for x in missing)}`"
+            f" adds it, as does the extra gradlaw[{library}]"
+        )
+
+
 def _parsed(name: str) -> tuple[str, str]:
     kind, _, rest = name.partition(":")
     takes_more = kind in ("array-api", "py", "cmd", "torch") and rest.strip()
     if not takes_more and name not in _NAMES:
         raise BadRequest(unknown("backend", name, _NAMES))
-    packages = _EXTRAS.get(kind, {})
-    if missing := [module for module in packages if find_spec(module) is None]:
-        raise BadRequest(
-            f"{missing[0]} is not installed; `pip install {' '.join(packages[x] for x in missing)}`"
-            f" adds it, as does the extra gradlaw[{kind}]"
-        )
+    require_installed(kind)
     return kind, rest
 
 

@@ -6,35 +6,26 @@ from typing import Any
 
 from gradlaw.check.advice import next_steps
 from gradlaw.check.coverage import not_reached, reached
-from gradlaw.check.excuses import Excuse, excuses
+from gradlaw.check.excuses import excuses
 from gradlaw.check.findings import finding_of
 from gradlaw.check.groups import Group, grouped
 from gradlaw.check.outcome import Outcome
 from gradlaw.check.replays import Subject
 from gradlaw.check.summary import (
     coverage_lines,
-    excuse_lines,
     freedom_lines,
     known_lines,
     profile_lines,
 )
 from gradlaw.files.profiles import profile_document
 from gradlaw.laws.search.results import Failure, Result
-from gradlaw.reports.faults import direction_name, ulp_distance
+from gradlaw.reports.excuses import Excuse, excuse_lines
+from gradlaw.reports.faults import failure_json
 from gradlaw.reports.lines import backend_title, counted, several, wrapped
-from gradlaw.reports.report import Cell, Finding, Grade, Report
-from gradlaw.spec.program import FORMAT_VERSION, tensor_json
+from gradlaw.reports.report import GRADES, Cell, Finding, Grade, Report
+from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.symptoms import Known
 from gradlaw.spec.verdicts import Evidence, Verdict
-
-_GRADES = {
-    Verdict.VIOLATION: Grade.FAILED,
-    Verdict.ERROR: Grade.ERROR,
-    Verdict.ALLOWED: Grade.ALLOWED,
-    Verdict.EXACT: Grade.PASSED,
-    Verdict.INCONCLUSIVE: Grade.SKIPPED,
-    Verdict.UNSUPPORTED: Grade.SKIPPED,
-}
 
 
 def report_of(outcome: Outcome, subject: Subject, name: str = "") -> Report:
@@ -64,8 +55,8 @@ def report_of(outcome: Outcome, subject: Subject, name: str = "") -> Report:
             for x, met in outcome.known.items()
         ],
         "profile": profile | ({"measured": probed.measured} if probed else {}),
-        "warnings": [_excuse_json(x) for x in excused if x.is_warning],
-        "notes": [_excuse_json(x) for x in excused if not x.is_warning],
+        "warnings": [x.to_json() for x in excused if x.is_warning],
+        "notes": [x.to_json() for x in excused if not x.is_warning],
         "reached": covered._asdict(),
         "not_reached": gaps,
         "results": [_result_json(x, group_of, subject) for x in outcome.results],
@@ -88,10 +79,6 @@ def report_of(outcome: Outcome, subject: Subject, name: str = "") -> Report:
     )
 
 
-def _excuse_json(excuse: Excuse) -> dict[str, Any]:
-    return {"convention": excuse.label, "ops": excuse.ops, "example": excuse.example}
-
-
 def _cells(
     outcome: Outcome, groups: Sequence[Group], group_of: Mapping[int, int]
 ) -> Iterator[Cell]:
@@ -109,7 +96,7 @@ def _cells(
             if len(failure.ops) == 1 and (square := failure.symptom[:2]) not in marked:
                 marked.add(square)
                 law = f"{result.law} of {result.op}"
-                yield Cell(*square, law, failure.verdict, _GRADES[failure.verdict], finding=at)
+                yield Cell(*square, law, failure.verdict, GRADES[failure.verdict], finding=at)
 
 
 def _blamed_instead(result: Result) -> str | None:
@@ -120,7 +107,7 @@ def _blamed_instead(result: Result) -> str | None:
 
 def _cell(result: Result, finding: int | None, known: Known) -> Cell:
     evidence = [f"by {', '.join(result.evidence)}"] if result.evidence else []
-    status, grade = str(result.verdict), _GRADES[result.verdict]
+    status, grade = str(result.verdict), GRADES[result.verdict]
     note = "; ".join([*result.reasons, *evidence])
     if result.is_known:
         status, grade = "known", Grade.KNOWN
@@ -174,24 +161,7 @@ def _finding_json(group: Group, finding: Finding, subject: Subject) -> dict[str,
 
 
 def _case_json(result: Result, failure: Failure, subject: Subject) -> dict[str, Any]:
-    fault = failure.fault
-    details = {
-        "ops": list(failure.ops),
-        "direction": direction_name(failure.symptom.direction),
-        "aspect": str(fault.aspect),
-        "message": fault.message,
-        "output": fault.name,
-        "position": fault.position if fault.actual else None,
-        "actual": tensor_json(fault.actual) if fault.actual else None,
-        "ulps": ulp_distance(fault),
-        "passes_at": failure.threshold,
-        "cause": failure.cause,
-        "remark": failure.remark,
-        "stderr": fault.stderr,
-        "replay": subject.replay(result, failure),
-    }
-    known = {key: x for key, x in details.items() if x not in (None, "")}
-    return {"counterexample": failure.case.to_json(), "failure": known}
+    return failure_json(failure, subject.replay(result, failure))
 
 
 def _result_json(result: Result, group_of: Mapping[int, int], subject: Subject) -> dict[str, Any]:

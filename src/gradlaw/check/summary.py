@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from gradlaw.check.coverage import Reached
-from gradlaw.check.excuses import Excuse
 from gradlaw.check.outcome import Outcome
 from gradlaw.laws.generators.layouts import LAYOUTS
 from gradlaw.laws.search.probe import Findings
@@ -74,18 +73,6 @@ def freedom_lines(results: Sequence[Result]) -> list[list[str]]:
     return [
         wrapped("Freedoms that it uses: ", ", ".join(freedoms)),
         wrapped("Inconclusive: ", "; ".join(sorted(unjudged))),
-    ]
-
-
-def excuse_lines(excused: Sequence[Excuse]) -> list[list[str]]:
-    warnings = []
-    for excuse in (x for x in excused if x.is_warning):
-        warnings += wrapped(f"  {excuse.label:<32} ", ", ".join(excuse.ops) or "random programs")
-        warnings += wrapped(" " * 35, excuse.example)
-    notes = "; ".join(excuse.label for excuse in excused if not excuse.is_warning)
-    return [
-        ["Warnings, for conventions that cost accuracy:", *warnings] if warnings else [],
-        wrapped("Notes: ", notes),
     ]
 
 

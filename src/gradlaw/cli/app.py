@@ -11,6 +11,7 @@ from gradlaw.version import __version__
 
 _COMMANDS = {
     "check": "Run the laws on a backend, or with none across reference and fast.",
+    "audit": "Judge every op of a torch script or an ONNX model, and name the first wrong one.",
     "probe": "Find a backend's conventions, and write its profile.",
     "laws": "List the laws, and how far each clause is proved, enumerated or tested.",
     "lock": "Record a backend's numerics in a lock file.",

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +74,7 @@ def _words(arguments: Sequence[str]) -> list[str]:
 
 def _reports_named(arguments: Sequence[str]) -> dict[str, Path]:
     """Found without the parser, since the command line may be one that it refuses."""
-    words = _words(arguments)
-    pairs = pairwise(words)
+    pairs = pairwise(_words(list(takewhile("--".__ne__, arguments))))
     return {option[2:]: Path(value) for option, value in pairs if option in _REPORT_OPTIONS}
 
 

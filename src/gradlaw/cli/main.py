@@ -20,8 +20,9 @@ def main() -> None:
 
     for number in heeded:
         signal.signal(number, stop)
-    # numpy's own threads would only compete with the jobs.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.argv[1:2] != ["audit"]:  # whose script must compute as it does alone
+        # numpy's own threads would only compete with the jobs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Or glibc would hand each large temporary back to the system, and fault its pages in again.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))

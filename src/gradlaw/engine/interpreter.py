@@ -1,6 +1,6 @@
 """Runs a Program on an implementation's kernels."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from gradlaw.engine.autodiff import gradient_or_zero
@@ -51,15 +51,21 @@ def evaluate(program: Program, kernels: Kernels[Any]) -> dict[str, Tensor]:
         raise refusal
     order = max(program.orders.values()) if "grad" in program.ops else 0
     inputs = {name: loaded(words, kernels) for name, words in program.inputs.items()}
+    return computed(program.steps, inputs, program.outputs, order)
+
+
+def computed(
+    steps: Sequence[Step], inputs: Mapping[str, Tensor], wanted: Sequence[str], order: int
+) -> dict[str, Tensor]:
+    """`order` is that of the highest derivative among the steps."""
     machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
     rules: Rules[Tensor] = {Grad: machine.gradient, Op: lambda step, *xs: step.declaration(*xs)}
-    last_use = {name: step.out for step in program.steps for name in step.names}
-    outputs = set(program.outputs)
-    for step in machine.walk(program.steps, rules):
+    last_use, outputs = {name: step.out for step in steps for name in step.names}, set(wanted)
+    for step in machine.walk(steps, rules):
         for name in {*step.names, step.out} - outputs:
             if last_use.get(name, step.out) == step.out:
                 del machine.values[name]
-    return {name: machine.values[name] for name in program.outputs}
+    return {name: machine.values[name] for name in wanted}
 
 
 def answer(program: Program, kernels: Kernels[Any]) -> Outputs:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from gradlaw.fast.arrays import FORMAT_OF, Array
+from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array
 from gradlaw.spec.formats import Format
 from gradlaw.spec.shapes import Shape
 
@@ -32,6 +32,15 @@ class Stored:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    def loaded(self) -> Array:
+        with self.open() as stream:
+            flat = np.frombuffer(stream.read(self.size * self.element.itemsize), self.element)
+        native = flat.astype(self.element.newbyteorder("="))
+        elements = native.view(NUMPY_TYPES[self.dtype]) if self.dtype else native
+        return np.array(
+            elements.reshape(self.shape, order="F" if self.column_major else "C"), order="C"
+        )
 
     def __str__(self) -> str:
         return f"{self.kind}{list(self.shape)}"

@@ -1,6 +1,7 @@
 """A fault in words: the case, what was expected and what came."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gradlaw.laws.search.results import Failure
 from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.tensors import spelled, with_hex
 from gradlaw.spec.formats import Format
-from gradlaw.spec.program import Program
+from gradlaw.spec.program import Program, tensor_json
 from gradlaw.spec.rounding import decimal, word_of
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.symptoms import SECOND, Symptom
@@ -121,3 +122,24 @@ def worst_case_line(worst: Failure, smallest: Failure) -> str:
 def _range(dtype: Format, low: float, high: float) -> str:
     ends = dict.fromkeys(decimal(dtype, word_of(dtype, end)) for end in (low, high))
     return " to ".join(ends)
+
+
+def failure_json(failure: Failure, replay: str | None) -> dict[str, Any]:
+    fault = failure.fault
+    details = {
+        "ops": list(failure.ops),
+        "direction": direction_name(failure.symptom.direction),
+        "aspect": str(fault.aspect),
+        "message": fault.message,
+        "output": fault.name,
+        "position": fault.position if fault.actual else None,
+        "actual": tensor_json(fault.actual) if fault.actual else None,
+        "ulps": ulp_distance(fault),
+        "passes_at": failure.threshold,
+        "cause": failure.cause,
+        "remark": failure.remark,
+        "stderr": fault.stderr,
+        "replay": replay,
+    }
+    known = {key: x for key, x in details.items() if x not in (None, "")}
+    return {"counterexample": failure.case.to_json(), "failure": known}

@@ -38,3 +38,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def row(label: str, text: str) -> str:
     return f"  {label:<9} {text}"
+
+
+def in_roundoffs(error: float) -> str:
+    return format(error, ".1f" if error < 100 else ",.0f" if error < 1e5 else ".0e")

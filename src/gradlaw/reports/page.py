@@ -1,6 +1,7 @@
 """A report as one self-contained HTML page. It has no script, and loads nothing."""
 
 import base64
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import jinja2
 
 from gradlaw.files.text import printable
 from gradlaw.reports import axes, paragraphs, survey_plots
+from gradlaw.reports.lines import in_roundoffs
 from gradlaw.reports.report import Finding, Grade, Report
 
 MOST_CASE_BYTES, MOST_BYTES_OF_CASES = 2**20, 2**23
@@ -42,6 +44,11 @@ def _legend(report: Report) -> dict[Grade, list[str]]:
     return {grade: names for grade, names in statuses.items() if names}
 
 
+def _share_of_the_gauge(error: float) -> int:
+    """In percent. It is full at 10,000 units."""
+    return min(round(25 * math.log10(1 + error)), 100)
+
+
 def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
@@ -72,5 +79,7 @@ def page_text(report: Report) -> str:
         plots=[*report.plots, *survey_plots.plots_of(report.surveys)],
         flawless=survey_plots.flawless(report.surveys),
         axes=axes,
+        in_roundoffs=in_roundoffs,
+        share_of_the_gauge=_share_of_the_gauge,
         layout=paragraphs,
     )

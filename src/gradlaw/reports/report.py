@@ -13,6 +13,7 @@ from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import DTYPES, Format
 from gradlaw.spec.program import FORMAT_VERSION
+from gradlaw.spec.verdicts import Verdict
 
 _ROOM_FOR_OPS = 40
 
@@ -26,6 +27,16 @@ class Grade(StrEnum):
     ALLOWED = "allowed"
     PASSED = "passed"
     SKIPPED = "skipped"
+
+
+GRADES = {
+    Verdict.VIOLATION: Grade.FAILED,
+    Verdict.ERROR: Grade.ERROR,
+    Verdict.ALLOWED: Grade.ALLOWED,
+    Verdict.EXACT: Grade.PASSED,
+    Verdict.INCONCLUSIVE: Grade.SKIPPED,
+    Verdict.UNSUPPORTED: Grade.SKIPPED,
+}
 
 
 class Cell(NamedTuple):
@@ -57,6 +68,26 @@ class Finding(NamedTuple):
         return [f"{self.status:<10} {self.title}".strip(), *self.lines, *code]
 
 
+class Branch(NamedTuple):
+    """A module of a model. Its figures cover all that lies inside it."""
+
+    name: str
+    status: str
+    grade: Grade
+    calls: int
+    unjudged: int
+    error: float
+    """The largest, in units of roundoff."""
+    own: Sequence["Branch"] = ()
+    """Its own calls, by op."""
+    inside: Sequence["Branch"] = ()
+    note: str = ""
+    findings: Sequence[int] = ()
+    """Those that were first seen here."""
+    is_open: bool = False
+    """Whether the first fault lies in it."""
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """What a job found. `passed`, `to_json` and `str` are public."""
@@ -75,6 +106,7 @@ class Report:
     """A page draws these, and then one for each of `surveys`."""
     verdicts: tuple[str, str] = ("not passed", "passed")
     """How a page and a summary say that it has not passed, and that it has."""
+    tree: Sequence[Branch] = ()
 
     def __bool__(self) -> bool:
         return self.passed
@@ -111,7 +143,8 @@ class Report:
         for cell in sorted(self.cells, key=lambda cell: list(Grade).index(cell.grade)):
             squares.setdefault((cell.op, cell.dtype), []).append(cell)
         formats = self.formats
-        rows = {op: [squares.get((op, f), []) for f in formats] for op in (*FORWARD_OPS, PROGRAM)}
+        ops = (*FORWARD_OPS, PROGRAM, *sorted(op for op, _ in squares))
+        rows = {op: [squares.get((op, f), []) for f in formats] for op in dict.fromkeys(ops)}
         return {op: row for op, row in rows.items() if any(row)}
 
     @property

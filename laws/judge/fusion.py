@@ -1,0 +1,87 @@
+"""A program that is the formula of one kernel, which shows only its results (`bound.kernel`)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gradlaw.laws.bounds.closed_forms import InClosedForm
+from gradlaw.laws.bounds.enclosure import Enclosure
+from gradlaw.laws.bounds.estimates import Estimate
+from gradlaw.laws.bounds.roundoff import InOneKernel
+from gradlaw.laws.judge.axes import Axes
+from gradlaw.laws.judge.estimation import estimates
+from gradlaw.spec import ops
+from gradlaw.spec.profile import Profile
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.traits import Decides, Elementwise, Moves, Rearranges, Selects
+
+_BUDGET_OF_A_ROUNDED_RESULT = 2
+
+
+def only_moves(step: Step) -> bool:
+    """Whatever the values are, as `where` does not."""
+    return isinstance(step.declaration, Moves) and not isinstance(step.declaration, Elementwise)
+
+
+def is_a_formula(program: Program) -> bool:
+    """Whether its floats come of more than one op. One op, or its gradient, has its own bound."""
+    are_floats = all(program.signatures[name].dtype.is_float for name in program.outputs)
+    return are_floats and sum(not (only_moves(x) or x.op == "grad") for x in program.steps) > 1
+
+
+def _rounding(program: Program, result: str) -> list[Step]:
+    """The steps before this result that may round."""
+    exact, earlier = (Moves, Selects, Rearranges, Decides, ops.Neg), program.ancestors([result])
+    steps = (x for x in program.steps if x.out in earlier and x.out != result)
+    floats = (x for x in steps if program.signatures[x.out].dtype.is_float)
+    return [x for x in floats if not isinstance(x.declaration, exact)]
+
+
+def is_rounded_inside(program: Program, step: Step) -> bool:
+    """Whether a result holds errors that no one op, or gradient of one op, accounts for."""
+    if not program.signatures[step.out].dtype.is_float:
+        return False
+    path = program.between(step.names[2], step.names[0]) if step.op == "grad" else []
+    hidden = _rounding(program, step.out)
+    return bool(hidden) and not (len(path) == 1 and hidden == path)
+
+
+def shared_axes(program: Program, result: str) -> list[int]:
+    """Those along which a result's errors may have one source: a rounded value that lacks them."""
+    signatures, needed = program.signatures, program.ancestors([result])
+    steps = [step for step in program.resolved().steps if step.out in needed]
+    free, hidden = Axes(steps, signatures).free(result), _rounding(program, result)
+    return [
+        axis
+        for axis, extent in enumerate(signatures[result].shape)
+        if extent > 1 and (axis not in free or any(x.out not in free[axis] for x in hidden))
+    ]
+
+
+@np.errstate(all="ignore")
+def fused_bounds(
+    program: Program, profile: Profile, inexact: Mapping[str, Estimate] | None = None
+) -> dict[str, Enclosure]:
+    """For each output. `inexact` holds the inputs that are only known to within an error."""
+    ulps = {key: n for key, n in profile.ulps.items() if n > _BUDGET_OF_A_ROUNDED_RESULT}
+    roundoff = InOneKernel(
+        profile.sums_narrowly, ("subnormals", "flushed") in profile.choices, ulps
+    )
+    values = estimates(program, InClosedForm(roundoff), profile, inexact)
+    # A last cast is the result's own rounding, and needs no allowance.
+    sources = {step.out: step.names[0] for step in program.steps if step.op == "cast"}
+    unrounded = {
+        x: values[sources.get(x, x)]._replace(dtype=values[x].dtype) for x in program.outputs
+    }
+    return {name: _enclosure(x) for name, x in unrounded.items()}
+
+
+def _enclosure(x: Estimate) -> Enclosure:
+    """Formulas that agree on every number part ways over which limits are NaN or infinite."""
+    value = x.value.astype(np.float64, copy=False)
+    is_finite, is_known = np.isfinite(value), np.isfinite(x.errors)
+    error = np.where(is_finite & is_known, x.errors, 0)
+    low, high = np.asarray(value - error), np.asarray(value + error)
+    doubt = ~is_known | (np.isnan(value) & (not x.is_exact))
+    bounds = Enclosure(x.dtype, low, high, np.isnan(value), np.asarray(doubt))
+    return bounds.in_format().either_zero()

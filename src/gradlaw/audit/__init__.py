@@ -1,0 +1,1 @@
+"""`audit`: judges each call of a model on the operands that it really got."""

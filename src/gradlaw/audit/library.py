@@ -1,0 +1,53 @@
+"""The library beneath an audit, as a backend: its conventions, which are probed as they are needed."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from gradlaw.backends.adapter import Adapter
+from gradlaw.backends.loader import adapter
+from gradlaw.laws.generators.fixed_calls import parts_of
+from gradlaw.laws.search.probe import probe
+from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, TRANSCENDENTAL
+from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.profile import Profile
+from gradlaw.workers.tasks import Workers
+
+T = TypeVar("T")
+Aside = Callable[[Callable[[], Any]], Any]
+"""Runs work of gradlaw's own on the library, apart from the state of the run that is audited."""
+
+# No probe gives less, so what passes under this would pass under any.
+_STRICTEST = Profile(
+    ulps={(op, f): 1 for op in TRANSCENDENTAL for f in FORMATS.values()}, probed=True
+)
+
+
+class Library:
+    def __init__(self, name: str, profile: Profile | None, aside: Aside) -> None:
+        self.name, self._aside = name, aside
+        self.profile = replace(profile or _STRICTEST, fused=True)
+        self._probed: set[tuple[str, Format | None]] = set()
+
+    @cached_property
+    def backend(self) -> Adapter:
+        return self.asked(lambda: adapter(self.name))
+
+    def asked(self, work: Callable[[], T]) -> T:
+        found: T = self._aside(work)
+        return found
+
+    def learns(self, ops: Collection[str], formats: Collection[Format]) -> bool:
+        """Probes what has not been probed. It says whether that changed the profile."""
+        ops = {*ops, *(x for op in ops if op in FUSED for x in parts_of(op) if x in FUNCTIONS)}
+        scopes = {(op, dtype) for op in ops if op in FORWARD_OPS for dtype in formats or [None]}
+        if not (self.profile.probed and (new := scopes - self._probed)):
+            return False
+        self._probed |= new
+        ops, workers, before = {op for op, _ in new}, Workers(self.backend), self.profile
+        listed = [dtype for dtype in FORMATS.values() if any(dtype is f for _, f in new)]
+        found = self.asked(lambda: probe(workers, ops, listed, lambda *_: None, refusals=False))
+        ulps = {**before.ulps, **found.profile.ulps}
+        self.profile = replace(before.changed(found.departures), ulps=ulps)
+        return self.profile != before

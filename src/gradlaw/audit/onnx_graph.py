@@ -1,0 +1,265 @@
+"""Runs an ONNX model one node at a time on ONNX Runtime, and hands each node to an audit."""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+# ONNX Runtime reads this as it is imported. Its telemetry would report every session.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from gradlaw.audit.calls import Call, Result, Site
+from gradlaw.audit.job import Audit
+from gradlaw.audit.outcome import Record
+from gradlaw.fast.arrays import FORMAT_OF, Array
+from gradlaw.files.tensor_files import reading, tensors_in
+from gradlaw.formulas.onnx import row_for
+from gradlaw.formulas.scene import NoFormula, Scene
+from gradlaw.reports.lines import several
+from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.values import Value
+from gradlaw.spec.verdicts import Verdict
+
+Values = dict[str, Any]
+
+_QUIET, _LARGEST_EMBEDDED = 4, 2**30
+
+
+def _first_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:400]
+
+
+def _session(model: bytes | Path, optimised_to: Path | None = None) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _QUIET
+    if optimised_to:
+        options.optimized_model_filepath = str(optimised_to)
+        external = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(external, "weights")
+    else:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _declared(name: str, value: Any) -> Any:
+    if isinstance(value, list):
+        kind = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
+        return helper.make_tensor_sequence_value_info(name, kind, None)
+    return helper.make_tensor_value_info(
+        name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
+    )
+
+
+def _names_read(node: Any) -> Iterator[str]:
+    """A branch or a loop also reads what lies around it."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for graph in (attribute.g, *attribute.graphs):
+            yield from (name for inner in graph.node for name in _names_read(inner))
+            yield from (output.name for output in graph.output)
+
+
+class _Graph:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.weights = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
+        self.opset = next((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), 0)
+
+    def run(self, node: Any, given: Values) -> list[Any]:
+        """A weight stays one, since a kernel may pack it beforehand."""
+        fixed = {
+            x: a
+            for x, a in given.items()
+            if a is self.weights.get(x) and a.nbytes < _LARGEST_EMBEDDED
+        }
+        feed = {name: value for name, value in given.items() if name not in fixed}
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        weights = [numpy_helper.from_array(array, name) for name, array in fixed.items()]
+        graph = helper.make_graph(
+            [node], "node", [_declared(*each) for each in feed.items()], outputs, weights
+        )
+        own = {
+            "ir_version": max(self.model.ir_version, 4),
+            "opset_imports": self.model.opset_import,
+        }
+        model = helper.make_model(graph, functions=self.model.functions, **own)
+        return list(_session(model.SerializeToString()).run(None, feed))
+
+
+class NodeCall(Call):
+    backend = "onnxruntime"
+
+    def __init__(self, graph: _Graph, node: Any, given: Values, returned: Sequence[Any]) -> None:
+        self.graph, self.node, self.given, self.op = graph, node, given, _op_of(node)
+        self.names = [name for name in node.input if name]
+        self.operands = [given[name] for name in self.names]
+        self.operand_names = ["x"] * len(self.names)
+        found = iter(returned)
+        self.results = [
+            Result(f"output {at + 1}", next(found) if name else None)
+            for at, name in enumerate(node.output)
+        ]
+        self.is_random = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+        attributes = (x.SerializeToString(deterministic=True) for x in node.attribute)
+        self.settings = (*map(bool, node.input), *attributes)
+
+    def formula(self, scene: Scene, operands: Sequence[Value]) -> object:
+        row = (
+            None if self.node.domain not in ("", "ai.onnx") else row_for(self.op, self.graph.opset)
+        )
+        rest = iter(operands)
+        inputs = [next(rest) if name else None for name in self.node.input]
+        attributes = {x.name: _plain(helper.get_attribute_value(x)) for x in self.node.attribute}
+        try:
+            inspect.signature(row).bind(*inputs, **attributes)  # type: ignore[arg-type]
+        except TypeError:
+            raise NoFormula("") from None
+        assert row
+        return row(*inputs, **attributes)
+
+    def again(self, changed: Mapping[int, Array]) -> "NodeCall | None":
+        given = self.given | {self.names[at]: np.array(x, order="C") for at, x in changed.items()}
+        try:
+            return NodeCall(self.graph, self.node, given, self.graph.run(self.node, given))
+        except Exception:  # ONNX Runtime's errors have no common base
+            return None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _op_of(node: Any) -> str:
+    return str(node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}")
+
+
+def _is_readable(value: Any) -> bool:
+    is_array = isinstance(value, np.ndarray)
+    return is_array and (
+        value.dtype in FORMAT_OF or (value.dtype.kind in "iu" and value.itemsize < 4)
+    )
+
+
+def _inputs(path: Path | None) -> dict[str, Array]:
+    if path is None:
+        return {}
+    with ExitStack() as closing:
+        stored = tensors_in(path, None, closing)
+        with reading(path):
+            return {name: each.loaded() for name, each in stored.items()}
+
+
+def _loaded(path: Path) -> Any:
+    try:
+        model = onnx.load(path, format="protobuf")
+    except OSError as error:
+        raise BadRequest(f"{path}: cannot be read: {error.strerror or error}") from None
+    except Exception as error:
+        raise BadRequest(f"{path}: this is no whole ONNX model: {_first_line(error)}") from None
+    if not model.graph.node:
+        raise BadRequest(f"{path}: this is no ONNX model, or it has no node")
+    return model
+
+
+def _fitted(model: Any, inputs: dict[str, Array]) -> dict[str, Array]:
+    """A tokenizer gives more than some models take, and a .npy file has no name."""
+    names = [x.name for x in model.graph.input]
+    owed = [x for x in names if x not in {weight.name for weight in model.graph.initializer}]
+    inputs = {owed[0]: inputs[""]} if list(inputs) == [""] and len(owed) == 1 else inputs
+    if missing := [name for name in owed if name not in inputs]:
+        raise BadRequest(
+            f"the model needs {', '.join(missing)}: give a .npz file of them with --inputs"
+        )
+    return {name: array for name, array in inputs.items() if name in names}
+
+
+def _as_users_run_it(path: Path, inputs: Values) -> tuple[Counter[str], list[Any]]:
+    """The ops of the optimised graph, and its outputs."""
+    with TemporaryDirectory() as folder:
+        try:
+            outputs = _session(path, Path(folder, "model.onnx")).run(None, inputs)
+        except Exception as error:
+            raise BadRequest(f"{path}: ONNX Runtime cannot run it: {_first_line(error)}") from None
+        optimised = onnx.load(Path(folder, "model.onnx"), load_external_data=False)
+        return Counter(map(_op_of, optimised.graph.node)), outputs
+
+
+def _told_apart(
+    audit: Audit, judged: Counter[str], run: Counter[str], pairs: Sequence[tuple[Any, Any]]
+) -> None:
+    added, arrays = (
+        run - judged,
+        [(a, b) for a, b in pairs if _is_readable(a) and a.shape == b.shape],
+    )
+    changed = sum(a.tobytes() != b.tobytes() for a, b in arrays) + len(pairs) - len(arrays)
+    with np.errstate(all="ignore"):
+        gaps = (np.abs(a.astype(np.float64) - b) for a, b in arrays)
+        gap = max((float(np.max(x, initial=0, where=np.isfinite(x))) for x in gaps), default=0)
+    listed = ", ".join(f"{count:,} {op}" for op, count in added.most_common())
+    audit.outcome.notes.append(
+        f"The file's own {several(judged.total(), 'node')} were run one at a time, with no"
+        f" optimisation. The graph that ONNX Runtime runs by default has {run.total():,}"
+        + (
+            f", and these of them were not judged: {listed}."
+            if added
+            else ", and no op that is new."
+        )
+        + (
+            f" Its outputs differ from the judged ones by up to {gap:.2g}."
+            if changed
+            else " Its outputs are the same words as the judged ones."
+        )
+    )
+    audit.outcome.details["optimised"] = {
+        "nodes": run.total(),
+        "added": dict(added),
+        "removed": dict(judged - run),
+        "same_words": not changed,
+        "largest_difference": gap,
+    }
+
+
+def audit_graph(audit: Audit, path: Path, inputs_path: Path | None) -> None:
+    audit.outcome.subject = f"{path.name} on onnxruntime {onnxruntime.__version__}"
+    graph = _Graph(model := _loaded(path))
+    inputs = _fitted(model, _inputs(inputs_path))
+    optimised, outputs = _as_users_run_it(path, inputs)
+    values, nodes = graph.weights | inputs, model.graph.node
+    last_use = {name: at for at, node in enumerate(nodes) for name in _names_read(node)}
+    wanted = [output.name for output in model.graph.output]
+    for at, node in enumerate(nodes):
+        given = {name: values[name] for name in _names_read(node) if name in values}
+        site = Site(".".join(filter(None, node.name.split("/")[:-1])), node=node.name)
+        try:
+            returned = graph.run(node, given)
+        except Exception as error:
+            raise BadRequest(
+                f"{path}: the node {node.name or at} cannot be run alone: {_first_line(error)}"
+            ) from None
+        if not audit.wants(site):
+            audit.outcome.left_out += 1
+        elif all(map(_is_readable, (*given.values(), *returned))):
+            audit.judge(_op_of(node), [(site, NodeCall(graph, node, given, returned))])
+        else:
+            audit.note(
+                Record(
+                    _op_of(node), site, None, Verdict.UNSUPPORTED, "a value of none of the formats"
+                )
+            )
+        values |= zip(filter(None, node.output), returned, strict=True)
+        for name in (x for x in given if last_use[x] == at and x not in wanted):
+            del values[name]
+    pairs = [(values[name], output) for name, output in zip(wanted, outputs, strict=True)]
+    _told_apart(audit, Counter(map(_op_of, nodes)), optimised, pairs)

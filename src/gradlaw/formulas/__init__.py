@@ -1,0 +1,1 @@
+"""Other libraries' ops, each as a formula in ours."""
