@@ -166,7 +166,11 @@ class Estimating(Kernels[Estimate]):
         for position, x in enumerate(operands):
             if not x.is_exact:
                 before, after = values[:position], values[position + 1 :]
-                ends = (at(*before, x.value + step, *after) for step in (x.error, -x.error))
+                low = x.value - x.error
+                if name == "sqrt":  # underflow takes nothing below zero
+                    is_underflow = (x.value >= 0) & (x.error < 64 * self.roundoff.floor(dtype))
+                    low = np.where(is_underflow, np.maximum(low, 0), low)
+                ends = (at(*before, end, *after) for end in (x.value + x.error, low))
                 carried.append(np.maximum(*(np.abs(end - value) for end in ends)))
                 if Curve.PERIODIC in curve_of(name):  # ends a period apart would hide the swing
                     carried[-1] = np.where(x.error > 1, 2, carried[-1])

@@ -27,6 +27,12 @@ def negative_or_infinite(dice: Dice) -> Array:
     return dice.pick(np.concatenate([dice.words([-1]), p.special_words(dice.dtype)[1:3]]))
 
 
+def first_example_large(dice: Dice) -> Array:
+    """Every other element is less than half of the last place of the first example's."""
+    is_first = np.arange(dice.size) < dice.size // dice.shape[0]
+    return dice.words(np.where(is_first, 2.0**dice.dtype.precision, 0.875) / 8)
+
+
 def tied(dice: Dice) -> Array:
     return dice.pick(dice.words([0, 0, 0, -1]))
 

@@ -250,7 +250,8 @@ class Witnesses:
     def affine_accumulator(self) -> Iterator[Program]:
         for each in self.standard[1:2]:
             tall = Call(each.op, ((_LONG, *each.shapes[0][1:]), *each.operands[1:]))
-            for cotangent in (p.positive, p.ordinary):  # a sum may stall, or lose what cancels
+            # A sum may stall, lose what cancels, or absorb small terms.
+            for cotangent in (p.positive, p.ordinary, v.first_example_large):
                 (case,) = self.cases([tall], p.ordinary, cotangent=cotangent)
                 of_x = {x.out for x in case.steps if x.op == "grad" and x.args[2] == "x"}
                 yield replace(case, outputs=tuple(x for x in case.outputs if x not in of_x))

@@ -118,7 +118,8 @@ class Claim:
         """Whether it makes new numbers, and does not only choose among those that it is given."""
         choosing = Moves | Selects | Rearranges | Decides
         made = (x for x in self.steps if not isinstance(x.declaration, choosing))
-        return not self.reason and any(not _is_exact(step, self.signatures) for step in made)
+        is_constant = (x.op == "cast" and not self.signatures[x.out].shape for x in made)
+        return not (self.reason or self.is_moving or all(is_constant))
 
     @cached_property
     def has_functions(self) -> bool:
@@ -197,6 +198,6 @@ def _claim(scene: Scene, position: int, said: Value | Open, result: Result) -> C
         value = shaped(value, raw.shape)
     if is_saved or result.is_written or raw.dtype not in FORMAT_OF:
         value = to(value, dtype)
-    if raw.dtype not in FORMAT_OF and not all(map(only_moves, scene.steps)):
+    if raw.dtype not in FORMAT_OF and (scene.inputs or not all(map(only_moves, scene.steps))):
         value = wrapped(value, raw.dtype)
     return Claim(position, scene.steps, scene.known, cast("Term", value).name, reason)

@@ -153,20 +153,14 @@ class Audit:
 
     def _look_for_specials(self, call: Call, examined: Examined) -> None:
         """An infinity that is only moved or chosen, as in a mask, was meant."""
-        first, formula = self.outcome.first_special, examined.formula
-        if len(first) == len(_SPECIALS):
-            return
-        made = (
-            [x.position for x in formula.claims if x.computes]
-            if formula
-            else range(len(call.results))
-        )
-        arrays = (call.results[at].array for at in made)
+        formula, firsts = examined.formula, self.outcome.first_special
+        made = [x.position for x in formula.claims if x.computes] if formula else [0]
+        arrays = (x.array for at, x in enumerate(call.results) if at in made)
         worst = max((worst_special(x) for x in arrays if x is not None), default=0)
-        if worst and _SPECIALS[worst] not in first:
+        if worst and call.op not in firsts.get(_SPECIALS[worst], ()):
             read = formula.reads if formula else range(len(call.operands))
             if max((worst_special(call.operands[at]) for at in read), default=0) < worst:
-                first[_SPECIALS[worst]] = len(self.outcome.records)
+                firsts.setdefault(_SPECIALS[worst], {})[call.op] = len(self.outcome.records)
 
     def _trace(self, op: str, parts: Sequence[Part], found: Sequence[Examined]) -> None:
         operands, results, reasons = [], [], set()

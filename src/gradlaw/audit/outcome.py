@@ -81,8 +81,8 @@ class Outcome:
     left_out: int = 0
     conventions: dict[str, list[tuple[str, Cost | None]]] = field(default_factory=dict)
     """The ops that needed each."""
-    first_special: dict[str, int] = field(default_factory=dict)
-    """The call that made the first infinity, and the first NaN."""
+    first_special: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For an infinity and for a NaN, each op's first call that made one, in order."""
     invariance: Counter[str] = field(default_factory=Counter)
     """On how many calls each law was tried."""
     comparison: Comparison | None = None

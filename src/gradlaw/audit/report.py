@@ -15,6 +15,8 @@ from gradlaw.reports.lines import counted, in_roundoffs, several, wrapped
 from gradlaw.reports.report import GRADES, Cell, Finding, Report
 from gradlaw.spec.verdicts import Verdict
 
+_MOST_LATER_MAKERS = 3
+
 
 def report_of(outcome: Outcome, options: Sequence[str] | None = None) -> Report:
     """`options` are those that a replay needs, or None if the cases were not saved."""
@@ -44,7 +46,10 @@ def report_of(outcome: Outcome, options: Sequence[str] | None = None) -> Report:
         "warnings": [x.to_json() for x in excused],
         **{str(x): _by_op(outcome, x) for x in (Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE)},
         "left_out": outcome.left_out,
-        "first": {name: {"call": at, **results[at]} for name, at in outcome.first_special.items()},
+        "first": {
+            name: [{"call": at, **results[at]} for at in calls.values()]
+            for name, calls in outcome.first_special.items()
+        },
         **({"invariance": _invariance_json(outcome)} if request.invariance else {}),
         **({"against": _comparison_json(outcome, results)} if outcome.comparison else {}),
         **outcome.details,
@@ -119,10 +124,13 @@ def _cells(outcome: Outcome) -> Iterator[Cell]:
 
 
 def _notes(outcome: Outcome) -> Iterator[list[str]]:
-    for name, at in sorted(outcome.first_special.items(), key=lambda pair: pair[1]):
-        verdict = outcome.records[at].verdict
-        how = "The op is correct there." if verdict.passes else f"That call is {verdict}."
-        yield wrapped("", f"The first {name} was made by {call_named(outcome, at)}. {how}")
+    for name, calls in outcome.first_special.items():
+        first, *later = calls.values()
+        verdict = outcome.records[first].verdict
+        how = "which is correct there" if verdict.passes else f"which is {verdict}"
+        others = "; ".join(call_named(outcome, at) for at in later[:_MOST_LATER_MAKERS])
+        said = f"The first {name} was made by {call_named(outcome, first)}, {how}."
+        yield wrapped("", said + f" Other ops made one later: {others}." * bool(later))
     unjudged = grouped(
         (x for x in outcome.records if not is_judged(x)), lambda x: (x.verdict, x.op)
     )

@@ -11,7 +11,7 @@ import torch
 from gradlaw.audit.calls import Call, Result
 from gradlaw.audit.memory import checksum, copy_of
 from gradlaw.audit.torch_tensors import array_of, format_of, require_readable, tensor_of
-from gradlaw.fast.arrays import Array
+from gradlaw.fast.arrays import FORMAT_OF, Array
 from gradlaw.formulas.aten import entry_for
 from gradlaw.formulas.scene import NoFormula, Scene
 from gradlaw.laws.generators.sketch import Term
@@ -200,6 +200,15 @@ class TorchCall(Call):
         given = {
             x: _mapped(value, lambda: next(rest), converted) for x, value in self.arguments.items()
         }
+        if given.get("storage_offset") is not None:
+            given["storage_offset"] -= self.tensors[0].tensor.storage_offset()
+        other = given.get("other")
+        if (
+            type(other) is int
+            and self.operands[0].dtype not in FORMAT_OF
+            and self.results[0].array.dtype == bool
+        ):
+            given["other"] = int(np.asarray(other).astype(self.operands[0].dtype))
         if schema.entry.is_listwise:
             given = {
                 x: (*each, None)[0] if isinstance(each, list) else each for x, each in given.items()

@@ -1,6 +1,6 @@
 """Where a formula is written down, and what it may ask about the call that it stands for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, cast
@@ -11,6 +11,7 @@ from gradlaw.fast.arrays import FORMAT_OF, Array, to_array
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators.sketch import Sketch, Term
 from gradlaw.laws.generators.sources import FixedSource
+from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import GradlawError
 from gradlaw.spec.formats import Format, float32
 from gradlaw.spec.profile import Profile
@@ -56,6 +57,14 @@ class Scene(Sketch):
         """Conventions that hold for every step."""
         self.repeatable: set[str] = set()
         """Indices that may all be made one, as a replay does to see duplicates added."""
+        self._written: dict[object, Term] = {}
+
+    def step(self, op: Op, operands: Sequence[object]) -> Term:
+        """A step that a formula spells twice is written once."""
+        key = op, *(x.name if isinstance(x, Term) else (repr(x),) for x in operands)
+        if key not in self._written:
+            self._written[key] = super().step(op, operands)
+        return self._written[key]
 
     def operand_of(self, array: Array, letter: str = "x") -> Term:
         term = self.define(letter, Signature(FORMAT_OF[array.dtype], array.shape))

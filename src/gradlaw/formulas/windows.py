@@ -188,24 +188,23 @@ def nearest_places(extent: int, count: int, scale: float | None, offset: float) 
 
 def sources(extent: int, count: int, scale: float | None, corners: bool, dtype: Format) -> Value:
     """[count, 1]: where each result stands among the elements."""
-    places = to(shaped(counting(count), (count, 1)), dtype)
+    places = to(shaped(counting(count), (count, 1)), dtype.accumulator)
     if corners:
         return places * ((extent - 1) / (count - 1) if count > 1 else 0.0)
     return (places + 0.5) * (1 / scale if scale else extent / count) - 0.5
 
 
-def linear_weights(source: Value, extent: int) -> Value:
+def linear_weights(source: Value, extent: int, dtype: Format) -> Value:
     inside = ops.minimum(ops.maximum(source, 0), extent - 1)
-    return ops.maximum(1 - abs(inside - to(counting(extent), source.dtype)), 0)
+    return ops.maximum(1 - to(abs(inside - to(counting(extent), source.dtype)), dtype), 0)
 
 
-def cubic_weights(source: Value, extent: int, a: float = -0.75) -> Value:
+def cubic_weights(source: Value, extent: int, dtype: Format, a: float = -0.75) -> Value:
     """Keys's kernel. Beyond its ends the image repeats its edge."""
     reach = np.arange(-2, extent + 3)
-    d = ops.minimum(abs(source - to(leaf(reach), source.dtype)), 2)
+    gaps = abs(source - to(leaf(reach), source.dtype))
+    d = ops.minimum(gaps, 2)
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
+    weights = ops.where(gaps <= 1, near, ops.where(gaps < 3, far, 0))
     edges = np.clip(reach, 0, extent - 1)[:, None] == np.arange(extent)
-    weights = ops.where(
-        d <= 1, near, ops.where(abs(source - to(leaf(reach), source.dtype)) < 3, far, 0)
-    )
-    return weights @ to(leaf(edges), source.dtype)
+    return to(weights, dtype) @ to(leaf(edges), dtype)

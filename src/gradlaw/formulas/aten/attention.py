@@ -1,6 +1,7 @@
 """The softmax family and fused attention, with the kernels of their gradients."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,28 @@ import numpy as np
 from gradlaw.formulas.aten.reductions import along_a_row
 from gradlaw.formulas.aten.table import define, row
 from gradlaw.formulas.scene import UNSET, NoFormula, scene
-from gradlaw.formulas.terms import counting, leaf, left_open, shaped, stored, to, total, wide
+from gradlaw.formulas.terms import (
+    average,
+    counting,
+    leaf,
+    left_open,
+    moved,
+    shaped,
+    sliced,
+    stored,
+    to,
+    total,
+    wide,
+)
 from gradlaw.spec import ops
-from gradlaw.spec.formats import Format, float32
+from gradlaw.spec.formats import Format, boolean, float32
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.softmaxes import peak
 from gradlaw.spec.values import Value
 
 # A mask below this hides its key as -inf does, but would overflow a bound.
 _HIDING = -(2.0**100)
+_BY_KEY = 1
 
 
 def _safe_softmax(x: Value, axis: int) -> Value:
@@ -115,7 +129,48 @@ def _attention_backward(
     of_q, of_k = (
         x * _factor(q, scale) for x in (slopes @ wide(k), ops.transposed(slopes) @ wide(q))
     )
-    return [shaped(to(of_q, dtype), shape), to(of_k, dtype), to(ops.transposed(weights) @ g, dtype)]
+    # The sums over the blocks of queries may be kept in the format.
+    sums = (stored(stored(x, dtype), dtype) for x in (of_q, of_k, ops.transposed(weights) @ g))
+    return [
+        shaped(to(x, dtype), own) for x, own in zip(sums, (shape, k.shape, v.shape), strict=True)
+    ]
+
+
+@row("_native_multi_head_attention")
+def _heads(q: Value, k: Value, v: Value, width: int, heads: int, *rest: Any) -> list[Any]:
+    inward, inward_bias, outward, outward_bias, mask, has_weights, averages, mask_type = rest
+    batch, length, _ = q.shape
+
+    def projected(x: Value, at: int) -> Value:
+        own = (sliced(each, 0, at * width, (at + 1) * width) for each in (inward, inward_bias))
+        return moved(shaped(ops.linear(x, *own), (batch, length, heads, width // heads)), 2, 1)
+
+    q, k, v = (projected(x, at) for at, x in enumerate((q, k, v)))
+    scores = (q * _factor(q, None)) @ ops.transposed(k)
+    if mask is not None:  # whatever is not zero hides its key
+        hidden = to(mask, boolean)
+        hidden = shaped(hidden, (batch, 1, 1, length)) if mask_type == _BY_KEY else hidden
+        scores = ops.where(hidden, -math.inf, scores)
+    weights = ops.softmax(scores, axis=-1)
+    y = ops.linear(shaped(moved(weights @ v, 1, 2), (batch, length, width)), outward, outward_bias)
+    return [y, (average(weights, 1, False) if averages else weights) if has_weights else None]
+
+
+@row("_transformer_encoder_layer_fwd")
+def _encoder_layer(x: Value, width: int, heads: int, *rest: Any) -> Value:
+    *projections, uses_gelu, norm_is_first, eps = rest[:7]
+    first_norm, second_norm, inward, outward = (rest[at : at + 2] for at in range(7, 15, 2))
+
+    def attended(x: Value) -> Any:
+        return _heads(x, x, x, width, heads, *projections, rest[15], False, False, rest[16])[0]
+
+    def fed(x: Value) -> Value:
+        return ops.linear((ops.gelu if uses_gelu else ops.relu)(ops.linear(x, *inward)), *outward)
+
+    for block, (weight, bias) in ((attended, first_norm), (fed, second_norm)):
+        norm = partial(ops.layer_norm, weight=weight, bias=bias, eps=eps)
+        x = x + block(norm(x)) if norm_is_first else norm(x + block(x))
+    return x
 
 
 # On other devices each kernel lays its saved values out in a way of its own, so they are not read.

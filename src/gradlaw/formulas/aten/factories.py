@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.formulas.aten.table import define, result_format, row
-from gradlaw.formulas.scene import RANDOM, UNSET, Open, Row, scene
+from gradlaw.formulas.aten.table import define, real, result_format, row
+from gradlaw.formulas.scene import RANDOM, UNSET, NoFormula, Open, Row, scene
 from gradlaw.formulas.terms import (
     Operand,
     common_shape,
@@ -52,6 +52,8 @@ def _arange(*numbers: Any, dtype: Format | None = None) -> Value:
 @row("linspace")
 def _linspace(start: Operand, end: Operand, count: int, dtype: Format | None = None) -> Value:
     dtype, gaps = dtype or scene().dtype, max(count - 1, 1)
+    if not dtype.is_float:
+        raise NoFormula("a linspace of integers")
     start, end = (tensor_of(x, dtype) for x in (start, end))
     ahead, behind = (to(leaf(x / gaps), dtype) for x in (np.arange(count), gaps - np.arange(count)))
     return start * behind + end * ahead
@@ -148,6 +150,8 @@ define(
         "bernoulli": _bernoulli,
         "randperm": _permutation,
         "multinomial": _multinomial,
-        "native_dropout_backward": lambda g, mask, factor: g * to(mask, g.dtype) * factor,
+        "native_dropout_backward": lambda g, mask, factor: (
+            real(g) * to(mask, real(g).dtype) * factor
+        ),
     }
 )

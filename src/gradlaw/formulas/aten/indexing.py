@@ -8,14 +8,16 @@ import numpy as np
 
 from gradlaw.formulas.aten.pointwise import scaled
 from gradlaw.formulas.aten.table import define, row
-from gradlaw.formulas.scene import NoFormula, scene
-from gradlaw.formulas.terms import Operand, arranged, filled, leaf, shaped, tensor_of, to
+from gradlaw.formulas.scene import UNSET, NoFormula, scene
+from gradlaw.formulas.terms import Operand, arranged, filled, leaf, left_open, shaped, tensor_of, to
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.spec import ops
 from gradlaw.spec.formats import boolean, float64, int64
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.shapes import broadcast, replace_axis
 from gradlaw.spec.values import Value
+
+_BAG_SUM, _BAG_MEAN = 0, 1
 
 
 def _flat(x: Value) -> Value:
@@ -196,3 +198,25 @@ define(
         ),
     }
 )
+
+
+@row("_embedding_bag _embedding_bag_forward_only")
+def _embedding_bag(weight: Value, indices: Value, offsets: Value, *rest: Any) -> list[Any]:
+    _, mode, _, gains, has_an_end, padding = rest
+    if mode not in (_BAG_SUM, _BAG_MEAN):
+        raise NoFormula("the maximum of each bag")
+    count = offsets.shape[0] - has_an_end
+    bags = leaf(np.searchsorted(scene().peek(offsets), np.arange(indices.shape[0]), "right") - 1)
+    bags = ops.where(ops.equal(indices, padding), count, bags)
+
+    def added(terms: Value) -> Value:
+        zeros = filled((count + 1, terms.shape[1]), 0, weight.dtype)
+        return ops.narrow(written(zeros, bags, terms, 0, adds=True), axis=0, start=0, length=count)
+
+    rows = ops.take(weight, indices, axis=0)
+    sums = added(rows if gains is None else rows * ops.unsqueeze(gains, axis=-1))
+    sizes = ops.maximum(added(filled((*indices.shape, 1), 1, weight.dtype)), 1)
+    return [
+        sums / sizes if mode == _BAG_MEAN else sums,
+        *(left_open(at, UNSET) for at in (1, 2, 3)),
+    ]

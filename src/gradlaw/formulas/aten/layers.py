@@ -1,6 +1,7 @@
 """Products, convolutions, pools and resampling, with the kernels of their gradients."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.formulas import windows
 from gradlaw.formulas.aten.indexing import scatter
+from gradlaw.formulas.aten.moves import select
 from gradlaw.formulas.aten.pointwise import scaled
 from gradlaw.formulas.aten.table import define, row
-from gradlaw.formulas.scene import Row, scene
-from gradlaw.formulas.terms import filled, in_reals, leaf, shaped, to, total
+from gradlaw.formulas.scene import NoFormula, Row, scene
+from gradlaw.formulas.terms import filled, in_reals, leaf, shaped, sliced, to, total
 from gradlaw.formulas.windows import Window, by_matrices, windows_of
 from gradlaw.spec import ops
 from gradlaw.spec.formats import Format
@@ -43,6 +45,30 @@ def product_plus(bias: Value, a: Value, b: Value, beta: float = 1, alpha: float 
     return y + scaled(bias, beta) if beta else y
 
 
+@row("_grouped_mm")
+def _grouped_product(a: Value, b: Value, ends: Value | None, bias: Any, dtype: Any) -> Value:
+    """`ends` cuts the one axis that an operand of rank 2 has for all the groups together."""
+    if bias is not None:
+        raise NoFormula("grouped products with a bias")
+    if ends is None:
+        return to(a @ b, dtype)
+    runs = list(pairwise([0, *scene().peek(ends).tolist()]))
+    if len(a.shape) == len(b.shape):
+        parts = [ops.unsqueeze(sliced(a, 1, *run) @ sliced(b, 0, *run), axis=0) for run in runs]
+        return to(ops.concat(parts, axis=0), dtype)
+    axis = int(len(b.shape) == 2)
+    parts = [
+        select(a, 0, at) @ sliced(b, 1, *run) if axis else sliced(a, 0, *run) @ select(b, 0, at)
+        for at, run in enumerate(runs)
+    ]
+    unset = [
+        sliced(theirs, axis, runs[-1][1], None)
+        for theirs in [scene().result(0)]
+        if theirs is not None
+    ]
+    return ops.concat([*(to(x, dtype) for x in parts), *unset], axis=axis)
+
+
 define(
     {
         "linear": ops.linear,
@@ -69,7 +95,8 @@ def _convolution(x: Value, weight: Value, bias: Value | None, *manner: Any) -> V
 @row("convolution_backward")
 def _convolution_backward(g: Value, x: Value, weight: Value, _: object, *manner: Any) -> list[Any]:
     y = _convolution(x, weight, None, *manner)
-    scene().sums_as("gradient_accumulator", "conv2d", g.dtype)
+    if scene().sums_as("gradient_accumulator", "conv2d", g.dtype):
+        scene().granted["gradient_accumulator"] = "narrow"
     of_bias = total(g, [0, *range(2, len(g.shape))], keepdim=False)
     gradients = (ops.Grad()(y, g, x), ops.Grad()(y, g, weight), of_bias)
     return [
@@ -166,17 +193,15 @@ def _adaptive_matrices(extents: Integers, dtype: Format, counts: Integers) -> li
     return [windows.averaging(x, n, (x >= 0).sum(1)) for x, n in zip(lanes, extents, strict=True)]
 
 
-def _interpolating(weights: Callable[[Value, int], Value]) -> Matrices:
+def _interpolating(weights: Callable[[Value, int, Format], Value]) -> Matrices:
     def matrices(extents: Integers, dtype: Format, counts: Integers, *rest: Any) -> list[Value]:
         corners, *scales = rest
-        # An axis that keeps its extent is copied, whatever its scale.
-        kept = [None if n == m else s for n, m, s in zip(extents, counts, scales, strict=True)]
-        each = zip(
-            extents, counts, scales if weights is windows.cubic_weights else kept, strict=True
-        )
-        return [
-            weights(windows.sources(n, m, s, corners, dtype.accumulator), n) for n, m, s in each
-        ]
+        found = []
+        for extent, count, scale in zip(extents, counts, scales, strict=True):
+            is_copied = extent == count and weights is windows.linear_weights
+            places = windows.sources(extent, count, None if is_copied else scale, corners, dtype)
+            found.append(weights(places, extent, dtype))
+        return found
 
     return matrices
 

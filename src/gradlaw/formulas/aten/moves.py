@@ -20,6 +20,7 @@ from gradlaw.formulas.terms import (
     shaped,
     sliced,
     to,
+    total,
 )
 from gradlaw.formulas.windows import padded
 from gradlaw.spec import ops
@@ -69,7 +70,7 @@ def _as_matrices(x: Value, first: int, second: int) -> tuple[Value, list[int]]:
     return arranged(x, axes), axes
 
 
-def _diagonal(x: Value, offset: int, first: int, second: int) -> Value:
+def diagonal(x: Value, offset: int, first: int, second: int) -> Value:
     *batch, rows, columns = (matrices := _as_matrices(x, first, second)[0]).shape
     places = leaf(diagonal_places(rows, columns, offset))
     return ops.take(shaped(matrices, (*batch, rows * columns)), places, axis=-1)
@@ -91,11 +92,15 @@ def _diag_embed(x: Value, offset: int, first: int, second: int) -> Value:
 
 
 def _unfold(x: Value, dim: int, size: int, step: int) -> Value:
+    if not x.shape:
+        return sliced(shaped(x, (1,)), 0, 0, size)
     axis = dim % len(x.shape)
     return moved(ops.unfold(x, axis=axis, size=size, stride=step), axis + 1, -1)
 
 
 def _unfold_backward(g: Value, shape: Sequence[int], dim: int, size: int, step: int) -> Value:
+    if not shape:
+        return total(g, None, keepdim=False)
     axis = dim % len(shape)
     scene().sums_as("gradient_accumulator", "unfold", g.dtype)
     return ops.fold(moved(g, -1, axis + 1), axis=axis, size=size, stride=step, extent=shape[axis])
@@ -116,14 +121,15 @@ def _onto_zeros(scatter: Row) -> Row:
 
 @row("as_strided")
 def _as_strided(x: Value, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Value:
+    """`offset` counts from the operand's own start."""
     array = scene().peek(x)
     order = np.argsort([-step for step in array.strides], kind="stable").tolist()
-    if offset or not array.transpose(order).flags.c_contiguous:
-        raise NoFormula("a view at an offset, or of a tensor with gaps")
+    if not array.transpose(order).flags.c_contiguous:
+        raise NoFormula("a view of a tensor with gaps")
     places = sum(at * step for at, step in zip(np.indices(size, sparse=True), stride, strict=True))
-    places = np.broadcast_to(places, size)
-    if places.max(initial=-1) >= array.size:
-        raise NoFormula("a view past the end of its operand")
+    places = np.broadcast_to(places + (offset or 0), size)
+    if places.min(initial=0) < 0 or places.max(initial=-1) >= array.size:
+        raise NoFormula("a view that reaches outside its operand")
     return ops.take(shaped(arranged(x, order), (array.size,)), leaf(places), axis=0)
 
 
@@ -200,6 +206,17 @@ def _pixel_unshuffle(x: Value, factor: int) -> Value:
     return shaped(arranged(blocks, (0, 1, 3, 5, 2, 4)), shape)
 
 
+def _rot90(x: Value, turns: int, dims: Sequence[int]) -> Value:
+    for _ in range(turns % 4):
+        x = _transpose(ops.flip(x, axis=dims[1]), *dims)
+    return x
+
+
+def _channel_shuffle(x: Value, groups: int) -> Value:
+    blocks = shaped(x, (x.shape[0], groups, x.shape[1] // groups, prod(x.shape[2:])))
+    return shaped(arranged(blocks, (0, 2, 1, 3)), x.shape)
+
+
 def _as_a_number(x: Value) -> Value:
     dtype = float64 if x.dtype.is_float else boolean if x.dtype is boolean else int64
     return to(shaped(x, ()), dtype)
@@ -229,10 +246,10 @@ define(
         "expand": _expand,
         "slice": sliced,
         "select": select,
-        "narrow": lambda x, dim, start, length: sliced(x, dim, start, start + length or None),
+        "narrow": lambda x, dim, start, length: sliced(sliced(x, dim, start, None), dim, 0, length),
         "split unsafe_split split_with_sizes unsafe_split_with_sizes": split,
         "unbind": lambda x, dim: [select(x, dim, at) for at in range(x.shape[dim])],
-        "diagonal": _diagonal,
+        "diagonal": diagonal,
         "diag_embed": _diag_embed,
         "unfold": _unfold,
         "unfold_backward": _unfold_backward,
@@ -245,6 +262,8 @@ define(
         "stack": lambda parts, dim: concatenate([ops.unsqueeze(x, axis=dim) for x in parts], dim),
         "repeat": tiled,
         "roll": _roll,
+        "rot90": _rot90,
+        "channel_shuffle": _channel_shuffle,
         "flip": lambda x, dims: reduce(ops.flip, dims if x.shape else (), x),
         "tril": ops.tril,
         "triu": ops.triu,
@@ -256,7 +275,7 @@ define(
         "_local_scalar_dense": _as_a_number,
         "equal": _equal,
         "is_same_size": lambda a, b: filled((), a.shape == b.shape, boolean),
-        "resize set": lambda *given: left_open(0, UNSET),
+        "resize resize_as set": lambda *given: left_open(0, UNSET),
     }
 )
 for _name, _mode in (("reflection", "reflect"), ("replication", "edge")):

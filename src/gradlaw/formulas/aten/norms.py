@@ -83,6 +83,10 @@ def _batch_norm(x: Value, weight: Maybe, bias: Maybe, *rest: Any) -> list[Any]:
     results = [y, *(shaped(each, x.shape[1:2]) for each in saved)]
     if mean is None or variance is None:
         return results
+    if momentum > 0.5:  # it may be rounded before it is taken from 1, and then little is left
+        rows, kept = ops.channel_rows(to(x, mean.dtype)), 1 - mean.constant(1) * momentum
+        new = average(rows, 1, False), ops.variance_along(rows, 1, 1)
+        return [*results, mean * kept + new[0] * momentum, variance * kept + new[1] * momentum]
     both = ops.running_statistics(to(x, mean.dtype), mean, variance, momentum)
     return [*results, select(both, 0, 0), select(both, 0, 1)]
 
@@ -96,7 +100,13 @@ _RUNNING = ("running_mean", "running_var")
 define(
     {"native_batch_norm _native_batch_norm_legit miopen_batch_norm": _batch_norm}, writes=_RUNNING
 )
-define({"cudnn_batch_norm": _with_a_reserve}, writes=_RUNNING)
+define(
+    {
+        "cudnn_batch_norm": _with_a_reserve,
+        "_batch_norm_with_update": lambda *given: _with_a_reserve(*given[:5], True, *given[5:]),
+    },
+    writes=_RUNNING,
+)
 define(
     {
         "_native_batch_norm_legit.no_stats": lambda x, weight, bias, *rest: _batch_norm(

@@ -32,8 +32,8 @@ def _adam(p: Value, g: Value, m: Value, v: Value, *rest: Any, decouples: bool, *
     mean = lerp(wide(m), g, 1 - first)
     squares = wide(v) * second + g * g * (1 - second)
     peak = ops.maximum(wide(most), squares) if given["amsgrad"] else squares
-    size = ops.sqrt(stored(peak, dtype)) / (1 - second**count) ** 0.5 + given["eps"]
-    p = p - stored(mean, dtype) * (rate / (1 - first**count)) / size
+    size = ops.sqrt(peak) / (1 - second**count) ** 0.5 + given["eps"]
+    p = p - mean * (rate / (1 - first**count)) / size
     return [to(p, dtype), to(mean, m.dtype), to(squares, v.dtype), to(peak, v.dtype)]
 
 

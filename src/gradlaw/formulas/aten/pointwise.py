@@ -5,13 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gradlaw.formulas.aten.table import define, promoted, real, row
-from gradlaw.formulas.scene import UNSET, NoFormula, Row
+from gradlaw.formulas.scene import UNSET, Row, scene
 from gradlaw.formulas.terms import (
     Operand,
     filled,
     in_reals,
     is_any,
+    leaf,
     left_open,
     magnitude,
     negated,
@@ -19,11 +22,12 @@ from gradlaw.formulas.terms import (
     sliced,
     tensor_of,
     to,
+    total,
 )
 from gradlaw.laws.bounds.enclosure import scale
 from gradlaw.spec import ops
 from gradlaw.spec.families import FUNCTIONS
-from gradlaw.spec.formats import boolean
+from gradlaw.spec.formats import boolean, float64, int32, int64
 from gradlaw.spec.values import Value
 
 _GRADIENT = ops.Grad()
@@ -87,7 +91,8 @@ def lerp(a: Value, b: Value, weight: Operand) -> Value:
     """A kernel starts from the nearer end."""
     a, b, weight = promoted(a, b, weight)
     if not isinstance(weight, Value):
-        return a + (b - a) * weight if abs(weight) < 0.5 else b - (b - a) * (1 - weight)
+        is_near = abs(weight) < 0.5
+        return a + (b - a) * weight if is_near else b - (b - a) * (1 - a.constant(1) * weight)
     return ops.where(abs(weight) < 0.5, a + (b - a) * weight, b - (b - a) * (1 - weight))
 
 
@@ -132,6 +137,11 @@ def _logit(x: Value, eps: float | None = None) -> Value:
     return ops.log(x / (1 - x))
 
 
+def _logit_backward(g: Value, x: Value, eps: float | None) -> Value:
+    low, outside = (0, math.nan) if eps is None or eps < 0 else (eps, 0)
+    return ops.where((x < low) | (x > 1 - low), outside, g / (x * (1 - x)))
+
+
 def _times_a_logarithm(logarithm: Row) -> Row:
     def formula(a: Value, b: Value) -> Value:
         return ops.where(ops.equal(a, 0) & ops.equal(b, b), 0, a * logarithm(b))
@@ -150,6 +160,9 @@ define(
         "acosh": _of_reals(lambda x: ops.log(x + ops.sqrt((x - 1) * (x + 1)))),
         "atanh": _of_reals(_tanh_inverse),
         "logit": _logit,
+        "logit_backward": _logit_backward,
+        "deg2rad": _of_reals(lambda x: x * (math.pi / 180)),
+        "rad2deg": _of_reals(lambda x: x * (180 / math.pi)),
         "xlogy": _times_a_logarithm(ops.log),
         "special_xlog1py": _times_a_logarithm(ops.log1p),
         "hypot": _on_promoted(lambda a, b: ops.sqrt(a * a + b * b), literals=False),
@@ -165,17 +178,30 @@ def _on_masks(function: Row) -> Row:
     return lambda *operands: function(*(tensor_of(x, boolean) for x in operands))
 
 
-def _bitwise(function: Row) -> Row:
+def _bitwise(of_masks: Row, of_integers: np.ufunc) -> Row:
     def formula(*operands: Operand) -> Any:
-        if promoted(*operands)[0].dtype is not boolean:
-            raise NoFormula("the bits of integers")
-        return _on_masks(function)(*operands)
+        a, b = promoted(*operands)
+        if a.dtype is boolean:
+            return of_masks(a, b)
+        return leaf(of_integers(scene().peek(a), scene().peek(b)))  # our ops know no bits
 
     return formula
 
 
+def maximum(a: Value, b: Value) -> Value:
+    return ops.maximum(a, b) if a.dtype.is_float else ops.where(b > a, b, a)
+
+
+def minimum(a: Value, b: Value) -> Value:
+    return ops.minimum(a, b) if a.dtype.is_float else ops.where(b < a, b, a)
+
+
 def clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
-    return in_reals(ops.clamp)(*promoted(x, low, high, literals=False))
+    x, least, most = promoted(x, low, high, literals=False)
+    if x.dtype.is_float:
+        return ops.clamp(x, least, most)
+    x = x if least is None else maximum(x, least)
+    return x if most is None else minimum(x, most)
 
 
 def _nan_to_num(x: Value, nan: Any = None, high: Any = None, low: Any = None) -> Value:
@@ -193,13 +219,25 @@ def _is_in(elements: Operand, tests: Operand, assume_unique: bool, invert: bool)
     return ~found if invert else found
 
 
+def _of_the_numbers(choice: Row, a: Value, b: Value) -> Any:
+    return choice(ops.where(ops.equal(a, a), a, b), ops.where(ops.equal(b, b), b, a))
+
+
+def _search(edges: Value, x: Operand, out_int32: bool, right: bool, **manner: Any) -> Value:
+    edges, x = promoted(edges, x, literals=False)
+    column = ops.unsqueeze(x, axis=-1)
+    rows = ops.unsqueeze(edges, axis=-2) if len(edges.shape) > 1 else edges
+    is_after = ~(rows > column) if right or manner.get("side") == "right" else ~(rows >= column)
+    return to(total(to(is_after, float64), -1, keepdim=False), int32 if out_int32 else int64)
+
+
 _RELATIONS = {"eq": ops.equal, "ne": ops.not_equal, "lt": ops.less, "gt": ops.greater}
 _RELATIONS |= {"le": ops.less_equal, "ge": ops.greater_equal}
 _LOGIC = {"and": ops.logical_and, "or": ops.logical_or, "xor": ops.not_equal}
 
 define({name: _on_promoted(relation) for name, relation in _RELATIONS.items()})
 define({f"logical_{name}": _on_masks(function) for name, function in _LOGIC.items()})
-define({f"bitwise_{name}": _bitwise(function) for name, function in _LOGIC.items()})
+define({f"bitwise_{x}": _bitwise(f, getattr(np, f"bitwise_{x}")) for x, f in _LOGIC.items()})
 define(
     {
         "logical_not": _on_masks(ops.logical_not),
@@ -211,9 +249,14 @@ define(
         "isin": _is_in,
         "where": lambda mask, a, b: ops.where(to(mask, boolean), *promoted(a, b, literals=False)),
         "masked_fill": lambda x, mask, value: ops.where(mask, tensor_of(value, x.dtype), x),
-        "maximum max.other": _on_promoted(in_reals(ops.maximum), literals=False),
-        "minimum min.other": _on_promoted(in_reals(ops.minimum), literals=False),
-        "clamp clamp_min hardtanh": clamp,
+        "maximum max.other": _on_promoted(maximum, literals=False),
+        "minimum min.other": _on_promoted(minimum, literals=False),
+        "clamp clamp_min": clamp,
+        "hardtanh": lambda x, low, high: clamp(x, _like(x, low), _like(x, high)),
+        "fmax": _on_promoted(partial(_of_the_numbers, maximum), literals=False),
+        "fmin": _on_promoted(partial(_of_the_numbers, minimum), literals=False),
+        "searchsorted": _search,
+        "bucketize": lambda x, edges, **manner: _search(edges, x, **manner),
         "clamp_max": lambda x, high: clamp(x, None, high),
         "nan_to_num": _nan_to_num,
     }
@@ -276,6 +319,9 @@ define(
         "elu": elu,
         "celu": lambda x, alpha: elu(x, alpha, 1, 1 / alpha),
         "mish": lambda x: x * ops.tanh(ops.softplus(x)),
+        "hardshrink": lambda x, limit: _unless(abs(x) <= limit, x),
+        "softshrink": lambda x, limit: _unless(abs(x) <= limit, x - ops.sign(x) * limit),
+        "hardshrink_backward softshrink_backward": lambda g, x, limit: _unless(abs(x) <= limit, g),
         "hardsigmoid": _gate,
         "hardswish": lambda x: x * _gate(x),
         "threshold": lambda x, at, value: ops.where(x <= _like(x, at), _like(x, value), x),

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from gradlaw.formulas.aten.moves import diagonal
+from gradlaw.formulas.aten.pointwise import subtract
 from gradlaw.formulas.aten.table import define, real, row
-from gradlaw.formulas.scene import Row
+from gradlaw.formulas.scene import NoFormula, Row, scene
 from gradlaw.formulas.terms import (
     Along,
     Dims,
@@ -16,6 +20,7 @@ from gradlaw.formulas.terms import (
     is_all,
     is_any,
     is_same,
+    leaf,
     mean,
     reduced,
     shaped,
@@ -25,8 +30,10 @@ from gradlaw.formulas.terms import (
     wide,
 )
 from gradlaw.spec import ops
-from gradlaw.spec.formats import Format, boolean, int32, int64
+from gradlaw.spec.formats import Format, boolean, float64, int32, int64
 from gradlaw.spec.values import Value
+
+_MOST_ROWS_TAKEN_APART = 25
 
 
 def _accumulated(x: Value, dtype: Format | None) -> Value:
@@ -74,6 +81,20 @@ def norm(
     else:
         y = total(abs(x) ** power, dims, keepdim) ** (1 / (power or 1))
     return to(y, result)
+
+
+def _distances(a: Value, b: Value, power: float) -> Value:
+    if power == 2 and max(a.shape[-2], b.shape[-2]) > _MOST_ROWS_TAKEN_APART:
+        raise NoFormula("distances that may come from a matrix product")
+    return norm(ops.unsqueeze(a, axis=-2) - ops.unsqueeze(b, axis=-3), power, -1)
+
+
+def _histogram(x: Value, bins: int, low: float, high: float) -> Value:
+    """As a router counts its experts' tokens."""
+    values = scene().peek(to(x, float64))
+    if high - low not in (bins, bins - 1) or high == low or (values % 1).any():
+        raise NoFormula("a histogram whose edges may be rounded")
+    return to(leaf(np.histogram(values, bins, (low, high))[0]), x.dtype)
 
 
 def _spread(x: Value, dims: Dims, correction: float | None, keepdim: bool, *, root: bool) -> Value:
@@ -179,6 +200,13 @@ define(
         "std_mean.correction": _with_the_mean(_deviation),
         "norm.each": lambda x, power, dtype: norm(x, power, dtype=dtype),
         "logsumexp": lambda x, dims, keepdim: reduced(ops.logsumexp, real(x), dims, keepdim),
+        "nansum": lambda x, *given, dtype: _sum(
+            ops.where(ops.equal(x, x), x, 0), *given, dtype=dtype
+        ),
+        "trace": lambda x: _sum(diagonal(x, 0, 0, 1)),
+        "dist": lambda a, b, power: norm(subtract(a, b), power),
+        "_cdist_forward": lambda a, b, power, mode: _distances(a, b, power),
+        "histc": _histogram,
         "count_nonzero": lambda x, dims=None: _sum(to(x, boolean), dims),
         "any": _over_listed(is_any),
         "all": _over_listed(is_all),
