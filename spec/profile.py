@@ -10,6 +10,12 @@ from gradlaw.spec.families import FUNCTIONS, TRANSCENDENTAL
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.program import Program
 
+_USUAL_BUDGETS = {
+    (op, dtype): min(SPEC_ULPS, most_ulps(dtype)) if op in TRANSCENDENTAL else 0
+    for op in FUNCTIONS
+    for dtype in FORMATS.values()
+}
+
 
 class Scope(NamedTuple):
     """Where a convention is fixed."""
@@ -41,12 +47,7 @@ class Profile:
 
     @cached_property
     def budgets(self) -> dict[tuple[str, Format], int]:
-        usual = {
-            (op, dtype): min(SPEC_ULPS, most_ulps(dtype)) if op in TRANSCENDENTAL else 0
-            for op in FUNCTIONS
-            for dtype in FORMATS.values()
-        }
-        return usual | dict(self.ulps)
+        return {**_USUAL_BUDGETS, **self.ulps}
 
     def changed(self, values: Mapping[Scope, str]) -> "Profile":
         departures = {

@@ -3,7 +3,7 @@
 # ruff: noqa: I001
 from gradlaw.laws.catalogue import sums, broadcasts, selection, literals, each_op, adjoints
 from gradlaw.laws.catalogue import algebra, invariants, masks, ordering, fused, derivatives
-from gradlaw.laws.catalogue import refusals, windows
+from gradlaw.laws.catalogue import refusals, windows, invariance
 from gradlaw.laws.catalogue import fma, sizes, kinds, layouts, precision, methods, programs, myths
 from gradlaw.laws.search.law import LAWS
 
@@ -16,6 +16,7 @@ __all__ = [
     "each_op",
     "fma",
     "fused",
+    "invariance",
     "invariants",
     "kinds",
     "layouts",

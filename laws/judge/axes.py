@@ -88,11 +88,13 @@ def is_depthwise(op: Any, weight: Shape) -> bool:
 
 
 def _convolution(op: Any, y: Shape, x: Shape, weight: Shape, *bias: Shape) -> _Pattern:
-    channels, filters = (_Summed(0), "filters") if op.groups == 1 else (None, None)
-    channels, filters = ("each", "each") if is_depthwise(op, weight) else (channels, filters)
+    channels: Label = _Summed(0) if op.groups == 1 else None
+    filters: Label = "filters" if op.groups == 1 else None
+    if is_depthwise(op, weight):
+        channels = filters = "each"
     first = [channels, filters] if isinstance(op, ops.ConvTranspose2d) else [filters, channels]
     whole = [None] * (len(y) - 2)
-    operands = [["batch", channels, *whole], [*first, *whole], [filters]]
+    operands: list[Labels] = [["batch", channels, *whole], [*first, *whole], [filters]]
     return _Pattern(["batch", filters, *whole], operands)
 
 

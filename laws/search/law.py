@@ -66,6 +66,8 @@ class Law:
     """Whether it is about the spec's own rules, and says nothing of a foreign backend."""
     is_myth: bool = False
     """Whether it is false in floating point, so that the check is to find a counterexample."""
+    is_asked_for: bool = False
+    """Whether a correct backend may break it, so that it is checked only when it is named."""
     varies: bool = False
     """Whether it holds for a call's variants too: with optional operands, and other switches."""
     body: Statement = field(default=Trial.conforms, repr=False)

@@ -108,7 +108,7 @@ def probe(
     quick: bool = False,
     refusals: bool = True,
 ) -> Findings:
-    """Probes those of `ops` and `formats` that the backend lists. `refusals` sends invalid cases."""
+    """Of `ops` and `formats`, those that the backend lists. `refusals` sends invalid cases too."""
     greeting = workers.greeting
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     if not formats and any(x.reaches_kinds and set(x.ops) & set(ops) for x in CONVENTIONS.values()):

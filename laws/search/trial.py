@@ -23,8 +23,9 @@ from gradlaw.laws.judge.replies import conventions_needed
 from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.examiner import Examiner, Hearing, heard
+from gradlaw.laws.search.pairs import Pairing, Twins
 from gradlaw.laws.search.reach import Reach
-from gradlaw.laws.search.shrinker import keeping, kind
+from gradlaw.laws.search.shrinker import Shrinker, keeping, kind
 from gradlaw.spec.cases import Outputs, Reply
 from gradlaw.spec.conventions import COSTLY, PROGRAM
 from gradlaw.spec.families import PRODUCTS, SUMS
@@ -43,6 +44,7 @@ _LARGEST_EXPLAINED = 2048
 
 _DRAWN_LAYOUTS = (*[None] * len(LAYOUTS), *LAYOUTS)
 _MOST_REPEATS_JUDGED = 8
+_SECONDS_TO_SHRINK_A_PAIR = 5.0
 _MOST_VARIANTS_TRIED = 6
 _WITH_NO_VALUES = (Aspect.CRASH, Aspect.REFUSED, Aspect.SIGNATURE)
 
@@ -353,6 +355,19 @@ class Trial(Sketch):
                 replies.append(self._counted(again).reply)
             if len(replies) > _MOST_REPEATS_JUDGED:
                 break
+
+    def agrees(self, program: Program, twins: Twins) -> None:
+        """Claims that the backend gives each twin the words that it gives the program."""
+        pairing = Pairing(self.setting.examiner, twins)
+        if (hearing := pairing.pair(program)) and kind(hearing) is Aspect.CLAIM:
+            effort = self.setting.budget.shrinks, _SECONDS_TO_SHRINK_A_PAIR
+            first = hearing._replace(program=program, judgement=pairing.hear(program).judgement)
+            smallest = Shrinker(pairing, first, *effort).shrink() if kind(first) else first
+            # Under a race, the smaller pair may agree this time.
+            again = pairing.pair(smallest.program)
+            hearing = again if again and kind(again) is Aspect.CLAIM else hearing
+        if hearing:
+            self._counted(hearing)
 
     def conforms(self, outputs: Sequence[Term] | None = None) -> None:
         """Claims that every step so far gives what the spec allows."""

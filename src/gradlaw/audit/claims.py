@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 
 from gradlaw.audit.calls import Call, Result
-from gradlaw.audit.pieces import Arrays, Cutter, evaluated
 from gradlaw.engine.tracer import fresh
 from gradlaw.fast.arrays import FORMAT_OF, Array, to_array
 from gradlaw.fast.kernels import FAST
@@ -15,6 +14,7 @@ from gradlaw.formulas.scene import NoFormula, Open, Scene
 from gradlaw.formulas.terms import shaped, to, wrapped
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.fusion import only_moves
+from gradlaw.laws.search.pieces import Arrays, Cutter, evaluated
 from gradlaw.spec import ops
 from gradlaw.spec.families import FUSED, TRANSCENDENTAL
 from gradlaw.spec.profile import Profile

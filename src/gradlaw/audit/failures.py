@@ -7,10 +7,10 @@ import numpy as np
 
 from gradlaw.audit.hearings import Heard, Subject
 from gradlaw.audit.library import Library
-from gradlaw.audit.pieces import Piece
 from gradlaw.laws.search.causes import tested_cause
 from gradlaw.laws.search.examiner import Examiner, Hearing
 from gradlaw.laws.search.failures import shown
+from gradlaw.laws.search.pieces import Piece
 from gradlaw.laws.search.results import Failure
 from gradlaw.laws.search.shrinker import Shrinker, kind
 from gradlaw.spec.cases import Outputs
@@ -18,9 +18,7 @@ from gradlaw.spec.verdicts import Fault, Verdict, violation
 
 _CASES, _SECONDS, _LARGEST_SENT = 200, 5.0, 2**22
 
-_MEASURED = (
-    "It does so on fresh values too. One element cannot show it, so the case is only a sample."
-)
+_MEASURED = "It does so on fresh values too. The case has only the worst element."
 _APART = (
     "The library passes this case on its own: the fault is in this op's kernel, or needs this call's"
     " size, layout, address or place."

@@ -95,6 +95,7 @@ def change_finding(outcome: Outcome) -> list[Finding]:
     if not (comparison and comparison.changed):
         return []
     first, *later = comparison.changed
-    said = f"Its operands are the same words as in {comparison.path} ({comparison.trace.subject}), and its results are not."
+    trace = f"{comparison.path} ({comparison.trace.subject})"
+    said = f"Its operands are the same words as in {trace}, and its results are not."
     said += f" The same holds for {several(len(later), 'later call')}." * bool(later)
     return [Finding("changed", call_named(outcome, first), wrapped("  ", said))]

@@ -1,12 +1,12 @@
 """Puts one claim to the judge: whole, in pieces, or by a sample."""
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import NamedTuple, cast
 
 from gradlaw.audit.claims import Claim
 from gradlaw.audit.long_sums import heard_in_pieces, long_sum
 from gradlaw.audit.memory import have_same_words
-from gradlaw.audit.pieces import MOST_AT_ONCE, Arrays, Counts, Piece, part_of
 from gradlaw.audit.screen import Index, sample, suspects
 from gradlaw.backends.builtin import Implementation
 from gradlaw.fast.arrays import FORMAT_OF, Array, to_words
@@ -14,16 +14,16 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.judge.gross import roundoffs
 from gradlaw.laws.search.examiner import Hearing, heard
+from gradlaw.laws.search.pieces import MOST_AT_ONCE, Arrays, Counts, Piece, part_of
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.shapes import Signature
-from gradlaw.spec.traits import Contracts
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 
 SAMPLE_SIZES = {"quick": 2**12, "standard": 2**14, "deep": 2**20}
 """Elements in all the values of what is judged at once. `deep` judges every such piece."""
 # A gain shows in no fewer than 35 rows, and only 16 bits are tested for one.
-_FEWEST_LINES, _FEWEST_NARROW_LINES = 8, 96
+_FEWEST_NARROW_LINES, _FEWEST_RESULTS = 96, 32
 
 SAMPLED = "judged by a sample"
 LONG = "a long sum, held to its worst case and judged by a replay"
@@ -115,9 +115,10 @@ def gravity(verdict: Verdict) -> tuple[bool, bool, int]:
 
 def _sampled(claim: Claim, budget: str) -> Counts:
     if budget not in claim.plans:
-        is_narrow = claim.signatures[claim.result].dtype.bits == 16
-        lines = _FEWEST_NARROW_LINES if is_narrow else _FEWEST_LINES ** (1 + claim.has(Contracts))
-        claim.plans[budget] = claim.cutter.counts(
+        cutter, dtype = claim.cutter, claim.signatures[claim.result].dtype
+        in_a_line = prod(cutter.shape) // prod(cutter.extents.values())
+        lines = _FEWEST_NARROW_LINES if dtype.bits == 16 else _FEWEST_RESULTS // in_a_line
+        claim.plans[budget] = cutter.counts(
             SAMPLE_SIZES[budget], shortest=2, lines=lines, evenly=True
         )
     return cast("Counts", claim.plans[budget])

@@ -9,11 +9,12 @@ import numpy as np
 from gradlaw.audit.calls import Call
 from gradlaw.audit.claims import Claim, Formula, in_a_format
 from gradlaw.audit.memory import zeros_at
-from gradlaw.audit.pieces import Piece, part_of
 from gradlaw.audit.replays import Operands
 from gradlaw.fast.arrays import Array, to_words
 from gradlaw.laws.judge.axes import Axes
 from gradlaw.laws.judge.rule import rule_on
+from gradlaw.laws.search.pairs import row_choices
+from gradlaw.laws.search.pieces import Piece, part_of
 from gradlaw.spec.verdicts import Aspect, Fault
 
 
@@ -35,10 +36,9 @@ def _in_fewer_rows(call: Call, formula: Formula) -> Iterator[Variation]:
         return
     count = claim.signatures[claim.result].shape[0]
     places = {at: tied[formula.operand_names[at]] for at in formula.places(set(tied))}
-    for rows in dict.fromkeys([range(1), range(count - 1, count), range(max(count // 2, 1))]):
+    for how, rows in row_choices(count) if places else ():
         operands = {at: part_of(call.operands[at], {axis: rows}) for at, axis in places.items()}
-        which = f"row {rows.start:,}" if len(rows) == 1 else f"the first {len(rows):,} rows"
-        yield from [Variation(f"{which} of {count:,}, alone", operands, rows)] * bool(operands)
+        yield Variation(how, operands, rows)
 
 
 def _laid_out(x: Array, order: str, offset: int) -> Array:
@@ -67,7 +67,7 @@ LAWS: dict[str, Callable[[Call, Formula], Iterator[Variation]]] = {
 }
 
 
-def is_tried(formula: Formula) -> bool:
+def _is_tried(formula: Formula) -> bool:
     """Not where the words are open, or are only moved."""
     claims = formula.claims
     return any(not x.is_moving for x in claims) and not any(x.reason for x in claims[:1])
@@ -76,7 +76,7 @@ def is_tried(formula: Formula) -> bool:
 def breach(law: str, call: Call, formula: Formula) -> tuple[bool, Fault | None]:
     """Whether the law could be tried, and the first word that changed."""
     was_tried = False
-    for how, operands, rows in LAWS[law](call, formula):
+    for how, operands, rows in LAWS[law](call, formula) if _is_tried(formula) else ():
         other = call.again(operands)
         claims = [x for x in formula.claims[: 1 if rows else None] if other and not x.reason]
         for claim in claims:

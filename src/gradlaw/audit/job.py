@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gradlaw.audit import invariance
 from gradlaw.audit.calls import Call, Site
+from gradlaw.audit.claims import Formula
 from gradlaw.audit.examination import Examination, Examined
 from gradlaw.audit.failures import shown_small
 from gradlaw.audit.hearings import Heard, gravity
@@ -19,6 +21,7 @@ from gradlaw.fast.arrays import FORMAT_OF
 from gradlaw.files.text import require_apart
 from gradlaw.files.traces import Trace, TracedCall, load_trace, save_trace
 from gradlaw.formulas.scene import RANDOM, UNSET, NoFormula
+from gradlaw.reports.lines import several
 from gradlaw.reports.terminal import warn
 from gradlaw.spec import limits
 from gradlaw.spec.errors import Refusal, UnsafeFloatMode
@@ -64,10 +67,11 @@ class Audit:
         records = self.outcome.records
         records.append(record)
         if (now := time.monotonic()) > self._noticed + _SECONDS_BETWEEN_NOTICES:
-            place = " ".join(filter(None, [record.site.phase, record.site.home]))
-            warn(
-                f"{len(records):,} calls in {now - self._started:.0f} s: step {record.site.step}, {place}"
+            calls, (step, phase) = (
+                several(len(records), "call"),
+                (record.site.step, record.site.phase),
             )
+            warn(f"{calls} in {now - self._started:.0f} s: step {step}, {phase} {record.site.home}")
             self._noticed = now
         if self.request.fail_fast and self.outcome.failed:
             self.is_over, self.outcome.ending = True, "it was stopped at the first failure"
@@ -114,22 +118,25 @@ class Audit:
             finding = self._accuse(key, lambda: self._accusation(site, call, examined))
             return record._replace(reason=str(judgement.fault.aspect), finding=finding)
         self._look_for_specials(call, examined)
-        formula = examined.formula
-        is_tried = self.request.invariance and formula and invariance.is_tried(formula)
-        for law in invariance.LAWS if is_tried else ():
-            if formula and law not in self._accused:
-                was_tried, fault = invariance.breach(law, call, formula)
-                outcome.invariance[law] += was_tried
-                if fault:
-                    broken = Accusation(
-                        len(outcome.records), site, call.backend, _spelled(call), fault, law=law
-                    )
-                    record = record._replace(
-                        verdict=Verdict.VIOLATION,
-                        reason=law,
-                        finding=self._accuse(law, lambda x=broken: x),
-                    )
+        if self.request.invariance and examined.formula:
+            for law in self._broken_laws(site, call, examined.formula):
+                finding = self._accused[law]
+                record = record._replace(verdict=Verdict.VIOLATION, reason=law, finding=finding)
         return record
+
+    def _broken_laws(self, site: Site, call: Call, formula: Formula) -> list[str]:
+        """A law is tried until a call breaks it."""
+        broken, index = [], len(self.outcome.records)
+        for law in (x for x in invariance.LAWS if x not in self._accused):
+            was_tried, fault = invariance.breach(law, call, formula)
+            self.outcome.invariance[law] += was_tried
+            if fault:
+                self._accuse(
+                    law,
+                    partial(Accusation, index, site, call.backend, _spelled(call), fault, law=law),
+                )
+                broken.append(law)
+        return broken[::-1]
 
     def _accuse(self, key: object, accusation: Callable[[], Accusation]) -> int:
         accusations, index = self.outcome.accusations, len(self.outcome.records)

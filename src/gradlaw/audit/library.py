@@ -1,4 +1,4 @@
-"""The library beneath an audit, as a backend: its conventions, which are probed as they are needed."""
+"""The library beneath an audit, with its conventions, which are probed as they are needed."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -41,7 +41,7 @@ class Library:
     def learns(self, ops: Collection[str], formats: Collection[Format]) -> bool:
         """Probes what has not been probed. It says whether that changed the profile."""
         ops = {*ops, *(x for op in ops if op in FUSED for x in parts_of(op) if x in FUNCTIONS)}
-        scopes = {(op, dtype) for op in ops if op in FORWARD_OPS for dtype in formats or [None]}
+        scopes = {(op, dtype) for op in ops if op in FORWARD_OPS for dtype in (*formats, None)}
         if not (self.profile.probed and (new := scopes - self._probed)):
             return False
         self._probed |= new

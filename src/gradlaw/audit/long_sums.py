@@ -5,7 +5,6 @@ from math import prod
 import numpy as np
 
 from gradlaw.audit.claims import Claim
-from gradlaw.audit.pieces import Arrays, Cutter, evaluated
 from gradlaw.audit.screen import screened
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array, finish, to_words, widen
@@ -16,6 +15,7 @@ from gradlaw.laws.bounds.roundoff import InOneKernel
 from gradlaw.laws.judge.fusion import fused_bounds
 from gradlaw.laws.judge.rule import judgement_of, rule_on
 from gradlaw.laws.search.examiner import Hearing
+from gradlaw.laws.search.pieces import Arrays, Cutter, evaluated
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.profile import Profile

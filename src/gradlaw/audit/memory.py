@@ -66,7 +66,7 @@ def digest(settings: object, arrays: Iterable[Array]) -> str:
         rows = np.atleast_1d(bits_of(x))
         height = max(_HASHED_AT_ONCE * len(rows) // max(x.size, 1), 1)
         for top in range(0, len(rows), height):
-            hashed.update(np.ascontiguousarray(rows[top : top + height]))
+            hashed.update(rows[top : top + height].tobytes())
     return hashed.hexdigest()[:24]
 
 

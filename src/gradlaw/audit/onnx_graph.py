@@ -77,22 +77,19 @@ class _Graph:
 
     def run(self, node: Any, given: Values) -> list[Any]:
         """A weight stays one, since a kernel may pack it beforehand."""
-        fixed = {
-            x: a
-            for x, a in given.items()
-            if a is self.weights.get(x) and a.nbytes < _LARGEST_EMBEDDED
-        }
+        own = (name for name, value in given.items() if value is self.weights.get(name))
+        fixed = {name: given[name] for name in own if given[name].nbytes < _LARGEST_EMBEDDED}
         feed = {name: value for name, value in given.items() if name not in fixed}
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         weights = [numpy_helper.from_array(array, name) for name, array in fixed.items()]
         graph = helper.make_graph(
             [node], "node", [_declared(*each) for each in feed.items()], outputs, weights
         )
-        own = {
+        versions = {
             "ir_version": max(self.model.ir_version, 4),
             "opset_imports": self.model.opset_import,
         }
-        model = helper.make_model(graph, functions=self.model.functions, **own)
+        model = helper.make_model(graph, functions=self.model.functions, **versions)
         return list(_session(model.SerializeToString()).run(None, feed))
 
 

@@ -10,7 +10,7 @@ from gradlaw.audit.claims import Claim, Formula
 from gradlaw.audit.long_sums import long_sum
 from gradlaw.audit.memory import span_of, zeros_like
 from gradlaw.fast.arrays import FORMAT_OF, Array, finish, widen
-from gradlaw.spec.traits import Contracts
+from gradlaw.spec.traits import Contracts, Elementwise
 
 Operands = dict[int, Array]
 
@@ -88,6 +88,8 @@ def fresh_operands(call: Call, formula: Formula, claim: Claim, seed: int) -> Ite
     else:
         most = max((call.operands[at].size for at in places), default=0)
         groups = [[at for at in places if call.operands[at].size == most]]
+        if all(isinstance(step.declaration, Elementwise) for step in claim.cutter.steps):
+            groups = [[at] for at in groups[0]]
     flips = is_backward or claim.adds
     for group in filter(None, groups):
         yield {at: _perturbed(call.operands[at], dice, flips=flips) for at in group}

@@ -8,6 +8,7 @@ from gradlaw.audit import invariance
 from gradlaw.audit.findings import call_named, case_json, change_finding, finding_of, place_of
 from gradlaw.audit.hearings import SAMPLED
 from gradlaw.audit.outcome import Outcome, Record
+from gradlaw.audit.traces import Comparison
 from gradlaw.audit.tree import grouped, is_judged, short_name, tree_of, worst_of
 from gradlaw.formulas.scene import RANDOM
 from gradlaw.reports.excuses import Excuse, excuse_lines, gathered
@@ -51,7 +52,9 @@ def report_of(outcome: Outcome, options: Sequence[str] | None = None) -> Report:
             for name, calls in outcome.first_special.items()
         },
         **({"invariance": _invariance_json(outcome)} if request.invariance else {}),
-        **({"against": _comparison_json(outcome, results)} if outcome.comparison else {}),
+        **(
+            {"against": _comparison_json(outcome.comparison, results)} if outcome.comparison else {}
+        ),
         **outcome.details,
         "notes": outcome.notes,
         "results": results,
@@ -94,8 +97,7 @@ def _invariance_json(outcome: Outcome) -> dict[str, Any]:
     return {x: {"tried": outcome.invariance[x], "finding": broken.get(x)} for x in invariance.LAWS}
 
 
-def _comparison_json(outcome: Outcome, results: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    assert (comparison := outcome.comparison)
+def _comparison_json(comparison: Comparison, results: Sequence[dict[str, Any]]) -> dict[str, Any]:
     firsts = {
         "first_changed": next(iter(comparison.changed), None),
         "first_random": comparison.first_random,
@@ -161,7 +163,7 @@ def _of_the_trace(outcome: Outcome) -> Iterator[str]:
     if (at := comparison.first_random) is not None:
         yield f"Other random numbers were drawn, first by {call_named(outcome, at)}."
     if (at := comparison.first_unmatched) is not None:
-        yield f"{comparison.unmatched:,} had other operands, the first being {call_named(outcome, at)}."
+        yield f"{comparison.unmatched:,} had other operands, first {call_named(outcome, at)}."
 
 
 def _closing_lines(

@@ -8,17 +8,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradlaw.audit.claims import Claim
-from gradlaw.audit.pieces import MOST_AT_ONCE, Arrays, Counts, Cutter, Piece, evaluated, part_of
 from gradlaw.fast.arrays import FORMAT_OF, Array, bits_of, finish, widen
 from gradlaw.fast.kernels import FAST, FastKernels
 from gradlaw.laws.bounds.estimates import product
 from gradlaw.laws.judge.distances import differs
+from gradlaw.laws.search.pieces import (
+    MOST_AT_ONCE,
+    Arrays,
+    Counts,
+    Cutter,
+    Piece,
+    evaluated,
+    part_of,
+)
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.shapes import Shape, with_rank
+from gradlaw.spec.traits import Contracts
 
 Index = tuple[int, ...]
 
-_SCREENED_AT_ONCE, _SHORTEST_RUN = 2**19, 128
+_SHORTEST_RUN = 128
 _BY_NUMPY = ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "pow")
 
 
@@ -46,7 +55,9 @@ _ROUGH = _Rough()
 
 
 def screened(cutter: Cutter) -> Counts:
-    return cutter.counts(_SCREENED_AT_ONCE, shortest=_SHORTEST_RUN)
+    """Elementwise work is quickest inside a cache, and a product in large blocks."""
+    has_products = any(isinstance(step.declaration, Contracts) for step in cutter.steps)
+    return cutter.counts(2**23 if has_products else 2**19, shortest=_SHORTEST_RUN)
 
 
 def suspects(claim: Claim, inputs: Arrays, actual: Array) -> list[Index]:

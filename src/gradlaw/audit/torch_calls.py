@@ -202,13 +202,12 @@ class TorchCall(Call):
         }
         if given.get("storage_offset") is not None:
             given["storage_offset"] -= self.tensors[0].tensor.storage_offset()
-        other = given.get("other")
-        if (
-            type(other) is int
-            and self.operands[0].dtype not in FORMAT_OF
-            and self.results[0].array.dtype == bool
-        ):
-            given["other"] = int(np.asarray(other).astype(self.operands[0].dtype))
+        if type(given.get("other")) is int and self.operands[0].dtype not in FORMAT_OF:
+            # Beside narrow integers, a number wraps to their type. Only a comparison shows that.
+            is_a_mask = all(x.dtype is torch.bool for x in self.made)
+            given["other"] = int(
+                np.asarray(given["other"]).astype(self.operands[0].dtype if is_a_mask else int)
+            )
         if schema.entry.is_listwise:
             given = {
                 x: (*each, None)[0] if isinstance(each, list) else each for x, each in given.items()

@@ -23,8 +23,8 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _OWN_KERNELS = ("CPU", "CUDA", "MPS", "CompositeExplicitAutograd")
 
 _EAGER = (
-    "An audit switches torch.compile off, so eager kernels are judged in its place. To check compiled"
-    " code, use check_function(torch.compile(f), reference=f, args=...)."
+    "An audit switches torch.compile off, so eager kernels are judged in its place. To check"
+    " compiled code, use check_function(torch.compile(f), reference=f, args=...)."
 )
 
 
@@ -163,6 +163,9 @@ def _aside() -> Iterator[Callable[[Callable[[], Any]], Any]]:
         return thread.submit(copy_context().run, beneath, modes, work).result()
 
     with ThreadPoolExecutor(1) as thread:
+        # OpenMP's threads spin after each op, all the while that it is judged. With a second team
+        # there are more threads than cores, and then they sleep.
+        thread.submit(lambda: torch.ones(2**17, device="cpu")).result()
         yield run
 
 

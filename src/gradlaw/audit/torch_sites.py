@@ -27,7 +27,7 @@ def _address(tensor: Any) -> int | None:
 
 
 def _outermost(module: Any) -> Any:
-    """`generate` calls a model's parts, and `model.forward` passes no hook, so callers count too."""
+    """`generate` calls a model's parts, and `model.forward` passes no hook. So callers count."""
     frame: FrameType | None = sys._getframe()
     while frame:
         caller = frame.f_locals.get("self") if "self" in frame.f_code.co_varnames[:1] else None

@@ -1,4 +1,4 @@
-"""torch's tensors as numpy's arrays and back, with their strides, and with no op that a mode sees."""
+"""torch's tensors as numpy's arrays and back, with their strides, and unseen by any mode."""
 
 from typing import Any
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gradlaw.fast.arrays import to_array
+from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.search.failures import worst_of
 from gradlaw.laws.search.results import Failure, Result
@@ -93,6 +94,9 @@ def _explains(group: Group, member: Member) -> bool:
     lead, other = group.lead.failure, member.failure
     if not are_alike(lead.symptom.kind, other.symptom.kind):
         return False
+    laws = {group.lead.result.law, member.result.law}
+    if len(laws) > 1 and any(LAWS[name].is_asked_for for name in laws):
+        return False  # each promises something of its own
     directions = lead.symptom.direction, other.symptom.direction
     if lead.ops == other.ops and directions[0] == directions[1]:
         # A library adds integers and floats in different kernels.

@@ -46,6 +46,11 @@ class Selection:
     def picks(self, law: Law, op: str) -> bool:
         if self.laws and not any(matches(law.name, pattern) for pattern in self.laws):
             return False
+        family = law.name.partition(".")[0]
+        if law.is_asked_for and not any(
+            x.startswith(family) and matches(law.name, x) for x in self.laws
+        ):
+            return False
         return not self.ops or op == PROGRAM or any(used in self.ops for used in (op, *law.uses))
 
     def program_ops(self, greeting: Greeting) -> frozenset[str]:

@@ -42,7 +42,7 @@ def load_trace(path: Path) -> Trace:
     lines = ((at, line) for at, line in enumerate(read_lines(path), 1) if line.strip())
     subject, calls, number = None, list[TracedCall](), 0
     try:
-        for number, line in lines:
+        for number, line in lines:  # noqa: B007
             if subject is None:
                 subject = _subject(line)
             elif "calls" not in (fields := _fields(line)):

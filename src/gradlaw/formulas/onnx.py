@@ -238,10 +238,10 @@ def _folded(function: Row) -> Row:
 
 
 _PLAIN = ("Sqrt", "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Floor", "Ceil", "Round")
-_PLAIN += ("Add", "Sub", "Mul", "Equal", "Less", "Greater", "Where", "Softplus", "IsNaN")
+_ALIKE = ("Add", "Sub", "Mul", "Equal", "Less", "Greater", "Where", "Softplus", "IsNaN")
 
 _ROWS: dict[str, Row] = {
-    **{name: getattr(ops, name.lower()) for name in _PLAIN},
+    **{name: getattr(ops, name.lower()) for name in _PLAIN + _ALIKE},
     "Div": lambda a, b: pointwise.divide(a, b, None if a.dtype.is_float else "trunc"),
     "Mod": lambda a, b, fmod=0: in_reals(pointwise.fmod if fmod else ops.remainder)(a, b),
     "Pow": lambda a, b: to(

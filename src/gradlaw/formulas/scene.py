@@ -28,7 +28,7 @@ class NoFormula(GradlawError):
 
 
 class Open(NamedTuple):
-    """A result that the op's arguments do not decide. `value` is the library's own, if it may be."""
+    """A result that the op's arguments do not decide. `value` is the library's, if it may be."""
 
     value: Value
     reason: str

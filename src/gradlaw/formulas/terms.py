@@ -104,7 +104,7 @@ def magnitude(x: Value) -> Value:
 
 def as_real(x: Value) -> Value:
     """Integers have few ops of their own, and float64 holds them exactly."""
-    if x.dtype is int64 and prod(x.shape):
+    if x.dtype is int64 and 0 not in x.shape:
         elements = scene().peek(x)
         if max(int(elements.max()), -int(elements.min())) * elements.size > 2**53:
             raise NoFormula("integers whose sum may pass 2^53")

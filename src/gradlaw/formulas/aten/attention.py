@@ -124,7 +124,8 @@ def _attention_backward(
     q, g, y = joined(q), wide(joined(g)), stored(wide(joined(y)), dtype)
     rows = leaf(np.arange(group * length) % length) if is_causal else None
     top = joined(shaped(logarithm, (batch, heads, length, 1)))
-    weights = stored(_weights(*_scores(q, k, attn_mask, rows, _factor(q, scale)), top), dtype)
+    scores, seen = _scores(q, k, attn_mask, rows, _factor(q, scale))
+    weights = stored(_weights(scores, seen, top), dtype)
     slopes = stored(weights * (g @ ops.transposed(wide(v)) - total(g * y, -1)), dtype)
     of_q, of_k = (
         x * _factor(q, scale) for x in (slopes @ wide(k), ops.transposed(slopes) @ wide(q))
@@ -176,7 +177,8 @@ def _encoder_layer(x: Value, width: int, heads: int, *rest: Any) -> Value:
 # On other devices each kernel lays its saved values out in a way of its own, so they are not read.
 
 
-def _plain(q: Value, k: Value, v: Value, mask: Any, p: float, is_causal: bool, scale: Any) -> Value:
+def _plain(*given: Any) -> Any:
+    q, k, v, mask, p, is_causal, scale = given
     if p:
         raise NoFormula("attention that drops weights at random")
     k, v = _for_each_query_head(k, q), _for_each_query_head(v, q)

@@ -116,7 +116,9 @@ def scatter(x: Value, dim: int, indices: Value, source: Operand, reduce: str = "
     steps = [prod(shape[at + 1 :]) for at in range(len(shape))]
     grids = enumerate(np.indices(indices.shape, sparse=True))
     starts = sum(grid * steps[at] for at, grid in grids if at != axis)
-    places = ops.where(indices < 0, indices + shape[axis], indices) * steps[axis] + leaf(starts)
+    places = ops.where(indices < 0, indices + shape[axis], indices) * steps[axis] + leaf(
+        np.asarray(starts)
+    )
     updates = tensor_of(source, x.dtype)
     updates = _cut_to(updates, indices.shape) if updates.shape else stretch(updates, indices.shape)
     return shaped(written(_flat(x), places, updates, 0, adds=bool(reduce)), x.shape)
@@ -125,8 +127,8 @@ def scatter(x: Value, dim: int, indices: Value, source: Operand, reduce: str = "
 @row("scatter_reduce")
 def _scatter_reduce(
     x: Value, dim: int, indices: Value, source: Value, reduce: str, include_self: bool
-) -> Value:
-    def added(onto: Value, terms: Operand) -> Value:
+) -> Any:
+    def added(onto: Value, terms: Operand) -> Any:
         onto = onto if include_self else scatter(onto, dim, indices, 0)
         return scatter(onto, dim, indices, terms, "sum" if reduce == "mean" else reduce)
 

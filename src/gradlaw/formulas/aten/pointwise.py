@@ -60,12 +60,12 @@ def subtract(a: Operand, b: Operand, alpha: float = 1) -> Any:
     return a - scaled(b, alpha)
 
 
-def fmod(a: Any, b: Any) -> Value:
+def fmod(a: Any, b: Any) -> Any:
     a = a if isinstance(a, Value) else tensor_of(a, b.dtype)
     return ops.sign(a) * (abs(a) % abs(b))
 
 
-def _whole_quotient(remainder: Row, a: Any, b: Any) -> Value:
+def _whole_quotient(remainder: Row, a: Any, b: Any) -> Any:
     return ops.round((a - remainder(a, b)) / b)
 
 
@@ -80,14 +80,14 @@ def divide(a: Operand, b: Operand, rounding_mode: str | None = None) -> Any:
     return in_reals(partial(_whole_quotient, remainder))(x, y)
 
 
-def _power(a: Operand, b: Operand) -> Value:
+def _power(a: Operand, b: Operand) -> Any:
     a, b = promoted(a, b)
     if (a if isinstance(a, Value) else b).dtype.is_float:
         return ops.pow(a, b)
     return in_reals(lambda a, b: ops.trunc(ops.pow(a, b)))(a, b)
 
 
-def lerp(a: Value, b: Value, weight: Operand) -> Value:
+def lerp(a: Value, b: Value, weight: Operand) -> Any:
     """A kernel starts from the nearer end."""
     a, b, weight = promoted(a, b, weight)
     if not isinstance(weight, Value):
@@ -196,7 +196,7 @@ def minimum(a: Value, b: Value) -> Value:
     return ops.minimum(a, b) if a.dtype.is_float else ops.where(b < a, b, a)
 
 
-def clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
+def clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> Any:
     x, least, most = promoted(x, low, high, literals=False)
     if x.dtype.is_float:
         return ops.clamp(x, least, most)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,7 @@ def norm(
     return to(y, result)
 
 
-def _distances(a: Value, b: Value, power: float) -> Value:
+def _distances(a: Value, b: Value, power: float) -> Any:
     if power == 2 and max(a.shape[-2], b.shape[-2]) > _MOST_ROWS_TAKEN_APART:
         raise NoFormula("distances that may come from a matrix product")
     return norm(ops.unsqueeze(a, axis=-2) - ops.unsqueeze(b, axis=-3), power, -1)
@@ -175,7 +176,7 @@ def top(x: Value, count: int, dim: int, descending: bool, is_sorted: bool) -> tu
 
 
 @row("sort")
-def _sort(x: Value, dim: int, descending: bool, stable: bool | None = None) -> tuple[Value, Value]:
+def _sort(x: Value, dim: int, descending: bool, stable: bool | None = None) -> Any:
     if not (stable and x.shape):
         return top(x, (x.shape or (1,))[dim], dim, descending, True)
     places = order_of(x, dim, descending)

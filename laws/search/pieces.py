@@ -143,8 +143,9 @@ class Cutter:
         own = {self.free[at][step.out]: n for at, n in counts.items() if step.out in self.free[at]}
         if own and "shape" in op.parameters:
             op = replace(op, shape=tuple(own.get(at, n) for at, n in enumerate(op.shape)))
-        elif isinstance(op, Convolves) and is_depthwise(op, self.signatures[step.names[1]].shape):
-            op = replace(op, **{"groups": own[1]} if 1 in own else {})
+        elif "groups" in op.parameters and 1 in own:
+            is_each = is_depthwise(op, self.signatures[step.names[1]].shape)
+            op = replace(op, groups=own[1]) if is_each else op
         return Step.of(step.out, op, step.args)
 
     def _in_windows(self, step: Step, parts: Arrays, piece: Piece) -> tuple[list[Step], Arrays]:
