@@ -97,7 +97,8 @@ class _Layout:
         self.length = prod(self.shape) if is_whole or not self.shape else self.shape[axis]
         self.places: tuple[Any, Any] = axis, -1
         """Where axes are moved from, and to."""
-        if subject.is_a_kernel and (shared := shared_axes(program, subject.call.out)):
+        steps = program.resolved().steps if subject.is_a_kernel else ()
+        if steps and (shared := shared_axes(steps, program.signatures, subject.call.out)):
             self.is_shared, self.length = True, prod(self.shape[at] for at in shared)
             self.places = shared, range(-len(shared), 0)
         elif subject.is_a_kernel:

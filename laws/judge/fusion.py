@@ -1,6 +1,6 @@
 """A program that is the formula of one kernel, which shows only its results (`bound.kernel`)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from gradlaw.laws.judge.axes import Axes
 from gradlaw.laws.judge.estimation import estimates
 from gradlaw.spec import ops
 from gradlaw.spec.profile import Profile
-from gradlaw.spec.program import Program, Step
-from gradlaw.spec.traits import Decides, Elementwise, Moves, Rearranges, Selects
+from gradlaw.spec.program import Program, Step, ancestors
+from gradlaw.spec.shapes import Signature
+from gradlaw.spec.traits import Contracts, Decides, Elementwise, Moves, Rearranges, Selects, Sums
 
 _BUDGET_OF_A_ROUNDED_RESULT = 2
 
@@ -29,11 +30,12 @@ def is_a_formula(program: Program) -> bool:
     return are_floats and sum(not (only_moves(x) or x.op == "grad") for x in program.steps) > 1
 
 
-def _rounding(program: Program, result: str) -> list[Step]:
+def _rounding(
+    steps: Sequence[Step], signatures: Mapping[str, Signature], result: str
+) -> list[Step]:
     """The steps before this result that may round."""
-    exact, earlier = (Moves, Selects, Rearranges, Decides, ops.Neg), program.ancestors([result])
-    steps = (x for x in program.steps if x.out in earlier and x.out != result)
-    floats = (x for x in steps if program.signatures[x.out].dtype.is_float)
+    exact, earlier = (Moves, Selects, Rearranges, Decides, ops.Neg), ancestors(steps, [result])
+    floats = (x for x in steps if x.out in earlier - {result} and signatures[x.out].dtype.is_float)
     return [x for x in floats if not isinstance(x.declaration, exact)]
 
 
@@ -42,20 +44,32 @@ def is_rounded_inside(program: Program, step: Step) -> bool:
     if not program.signatures[step.out].dtype.is_float:
         return False
     path = program.between(step.names[2], step.names[0]) if step.op == "grad" else []
-    hidden = _rounding(program, step.out)
+    hidden = _rounding(program.steps, program.signatures, step.out)
     return bool(hidden) and not (len(path) == 1 and hidden == path)
 
 
-def shared_axes(program: Program, result: str) -> list[int]:
-    """Those along which a result's errors may have one source: a rounded value that lacks them."""
-    signatures, needed = program.signatures, program.ancestors([result])
-    steps = [step for step in program.resolved().steps if step.out in needed]
-    free, hidden = Axes(steps, signatures).free(result), _rounding(program, result)
-    return [
-        axis
-        for axis, extent in enumerate(signatures[result].shape)
-        if extent > 1 and (axis not in free or any(x.out not in free[axis] for x in hidden))
-    ]
+def shared_axes(
+    steps: Sequence[Step], signatures: Mapping[str, Signature], result: str
+) -> list[int]:
+    """Those along which a result's errors may have one source: a rounded value that lacks them.
+
+    What enters a sum is averaged there. If that is a product, as in attention, a row shares it.
+    """
+    needed, shape = ancestors(steps, [result]), signatures[result].shape
+    steps = [step for step in steps if step.out in needed]
+    free, hidden = Axes(steps, signatures).free(result), _rounding(steps, signatures, result)
+
+    def entering(trait: type) -> set[str]:
+        return ancestors(
+            steps, (n for x in steps if isinstance(x.declaration, trait) for n in x.names)
+        )
+
+    factors, terms = entering(Contracts), entering(Sums)
+    late = [x.out for x in hidden if x.out not in factors | terms]
+    if entering(ops.Attention) or any(x.out in factors for x in hidden):
+        free.pop(len(shape) - 1, None)
+    apart = [axis for axis, tied in free.items() if all(name in tied for name in late)]
+    return [axis for axis, extent in enumerate(shape) if extent > 1 and axis not in apart]
 
 
 @np.errstate(all="ignore")

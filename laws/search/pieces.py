@@ -1,6 +1,6 @@
 """Cuts a result along its free axes, so that each piece is a small program of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -90,17 +90,22 @@ class Cutter:
     def is_too_large(self) -> bool:
         return self.cost(dict.fromkeys(self.extents, 1)) > MOST_AT_ONCE
 
-    def counts(self, most: int, *, shortest: int, lines: int = 1, evenly: bool = False) -> Counts:
-        """Halves axes until a piece costs `most`, but keeps `shortest` along each, and `lines`."""
-        counts = dict(self.extents)
+    def counts(
+        self, most: int, *, shortest: int, is_enough: Callable[[Counts], bool] | None = None
+    ) -> Counts:
+        """Halves axes until a piece costs `most`, but keeps `shortest` slices along each.
+
+        With `is_enough` the piece is a sample, which must meet that, and is cut evenly.
+        """
+        counts, evenly = dict(self.extents), is_enough is not None
 
         def halved(axis: int, least: int) -> Counts:
             return counts | {axis: max(-(-counts[axis] // 2), least)}
 
-        for limit, least, fewest in ((most, shortest, lines), (MOST_AT_ONCE, 1, 1)):
+        for limit, least, test in ((most, shortest, is_enough), (MOST_AT_ONCE, 1, None)):
             while self.cost(counts) > limit:
                 options = [(at, halved(at, least)) for at, n in counts.items() if n > least]
-                options = [each for each in options if prod(each[1].values()) >= fewest]
+                options = [each for each in options if not test or test(each[1])]
                 if not options:
                     break
                 # Among cuts that save about as much, the first axis keeps the pieces dense.

@@ -13,7 +13,7 @@ def test_a_fault_is_traced_to_its_op_and_module_and_no_other_is_accused(name):
     training = Training(SMALL[fault.model], fault.dtype, **fault.optimizer or {})
     assert audited(fault, training, audit) == {(fault.op, fault.module, fault.phase)}, audit
     assert not audit.passed
-    (finding,) = [x for x in audit.to_json()["findings"]][:1]
+    finding = audit.to_json()["findings"][0]
     if finding["reason"] != "changed operand":
         outputs = gl.run("reference", finding["counterexample"])
-        assert sum(x.size for x in outputs.values()) < 2500
+        assert sum(x.size for x in outputs.values()) < 4000

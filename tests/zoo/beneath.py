@@ -35,11 +35,11 @@ class Planted(TorchDispatchMode):
             module.register_forward_pre_hook(lambda *_: setattr(self, "is_inside", True))
             module.register_forward_hook(lambda *_: setattr(self, "is_inside", False))
         else:
-            module.register_forward_hook(lambda _, given, y: self._watch(given, y))
+            module.register_forward_hook(self._watch, with_kwargs=True)
 
-    def _watch(self, given, result):
+    def _watch(self, module, given, named, result):
         """Marks each node between a module's result and its operands."""
-        ends = {x.grad_fn for x in given if torch.is_tensor(x)}
+        ends = {x.grad_fn for x in (*given, *named.values()) if torch.is_tensor(x)}
         nodes = [(result[0] if isinstance(result, tuple) else result).grad_fn]
         while nodes:
             if (node := nodes.pop()) is not None and node not in ends:
@@ -120,7 +120,7 @@ def without_the_last_term(right, a, b):
 
 
 def by_a_rational(right, x):
-    return (x * (105 + 10 * x * x) / (105 + 45 * x * x + x**4)).clamp(-1, 1)
+    return (x * (27 + x * x) / (27 + 9 * x * x)).clamp(-1, 1)
 
 
 def with_eps_outside_the_root(right, x, shape, weight, bias, eps):
@@ -202,6 +202,7 @@ _GELU, _WEIGHT = (
 )
 
 # fmt: off
+# ruff: noqa: E501
 FAULTS = _faults("gpt2", "forward", {
     "bfloat16 operands in one layer": (f"{_BLOCK}.mlp.c_proj", "addmm", on_operands_of(8), _AT_ITS_WEIGHT),
     "TF32 operands in one layer": (f"{_BLOCK}.mlp.c_proj", "addmm", on_operands_of(11), _AT_ITS_WEIGHT),
@@ -217,7 +218,6 @@ FAULTS = _faults("gpt2", "forward", {
     "the last duplicate index wins": ("transformer.wte", "embedding_dense_backward", with_the_last_index_winning),
     "a missing term of a norm's gradient": (f"{_BLOCK}.ln_2", "native_layer_norm_backward", without_the_mean_of_the_cotangent),
     "1% in a norm's gradient": (f"{_BLOCK}.ln_2", "native_layer_norm_backward", scaled(1.01, 0), _IN_16_BITS),
-    "1% in a norm's weight's gradient": (f"{_BLOCK}.ln_2", "native_layer_norm_backward", scaled(1.01, 1), _IN_16_BITS),
     "1% in tanh's gradient": (f"{_BLOCK}.mlp.act", "tanh_backward", scaled(1.01), _IN_16_BITS),
     "1% in a product's gradient": (f"{_BLOCK}.mlp.c_fc", "mm", scaled(1.01), _IN_16_BITS),
     "a sum that drops its last term": (f"{_BLOCK}.attn.c_proj", "mm", without_the_last_term),
@@ -241,6 +241,8 @@ FAULTS = _faults("gpt2", "forward", {
     "1% in the gradient of the keys": (f"{_LAYER}.self_attn", f"{_FLASH}_backward", scaled(1.01, 1), _IN_16_BITS),
     "1% in the gradient of the queries": (f"{_LAYER}.self_attn", f"{_FLASH}_backward", scaled(0.99, 0), _IN_16_BITS),
     "1% in the gradient of the values": (f"{_LAYER}.self_attn", f"{_FLASH}_backward", scaled(1.01, 2), _IN_16_BITS),
+}) | _faults("wide", "backward", {
+    "1% in a norm's weight's gradient": ("layers.1", "native_layer_norm_backward", scaled(1.01, 1), _IN_16_BITS),
 }) | _faults("bert", "forward", {
     "the tanh form of gelu": (_GELU, "gelu", lambda right, x: right(x, approximate="tanh")),
 }) | _faults("bert", "backward", {
@@ -256,7 +258,7 @@ FAULTS = _faults("gpt2", "forward", {
     "one element of a filter's gradient": (_CONVOLUTION, "convolution_backward", off_at(-1, 5, 2, 0, position=1)),
     "1% in an image's gradient": (_CONVOLUTION, "convolution_backward", scaled(1.01, 0), _IN_16_BITS),
     "1% in a filter's gradient": (_CONVOLUTION, "convolution_backward", scaled(1.01, 1), _IN_16_BITS),
-    "1% in batch_norm's gradient": (_NORM, "native_batch_norm_backward", scaled(1.01, 0), _IN_16_BITS),
+    "1% in batch_norm's gradient": (f"{_STAGE}.layer.2.normalization", "native_batch_norm_backward", scaled(1.01, 0), _IN_16_BITS),
 })
 # fmt: on
 

@@ -1,5 +1,7 @@
 """Models to audit, each with a batch. The small ones are built from their configurations."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 import transformers as hf
@@ -85,7 +87,35 @@ def _wav2vec2():
     return hf.Wav2Vec2ForSequenceClassification(config), batch
 
 
-_MAKERS = (_gpt2, _llama, _bert, _t5, _mixtral, _resnet, _convnext, _dinov2, _whisper, _wav2vec2)
+class _Wide(torch.nn.Module):
+    """Its rows are as long as a real model's."""
+
+    def __init__(self):
+        super().__init__()
+        nn = torch.nn
+        self.layers = nn.Sequential(nn.Linear(16, 768), nn.LayerNorm(768), nn.Linear(768, 8))
+
+    def forward(self, x, labels):
+        return SimpleNamespace(loss=torch.nn.functional.cross_entropy(self.layers(x), labels))
+
+
+def _wide():
+    return _Wide(), {"x": torch.randn(256, 16), "labels": torch.randint(8, (256,))}
+
+
+_MAKERS = (
+    _wide,
+    _gpt2,
+    _llama,
+    _bert,
+    _t5,
+    _mixtral,
+    _resnet,
+    _convnext,
+    _dinov2,
+    _whisper,
+    _wav2vec2,
+)
 SMALL = {make.__name__.removeprefix("_"): make for make in _MAKERS}
 
 

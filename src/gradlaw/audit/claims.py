@@ -117,9 +117,8 @@ class Claim:
     def computes(self) -> bool:
         """Whether it makes new numbers, and does not only choose among those that it is given."""
         choosing = Moves | Selects | Rearranges | Decides
-        made = (x for x in self.steps if not isinstance(x.declaration, choosing))
-        is_constant = (x.op == "cast" and not self.signatures[x.out].shape for x in made)
-        return not (self.reason or self.is_moving or all(is_constant))
+        is_chosen = all(isinstance(step.declaration, choosing) for step in self.steps)
+        return not (self.reason or self.is_moving or is_chosen)
 
     @cached_property
     def has_functions(self) -> bool:

@@ -10,7 +10,7 @@ from gradlaw.audit.claims import Claim, Formula, in_a_format
 from gradlaw.audit.hearings import EXACT, Heard, graver, hear
 from gradlaw.audit.library import Library
 from gradlaw.audit.long_sums import long_sum
-from gradlaw.audit.replays import Operands, exact_operands, fresh_operands
+from gradlaw.audit.replays import Operands, exact_operands, fresh_operands, thinned_operands
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.judge.replies import conventions_needed
@@ -18,9 +18,12 @@ from gradlaw.laws.search.trial import Cost, cost_of
 from gradlaw.spec.conventions import CONVENTIONS, COSTLY
 from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.profile import Profile, Scope
+from gradlaw.spec.traits import Contracts
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 
 _MOST_FORMULAS_KEPT = 4096
+# In units of roundoff. It only decides when a product is replayed.
+_MOST_USUAL_ERROR = 16
 _EVERY_TEST = Measure.SIZE | Measure.GAIN
 
 
@@ -31,7 +34,6 @@ class Examined:
     formula: Formula | None = None
     claim: Claim | None = None
     error: float = 0
-    is_from_a_replay: bool = False
     conventions: dict[str, Cost | None] = field(default_factory=dict)
     """Those that it needed, and that no earlier call of its op did."""
 
@@ -77,7 +79,8 @@ class Examination:
             found = self._under_its_conventions(replay, Measure.NOTHING)
             examined.conventions |= found.conventions
             if found.judgement.fault:
-                return replace(found, is_from_a_replay=True, conventions=examined.conventions)
+                heard = replace(found.heard, is_a_replay=True)
+                return replace(found, heard=heard, conventions=examined.conventions)
         return examined
 
     def _replays(self, call: Call, choices: Iterator[Operands]) -> Iterator[Call]:
@@ -90,7 +93,10 @@ class Examination:
             heard = self._heard(call, formula, claim, measure)
             if not heard.judgement.verdict.passes and self._learns(formula, claim):
                 return self._under_its_conventions(call, measure)
-            found.append((claim, self._confirmed(call, formula, claim, heard)))
+            if measure:
+                heard = self._confirmed(call, formula, claim, heard)
+                heard = self._with_few_terms(call, formula, claim, heard)
+            found.append((claim, heard))
         worst = reduce(graver, (heard for _, heard in found), EXACT)
         examined = Examined(worst, formula, next((c for c, heard in found if heard is worst), None))
         for _, heard in found:
@@ -129,23 +135,36 @@ class Examination:
         is_open = claim.reason and heard.judgement.verdict.passes
         return Heard(Judgement(Verdict.ALLOWED, claim.reason)) if is_open else heard
 
+    def _heard_again(
+        self, call: Call, claim: Claim, choices: Iterator[Operands], measure: Measure
+    ) -> Iterator[Heard]:
+        for replay in self._replays(call, choices):
+            formula = self.formula_of(replay)
+            own = (each for each in formula.claims if each.position == claim.position)
+            yield from (
+                replace(self._heard(replay, formula, x, measure), is_a_replay=True) for x in own
+            )
+
     def _confirmed(self, call: Call, formula: Formula, claim: Claim, heard: Heard) -> Heard:
         """A model's values may round alike, so a suspicion stands only if fresh ones repeat it."""
         if not heard.is_suspicion:
             return heard
-        for replay in self._replays(call, fresh_operands(call, formula, claim, self.seed)):
-            own = self.formula_of(replay)
-            again = (
-                self._heard(replay, own, x, _EVERY_TEST)
-                for x in own.claims
-                if x.position == claim.position
-            )
-            repeated = {x.aspect for each in again for x in each.judgement.faults}
+        fresh = fresh_operands(call, formula, claim, self.seed)
+        for again in self._heard_again(call, claim, fresh, _EVERY_TEST):
+            repeated = {fault.aspect for fault in again.judgement.faults}
             is_outside = any(not aspect.is_measured for aspect in repeated)
             if faults := [x for x in heard.judgement.faults if is_outside or x.aspect in repeated]:
                 return replace(heard, judgement=violation(*faults))
         reason = "within its bounds, with a measured error that fresh values did not repeat"
         return replace(heard, judgement=Judgement(Verdict.ALLOWED, reason))
+
+    def _with_few_terms(self, call: Call, formula: Formula, claim: Claim, heard: Heard) -> Heard:
+        """A long product's worst order errs as much as narrow operands do. A short one tells."""
+        if heard.judgement.fault or heard.error < _MOST_USUAL_ERROR or not claim.has(Contracts):
+            return heard
+        thinned = thinned_operands(call, formula, claim, self.seed)
+        found = self._heard_again(call, claim, thinned, Measure.NOTHING)
+        return next((replace(x, error=heard.error) for x in found if x.judgement.fault), heard)
 
     def _conventions_of(self, op: str, heard: Heard) -> dict[str, Cost | None]:
         judgement, hearing, known = (

@@ -20,8 +20,8 @@ _CASES, _SECONDS, _LARGEST_SENT = 200, 5.0, 2**22
 
 _MEASURED = "It does so on fresh values too. The case has only the worst element."
 _APART = (
-    "The library passes this case on its own: the fault is in this op's kernel, or needs this call's"
-    " size, layout, address or place."
+    "The library passes this case on its own. So the fault is in a kernel that the case does not"
+    " reach, or needs this call's size, layout, address or place."
 )
 
 

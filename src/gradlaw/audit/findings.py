@@ -49,7 +49,7 @@ def finding_of(outcome: Outcome, accusation: Accusation, options: Sequence[str] 
     lines += wrapped(row("operands", ""), accusation.operands)
     if accusation.is_from_a_replay:
         lines.append(
-            "  It passes on the model's own values, and fails on small integers in their place."
+            "  It is within its bounds on the model's values, and fails a replay on simpler ones."
         )
     snippet = ""
     if shown:

@@ -12,6 +12,7 @@ from gradlaw.backends.builtin import Implementation
 from gradlaw.fast.arrays import FORMAT_OF, Array, to_words
 from gradlaw.fast.kernels import FAST
 from gradlaw.laws.judge.accuracy import Measure
+from gradlaw.laws.judge.fusion import shared_axes
 from gradlaw.laws.judge.gross import roundoffs
 from gradlaw.laws.search.examiner import Hearing, heard
 from gradlaw.laws.search.pieces import MOST_AT_ONCE, Arrays, Counts, Piece, part_of
@@ -22,8 +23,8 @@ from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 
 SAMPLE_SIZES = {"quick": 2**12, "standard": 2**14, "deep": 2**20}
 """Elements in all the values of what is judged at once. `deep` judges every such piece."""
-# A gain shows in no fewer than 35 rows, and only 16 bits are tested for one.
-_FEWEST_NARROW_LINES, _FEWEST_RESULTS = 96, 32
+# Of errors that are independent. A gain takes more to show, and only 16 bits are tested for one.
+_FEWEST_DRAWS, _FEWEST_NARROW_DRAWS = 32, 256
 
 SAMPLED = "judged by a sample"
 LONG = "a long sum, held to its worst case and judged by a replay"
@@ -54,6 +55,7 @@ class Heard:
     hearing: Hearing | None = None
     piece: Piece | None = None
     """Of the result, the part that the hearing is about. None for a long sum."""
+    is_a_replay: bool = False
 
     @property
     def is_suspicion(self) -> bool:
@@ -115,11 +117,15 @@ def gravity(verdict: Verdict) -> tuple[bool, bool, int]:
 
 def _sampled(claim: Claim, budget: str) -> Counts:
     if budget not in claim.plans:
-        cutter, dtype = claim.cutter, claim.signatures[claim.result].dtype
-        in_a_line = prod(cutter.shape) // prod(cutter.extents.values())
-        lines = _FEWEST_NARROW_LINES if dtype.bits == 16 else _FEWEST_RESULTS // in_a_line
+        cutter, is_narrow = claim.cutter, claim.signatures[claim.result].dtype.bits == 16
+        shared = shared_axes(cutter.steps, cutter.signatures, cutter.name) if is_narrow else []
+
+        def draws(counts: Counts) -> int:
+            return prod(counts.get(at, n) for at, n in enumerate(cutter.shape) if at not in shared)
+
+        fewest = min(_FEWEST_NARROW_DRAWS if is_narrow else _FEWEST_DRAWS, draws({}))
         claim.plans[budget] = cutter.counts(
-            SAMPLE_SIZES[budget], shortest=2, lines=lines, evenly=True
+            SAMPLE_SIZES[budget], shortest=2, is_enough=lambda counts: draws(counts) >= fewest
         )
     return cast("Counts", claim.plans[budget])
 

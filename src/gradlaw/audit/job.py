@@ -156,7 +156,7 @@ class Audit:
             found.result = call.results[examined.claim.position].name
             found.shape = examined.claim.signatures[examined.claim.result].shape
         found.shown = shown_small(call.op, examined.heard, self._examination(call.backend).library)
-        return replace(found, is_from_a_replay=examined.is_from_a_replay)
+        return replace(found, is_from_a_replay=examined.heard.is_a_replay)
 
     def _look_for_specials(self, call: Call, examined: Examined) -> None:
         """An infinity that is only moved or chosen, as in a mask, was meant."""
@@ -170,6 +170,8 @@ class Audit:
                 firsts.setdefault(_SPECIALS[worst], {})[call.op] = len(self.outcome.records)
 
     def _trace(self, op: str, parts: Sequence[Part], found: Sequence[Examined]) -> None:
+        if all(_tells_nothing(call, x) for (_, call), x in zip(parts, found, strict=True)):
+            return
         operands, results, reasons = [], [], set()
         for (_, call), examined in zip(parts, found, strict=True):
             formula = examined.formula
@@ -180,12 +182,24 @@ class Audit:
             operands.append(digest((call.settings, shapes), (call.operands[at] for at in read)))
             given = (x.array for at, x in enumerate(call.results) if at not in unset)
             results.append(digest("", (x for x in given if x is not None)))
-        if reasons == {UNSET}:
-            return
         traced = TracedCall(op, parts[0][0].module, digest(operands, ()), digest(results, ()))
         self._traced += [traced] * bool(self.request.save)
         if comparison := self.outcome.comparison:
             comparison.compare(len(self.outcome.records), traced, is_random=RANDOM in reasons)
+
+
+def _tells_nothing(call: Call, examined: Examined) -> bool:
+    """A view makes no words, and may show memory that was never written."""
+    claims = examined.formula.claims if examined.formula else []
+    if not claims or examined.judgement.fault:
+        return False
+    is_a_view = all(x.is_moving for x in claims) and all(
+        not x.is_written
+        and x.array is not None
+        and any(np.may_share_memory(x.array, each) for each in call.operands)
+        for x in call.results
+    )
+    return is_a_view or all(claim.reason == UNSET for claim in claims)
 
 
 def _format_of(call: Call) -> Format | None:

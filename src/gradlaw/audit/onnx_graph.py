@@ -1,6 +1,7 @@
 """Runs an ONNX model one node at a time on ONNX Runtime, and hands each node to an audit."""
 
 import inspect
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +21,7 @@ from onnx import helper, numpy_helper
 
 from gradlaw.audit.calls import Call, Result, Site
 from gradlaw.audit.job import Audit
-from gradlaw.audit.outcome import Record
+from gradlaw.audit.outcome import Outcome, Record
 from gradlaw.fast.arrays import FORMAT_OF, Array
 from gradlaw.files.tensor_files import reading, tensors_in
 from gradlaw.formulas.onnx import row_for
@@ -193,38 +194,34 @@ def _as_users_run_it(path: Path, inputs: Values) -> tuple[Counter[str], list[Any
         return Counter(map(_op_of, optimised.graph.node)), outputs
 
 
-def _told_apart(
-    audit: Audit, judged: Counter[str], run: Counter[str], pairs: Sequence[tuple[Any, Any]]
+def _largest_difference(judged: Any, run: Any) -> float:
+    """Infinite where two outputs differ in more than finite numbers."""
+    if not (_is_readable(judged) and _is_readable(run)):
+        return 0 if repr(judged) == repr(run) else math.inf
+    if judged.shape != run.shape:
+        return math.inf
+    is_other = (judged != run) & ((judged == judged) | (run == run))
+    gaps = np.abs(judged[is_other].astype(np.float64) - run[is_other])
+    return float(np.nan_to_num(gaps, nan=math.inf, posinf=math.inf).max(initial=0))
+
+
+def _tell_of_optimisation(
+    outcome: Outcome, judged: Counter[str], run: Counter[str], gap: float
 ) -> None:
-    added, arrays = (
-        run - judged,
-        [(a, b) for a, b in pairs if _is_readable(a) and a.shape == b.shape],
-    )
-    changed = sum(a.tobytes() != b.tobytes() for a, b in arrays) + len(pairs) - len(arrays)
-    with np.errstate(all="ignore"):
-        gaps = (np.abs(a.astype(np.float64) - b) for a, b in arrays)
-        gap = max((float(np.max(x, initial=0, where=np.isfinite(x))) for x in gaps), default=0)
+    added = run - judged
     listed = ", ".join(f"{count:,} {op}" for op, count in added.most_common())
-    audit.outcome.notes.append(
-        f"The file's own {several(judged.total(), 'node')} were run one at a time, with no"
-        f" optimisation. The graph that ONNX Runtime runs by default has {run.total():,}"
-        + (
-            f", and these of them were not judged: {listed}."
-            if added
-            else ", and no op that is new."
-        )
-        + (
-            f" Its outputs differ from the judged ones by up to {gap:.2g}."
-            if changed
-            else " Its outputs are the same words as the judged ones."
-        )
+    outputs = f"differ from the judged ones by up to {gap:.2g}" if gap else "equal the judged ones"
+    outcome.notes.append(
+        f"What was judged is the file's own graph of {several(judged.total(), 'node')}, each run"
+        f" alone. By default ONNX Runtime optimises that to {run.total():,}"
+        + f", and these new ones were not judged: {listed}" * bool(added)
+        + f". The optimised graph's outputs {outputs if gap < math.inf else 'are others'}."
     )
-    audit.outcome.details["optimised"] = {
+    outcome.details["optimised"] = {
         "nodes": run.total(),
         "added": dict(added),
         "removed": dict(judged - run),
-        "same_words": not changed,
-        "largest_difference": gap,
+        "largest_difference": gap if gap < math.inf else None,
     }
 
 
@@ -258,5 +255,5 @@ def audit_graph(audit: Audit, path: Path, inputs_path: Path | None) -> None:
         values |= zip(filter(None, node.output), returned, strict=True)
         for name in (x for x in given if last_use[x] == at and x not in wanted):
             del values[name]
-    pairs = [(values[name], output) for name, output in zip(wanted, outputs, strict=True)]
-    _told_apart(audit, Counter(map(_op_of, nodes)), optimised, pairs)
+    gap = max(map(_largest_difference, map(values.get, wanted), outputs), default=0)
+    _tell_of_optimisation(audit.outcome, Counter(map(_op_of, nodes)), optimised, gap)

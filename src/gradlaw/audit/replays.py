@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from math import prod
 
 import numpy as np
 
@@ -16,13 +17,17 @@ Operands = dict[int, Array]
 
 # A prime, so that no row of a tensor repeats another.
 _PERIOD = 65_521
-_TERMS_OF_A_LONG_SUM = 512
+_TERMS_OF_A_LONG_SUM, _TERMS_OF_A_THIN_PRODUCT = 512, 4
 
 
 def _floats(call: Call, formula: Formula, claims: Sequence[Claim]) -> list[int]:
     places = formula.places(set().union(*(claim.sources for claim in claims)))
     formats = {at: FORMAT_OF.get(call.operands[at].dtype) for at in places}
     return [at for at, dtype in formats.items() if dtype and dtype.is_float]
+
+
+def _factors(call: Call, formula: Formula, claim: Claim) -> list[int]:
+    return sorted(_floats(call, formula, [claim]), key=lambda at: -call.operands[at].ndim)[:2]
 
 
 def _runs(span: Array) -> Iterator[Array]:
@@ -84,7 +89,7 @@ def fresh_operands(call: Call, formula: Formula, claim: Claim, seed: int) -> Ite
     if is_backward:
         groups = [places[:1]]
     elif claim.has(Contracts):
-        groups = [[at] for at in sorted(places, key=lambda at: -call.operands[at].ndim)[:2]]
+        groups = [[at] for at in _factors(call, formula, claim)]
     else:
         most = max((call.operands[at].size for at in places), default=0)
         groups = [[at for at in places if call.operands[at].size == most]]
@@ -93,3 +98,19 @@ def fresh_operands(call: Call, formula: Formula, claim: Claim, seed: int) -> Ite
     flips = is_backward or claim.adds
     for group in filter(None, groups):
         yield {at: _perturbed(call.operands[at], dice, flips=flips) for at in group}
+
+
+def thinned_operands(call: Call, formula: Formula, claim: Claim, seed: int) -> Iterator[Operands]:
+    """Each factor of a product in turn, with so few of its values kept that the bound is sharp."""
+    cutter, dice = claim.cutter, np.random.default_rng(seed)
+    step = next(step for step in cutter.steps if isinstance(step.declaration, Contracts))
+    terms = min(
+        prod(cutter.signatures[name].shape)
+        // prod(cutter.shape[at] for at, tied in cutter.free.items() if name in tied)
+        for name in step.names[:2]
+    )
+    for at in _factors(call, formula, claim):
+        (thinned, span), own = zeros_like(call.operands[at]), span_of(call.operands[at])
+        kept = dice.integers(len(span), size=_TERMS_OF_A_THIN_PRODUCT * len(span) // terms + 1)
+        span[kept] = own[kept]
+        yield {at: thinned}

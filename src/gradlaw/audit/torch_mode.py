@@ -174,5 +174,6 @@ def auditing_torch(audit: Audit) -> Iterator[None]:
     audit.outcome.subject = f"torch {torch.__version__}"
     audit.outcome.notes.append(_EAGER)
     sites = Sites()
-    with _aside() as audit.aside, sites.following(), _Mode(audit, sites):
+    eagerly = torch.compiler.set_stance("force_eager")
+    with eagerly, _aside() as audit.aside, sites.following(), _Mode(audit, sites):
         yield

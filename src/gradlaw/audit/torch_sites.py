@@ -64,16 +64,19 @@ class Sites:
         """A second model's names get its class in front, if they would clash with the first's."""
         found = {x: name.replace("_orig_mod.", "") for name, x in root.named_modules()}
         taken = {name for x, name in self._names.items() if name and x not in found}
-        prefix = self._stack.names[-1] if self._stack.names else ""
-        if prefix or not taken.isdisjoint(found.values()):
-            prefix = f"{prefix}.{type(root).__name__}".lstrip(".")
-            prefix = fresh(prefix, taken.__contains__) if len(found) > 1 else prefix
+        prefix = self._names.get(root, "")
+        if root not in self._names and (self._stack.names or not taken.isdisjoint(found.values())):
+            prefix = ".".join(filter(None, [*self._stack.names[-1:], type(root).__name__]))
+            prefix = fresh(prefix, taken.__contains__)
         self._names.update({x: f"{prefix}.{name}".strip(".") for x, name in found.items()})
         self._states = -1
 
     def _enter(self, module: Any, arguments: object) -> None:
         if module not in self._names:
-            self._name(_outermost(module))
+            root = _outermost(module)
+            # A loss or a wrapper that a module calls, and does not hold, is part of that module.
+            if not self._stack.names or next(root.children(), None) is not None:
+                self._name(root)
         if not self._stack.names and torch._C._current_autograd_node() is None:
             self._has_gradients = False
             if id(module) in self._roots_of_the_step and not (
@@ -81,7 +84,7 @@ class Sites:
             ):
                 self._next_step()
             self._roots_of_the_step.add(id(module))
-        self._stack.names.append(self._names[module])
+        self._stack.names.append(self._names.get(module, (["", *self._stack.names])[-1]))
         self._mark()
 
     def _leave(self, module: Any, arguments: object, result: object) -> None:

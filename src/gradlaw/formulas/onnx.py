@@ -1,15 +1,16 @@
 """ONNX's operators. A row takes a node's inputs in order, and its attributes by name."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.formulas import terms, windows
-from gradlaw.formulas.aten import indexing, layers, moves, norms, pointwise, reductions
+from gradlaw.formulas.aten import factories, indexing, layers, moves, norms, pointwise, reductions
 from gradlaw.formulas.scene import NoFormula, Row, scene
 from gradlaw.formulas.terms import filled, in_reals, leaf, shaped, sliced, to
 from gradlaw.formulas.windows import Window
@@ -24,11 +25,31 @@ _TYPES = {1: "float32", 7: "int64", 9: "bool", 10: "float16", 11: "float64", 16:
 _TYPES |= dict.fromkeys((2, 3, 4, 5, 6), "int32")
 _SOFTMAX_ALONG_ONE_AXIS = 13
 
+# Where a result of Resize stands among the elements.
+_PLACEMENTS: dict[str, Row] = {
+    "asymmetric": lambda at, extent, count, factor: at / factor,
+    "half_pixel": lambda at, extent, count, factor: (at + 0.5) / factor - 0.5,
+    "pytorch_half_pixel": lambda at, extent, count, factor: (
+        ((at + 0.5) / factor - 0.5) * (count > 1)
+    ),
+    "align_corners": lambda at, extent, count, factor: at * (extent - 1) / max(count - 1, 1),
+}
+_ROUNDINGS: dict[str, Row] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+}
+
 
 def _format(number: int) -> Format:
     if number not in _TYPES:
         raise NoFormula(f"the element type {number} is none of the formats")
     return DTYPES[_TYPES[number]]
+
+
+def _or_that_of(x: Value, number: int | None) -> Format:
+    return x.dtype if number is None else _format(number)
 
 
 def _listed(given: Any) -> Any:
@@ -82,6 +103,8 @@ def _pad(x: Value, pads: Any, value: Any = None, axes: Any = None, mode: str = "
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         if mode == "constant":
             x = windows.padded(x, axis % len(x.shape), before, after, number)
+        elif min(before, after) < 0:
+            raise NoFormula("padding from the edges that also cuts")
         else:
             x = ops.take(x, moves.edge_places(x.shape[axis], before, after, mode), axis=axis)
     return x
@@ -199,6 +222,60 @@ def _average_pool(x: Value, kernel_shape: Sequence[int], **given: Any) -> Value:
     )
 
 
+def _resize(
+    x: Value, roi: Any = None, scales: Any = None, sizes: Any = None, **given: Any
+) -> Value:
+    mode, rounding = given.pop("mode", "nearest"), given.pop("nearest_mode", "round_prefer_floor")
+    placement = given.pop("coordinate_transformation_mode", "half_pixel")
+    others = {name for name, value in given.items() if value} - {"cubic_coeff_a"}
+    if others or mode == "cubic" or placement not in _PLACEMENTS or (scales is sizes is None):
+        raise NoFormula("this manner of resizing")
+    factors = _listed(scales) or [m / n for m, n in zip(_listed(sizes), x.shape, strict=True)]
+    counts = _listed(sizes) or [
+        int(np.float32(n) * np.float32(f)) for n, f in zip(x.shape, factors, strict=True)
+    ]
+    for axis, (extent, count, factor) in enumerate(zip(x.shape, counts, factors, strict=True)):
+        place = partial(_PLACEMENTS[placement], extent=extent, count=count, factor=factor)
+        if factor != 1 and mode == "nearest":
+            whole = _ROUNDINGS[rounding](place(np.arange(count, dtype=np.float32)))
+            x = ops.take(x, leaf(np.clip(whole, 0, extent - 1).astype(np.int64)), axis=axis)
+        elif factor != 1:
+            source = place(to(shaped(terms.counting(count), (count, 1)), x.dtype.accumulator))
+            weights = windows.linear_weights(source, extent, x.dtype)
+            x = terms.moved(windows.by_matrices(terms.moved(x, axis, -1), [weights]), -1, axis)
+    return x
+
+
+def _einsum(a: Value, b: Value, equation: str) -> Any:
+    """As one matrix product, where each letter stands in two of the three places or in all."""
+    left, right, result = (*equation.replace(" ", "").replace("->", ",").split(","), "?")[:3]
+    letters = Counter(left + right + result)
+    if (
+        not (left + right + result).isalpha()
+        or 1 in letters.values()
+        or any(len({*x}) < len(x) for x in (left, right))
+    ):
+        raise NoFormula("this equation")
+    batch, inner = ([x for x in left if x in right and (x in result) == kept] for kept in (1, 0))
+    rows, columns = [x for x in left if x not in right], [x for x in right if x not in left]
+    extents = dict(zip(left + right, a.shape + b.shape, strict=True))
+
+    def matrices(x: Value, own: str, *groups: list[str]) -> Value:
+        x = terms.arranged(x, [own.index(letter) for group in groups for letter in group])
+        return shaped(x, [math.prod(map(extents.__getitem__, group)) for group in groups])
+
+    y = layers.product(
+        matrices(a, left, batch, rows, inner), matrices(b, right, batch, inner, columns)
+    )
+    order = batch + rows + columns
+    return terms.arranged(shaped(y, [extents[x] for x in order]), [order.index(x) for x in result])
+
+
+def _depth_to_space(x: Value, blocksize: int, mode: str = "DCR") -> Value:
+    x = moves.channel_shuffle(x, blocksize**2) if mode == "DCR" else x
+    return moves.pixel_shuffle(x, blocksize)
+
+
 def _layer_norm(
     x: Value,
     weight: Value,
@@ -273,6 +350,8 @@ _ROWS: dict[str, Row] = {
     "Gelu": lambda x, approximate="none": ops.gelu(x, approximate),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: ops.minimum(ops.maximum(x * alpha + beta, 0), 1),
     "HardSwish": lambda x: x * ops.minimum(ops.maximum(x / 6 + 0.5, 0), 1),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "Swish": lambda x, alpha=1.0: x * ops.sigmoid(x * alpha),
     "Identity": lambda x: x,
     "Dropout": _dropout,
     "Constant": _constant,
@@ -283,6 +362,16 @@ _ROWS: dict[str, Row] = {
     "Shape": lambda x, start=0, end=None: leaf(np.array(x.shape[start:end], np.int64)),
     "Size": lambda x: filled((), math.prod(x.shape), int64),
     "Range": _range,
+    "RandomNormal": lambda shape, dtype=1, **law: factories.finite(shape, _format(dtype)),
+    "RandomNormalLike": lambda x, dtype=None, **law: factories.finite(
+        x.shape, _or_that_of(x, dtype)
+    ),
+    "RandomUniform": lambda shape, dtype=1, low=0, high=1, seed=0: factories.between(
+        shape, _format(dtype), low, high
+    ),
+    "RandomUniformLike": lambda x, dtype=None, low=0, high=1, seed=0: factories.between(
+        x.shape, _or_that_of(x, dtype), low, high
+    ),
     "Reshape": _reshape,
     "Flatten": _flatten,
     "Squeeze": lambda x, axes=None: moves.squeeze(x, _listed(axes) or None),
@@ -322,6 +411,12 @@ _ROWS: dict[str, Row] = {
     "LogSoftmax": lambda x, axis=-1: ops.log_softmax(x, axis),
     "MatMul": layers.product,
     "Gemm": _gemm,
+    "Einsum": _einsum,
+    "Resize": _resize,
+    "DepthToSpace": _depth_to_space,
+    "RMSNormalization": lambda x, weight, axis=-1, epsilon=1e-5, stash_type=1: norms.rms_norm(
+        x, x.shape[axis:], weight, epsilon
+    )[0],
     "Conv": lambda x, weight, bias=None, group=1, **given: windows.convolution(
         x, weight, bias, _windows(x, weight.shape[2:], given), group
     ),

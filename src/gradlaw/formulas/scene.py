@@ -111,6 +111,8 @@ class Scene(Sketch):
             yield
         finally:
             _current.reset(token)
+            # Terms and their scene are a circle, which must not keep the library's tensors alive.
+            self.arrays, self.results = {}, []
 
 
 def on_fast(array: Array) -> Tensor:

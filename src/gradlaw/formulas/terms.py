@@ -12,6 +12,7 @@ from gradlaw.formulas.scene import RANDOM, NoFormula, Open, scene
 from gradlaw.spec import ops
 from gradlaw.spec.formats import Format, boolean, float32, float64, int32, int64
 from gradlaw.spec.ops.broadcasting import stretch
+from gradlaw.spec.rounding import float_of, word_of
 from gradlaw.spec.shapes import Shape, broadcast
 from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
@@ -35,10 +36,11 @@ def counting(extent: int) -> Value:
 
 def filled(shape: Sequence[int], number: float, dtype: Format) -> Value:
     """A library rounds the number to float32 first, on its way to a narrower format."""
-    held = dtype.accumulator if dtype.is_float else dtype
-    whole = bool(number) if dtype is boolean else number if dtype.is_float else int(number)
-    constant = scene().given(Words.of_numbers(held, (), [whole]), "c")
-    return stretch(to(constant, dtype), tuple(shape))
+    if dtype.is_float:
+        number = float_of(dtype.accumulator, word_of(dtype.accumulator, number))
+    else:
+        number = bool(number) if dtype is boolean else int(number)
+    return stretch(scene().given(Words.of_numbers(dtype, (), [number]), "c"), tuple(shape))
 
 
 def to(x: Value, dtype: Format | None) -> Value:

@@ -25,10 +25,10 @@ from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.values import Value
 
 
-def _family(name: str, make: Row, kind: Format | None = None) -> dict[str, Row]:
+def _family(name: str, make: Row) -> dict[str, Row]:
     """`make` takes a shape, a format, and what else the op does. So do its two relatives."""
     return {
-        name: lambda size, *rest, dtype=None: make(size, dtype or kind or scene().dtype, *rest),
+        name: lambda size, *rest, dtype=None: make(size, dtype or scene().dtype, *rest),
         f"new_{name}": lambda x, size, *rest, dtype=None: make(size, dtype or x.dtype, *rest),
         f"{name}_like": lambda x, *rest, dtype=None: make(x.shape, dtype or x.dtype, *rest),
     }
@@ -67,10 +67,11 @@ def _eye(rows: int, *columns: int, dtype: Format | None = None) -> Value:
 define(_family("zeros", lambda size, dtype: filled(size, 0, dtype)))
 define(_family("ones", lambda size, dtype: filled(size, 1, dtype)))
 define(_family("full", lambda size, dtype, number: filled(size, number, dtype)))
-define(_family("empty", _unset) | _family("empty_strided", _unset))
+define(_family("empty", _unset))
 define(
     {
-        "empty_permuted": _family("empty", _unset)["empty"],
+        "empty_permuted empty_strided": _family("empty", _unset)["empty"],
+        "new_empty_strided": _family("empty", _unset)["new_empty"],
         "full": lambda size, number, dtype: filled(size, number, dtype or result_format(number)),
         "scalar_tensor": lambda number, dtype: filled((), number, dtype or scene().dtype),
         "fill": lambda x, number: stretch(tensor_of(number, x.dtype), x.shape),
@@ -82,13 +83,13 @@ define(
 # Random
 
 
-def _between(size: Sequence[int], dtype: Format, low: float = 0, high: float = 1) -> Open:
+def between(size: Sequence[int], dtype: Format, low: float = 0, high: float = 1) -> Open:
     """Rounding may reach either end."""
     least, most = filled(size, low, dtype), filled((), high, dtype)
     return drawn(least, lambda y: (y >= least) & (y <= most))
 
 
-def _finite(size: Sequence[int], dtype: Format, *moments: Operand) -> Open:
+def finite(size: Sequence[int], dtype: Format, *moments: Operand) -> Open:
     return drawn(filled(size, 0, dtype), lambda y: abs(y) < math.inf)
 
 
@@ -104,7 +105,7 @@ def _whole(size: Sequence[int], dtype: Format, *limits: int | None) -> Open:
 
 def _normal(mean: Operand, std: Operand, *size: Sequence[int], dtype: Format | None = None) -> Open:
     tensors = [x.dtype for x in (mean, std) if isinstance(x, Value)]
-    return _finite(
+    return finite(
         size[0] if size else common_shape(mean, std), dtype or (*tensors, scene().dtype)[0]
     )
 
@@ -138,14 +139,15 @@ def _dropout(x: Value, p: float, is_training: bool | None) -> tuple[Value, Value
     return x * to(mask, x.dtype) * (1 / (1 - p)), Open(mask, RANDOM)
 
 
-define(_family("rand", _between) | _family("randn", _finite) | _family("randint", _whole))
+for _name, _make in {"rand": between, "randn": finite, "randint": _whole}.items():
+    define({x: each for x, each in _family(_name, _make).items() if not x.startswith("new_")})
 define(
     {
         "randint": lambda *given, dtype: _whole(given[-1], dtype or int64, *given[:-1]),
         "random_": lambda x, *limits: _whole(x.shape, x.dtype, *limits),
-        "uniform_": lambda x, low, high: _between(x.shape, x.dtype, low, high),
-        "exponential_ log_normal_": lambda x, *given: _between(x.shape, x.dtype, 0, math.inf),
-        "normal_": lambda x, mean, std: _finite(x.shape, x.dtype),
+        "uniform_": lambda x, low, high: between(x.shape, x.dtype, low, high),
+        "exponential_ log_normal_": lambda x, *given: between(x.shape, x.dtype, 0, math.inf),
+        "normal_": lambda x, mean, std: finite(x.shape, x.dtype),
         "normal": _normal,
         "bernoulli": _bernoulli,
         "randperm": _permutation,

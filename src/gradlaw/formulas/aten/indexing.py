@@ -188,6 +188,9 @@ define(
         "embedding": lambda weight, indices, *manner: ops.take(weight, indices, axis=0),
         "index_select": lambda x, dim, at: ops.take(x, _flat(at), axis=dim) if x.shape else x,
         "take": lambda x, indices: ops.take(_flat(x), indices, axis=0),
+        "put": lambda x, indices, source, adds: shaped(
+            _along(_flat(x), 0, indices, source, adds=adds), x.shape
+        ),
         "scatter_add": lambda x, dim, indices, source: scatter(x, dim, indices, source, "add"),
         "index_copy": lambda x, dim, indices, source: _along(x, dim, indices, source, adds=False),
         "index_fill": lambda x, dim, at, y: _along(x, dim, at, tensor_of(y, x.dtype), adds=False),

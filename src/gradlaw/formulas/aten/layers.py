@@ -243,8 +243,19 @@ def _avg_pool2d(x: Value, *steps: Any) -> Any:
     return _ahead(_pool_matrices, 2)(x, *steps)
 
 
-def _of_rank(rank: int) -> dict[str, Row]:
+def _resamplings(rank: int) -> dict[str, Row]:
     linear = f"upsample_{('', 'bi', 'tri')[rank - 1]}linear{rank}d"
+    return {
+        f"upsample_nearest{rank}d": _nearest(0),
+        f"upsample_nearest{rank}d_backward": _resampled_back(_nearest_matrices(0)),
+        f"_upsample_nearest_exact{rank}d": _nearest(0.5),
+        f"_upsample_nearest_exact{rank}d_backward": _resampled_back(_nearest_matrices(0.5)),
+        linear: _ahead(_interpolating(windows.linear_weights), rank),
+        f"{linear}_backward": _resampled_back(_interpolating(windows.linear_weights)),
+    }
+
+
+def _pools(rank: int) -> dict[str, Row]:
     return {
         f"max_pool{rank}d_with_indices": _max_pool(rank),
         f"adaptive_max_pool{rank}d": _adaptive_max_pool,
@@ -258,16 +269,10 @@ def _of_rank(rank: int) -> dict[str, Row]:
         f"_adaptive_avg_pool{rank}d_backward": lambda g, x: _back(
             g, _adaptive_matrices, x.shape[-rank:], g.shape[-rank:]
         ),
-        f"upsample_nearest{rank}d": _nearest(0),
-        f"upsample_nearest{rank}d_backward": _resampled_back(_nearest_matrices(0)),
-        f"_upsample_nearest_exact{rank}d": _nearest(0.5),
-        f"_upsample_nearest_exact{rank}d_backward": _resampled_back(_nearest_matrices(0.5)),
-        linear: _ahead(_interpolating(windows.linear_weights), rank),
-        f"{linear}_backward": _resampled_back(_interpolating(windows.linear_weights)),
     }
 
 
-define(_of_rank(1) | _of_rank(2) | _of_rank(3))
+define(_resamplings(1) | _resamplings(2) | _resamplings(3) | _pools(2) | _pools(3))
 define(
     {
         "upsample_bicubic2d": _ahead(_interpolating(windows.cubic_weights), 2),

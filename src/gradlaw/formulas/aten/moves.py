@@ -192,7 +192,7 @@ def _constant_padding(x: Value, widths: Sequence[int], number: float) -> Value:
     return x
 
 
-def _pixel_shuffle(x: Value, factor: int) -> Value:
+def pixel_shuffle(x: Value, factor: int) -> Value:
     *batch, channels, height, width = x.shape
     blocks = shaped(x, (prod(batch), channels // factor**2, factor, factor, height, width))
     shape = (*batch, channels // factor**2, height * factor, width * factor)
@@ -212,7 +212,7 @@ def _rot90(x: Value, turns: int, dims: Sequence[int]) -> Value:
     return x
 
 
-def _channel_shuffle(x: Value, groups: int) -> Value:
+def channel_shuffle(x: Value, groups: int) -> Value:
     blocks = shaped(x, (x.shape[0], groups, x.shape[1] // groups, prod(x.shape[2:])))
     return shaped(arranged(blocks, (0, 2, 1, 3)), x.shape)
 
@@ -263,12 +263,12 @@ define(
         "repeat": tiled,
         "roll": _roll,
         "rot90": _rot90,
-        "channel_shuffle": _channel_shuffle,
+        "channel_shuffle": channel_shuffle,
         "flip": lambda x, dims: reduce(ops.flip, dims if x.shape else (), x),
         "tril": ops.tril,
         "triu": ops.triu,
         "constant_pad_nd": _constant_padding,
-        "pixel_shuffle": _pixel_shuffle,
+        "pixel_shuffle": pixel_shuffle,
         "pixel_unshuffle": _pixel_unshuffle,
         "_to_copy": to,
         "copy": lambda x, source: stretch(to(source, x.dtype), x.shape),

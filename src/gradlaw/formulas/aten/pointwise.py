@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradlaw.formulas.aten.table import define, promoted, real, row
+from gradlaw.formulas.aten.table import define, promoted, real, result_format, row
 from gradlaw.formulas.scene import UNSET, Row, scene
 from gradlaw.formulas.terms import (
     Operand,
@@ -71,9 +71,9 @@ def _whole_quotient(remainder: Row, a: Any, b: Any) -> Any:
 
 @row("div")
 def divide(a: Operand, b: Operand, rounding_mode: str | None = None) -> Any:
-    x, y = promoted(a, b, floats=rounding_mode is None)
     if rounding_mode is None:
-        return x / y
+        return ops.div(*promoted(a, b, floats=True))
+    x, y = promoted(a, b, literals=result_format(a, b).bits < 32)
     if rounding_mode == "trunc" and (x if isinstance(x, Value) else y).dtype.is_float:
         return ops.trunc(x / y)
     remainder = ops.remainder if rounding_mode == "floor" else fmod

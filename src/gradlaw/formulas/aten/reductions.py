@@ -90,6 +90,14 @@ def _distances(a: Value, b: Value, power: float) -> Any:
     return norm(ops.unsqueeze(a, axis=-2) - ops.unsqueeze(b, axis=-3), power, -1)
 
 
+def _running_products(x: Value, axis: int) -> Value:
+    """By doubling steps. Each result has as many roundings as in any other order."""
+    for reach in (2**power for power in range((x.shape[axis] - 1).bit_length())):
+        later = sliced(x, axis, reach, None) * sliced(x, axis, 0, -reach)
+        x = ops.concat([sliced(x, axis, 0, reach), later], axis=axis)
+    return x
+
+
 def _histogram(x: Value, bins: int, low: float, high: float) -> Value:
     """As a router counts its experts' tokens."""
     values = scene().peek(to(x, float64))
@@ -193,6 +201,9 @@ def _over_listed(function: Row) -> Row:
 define(
     {
         "cumsum": lambda x, dim, dtype: along_a_row(in_reals(ops.cumsum))(
+            _accumulated(x, dtype), dim
+        ),
+        "cumprod": lambda x, dim, dtype: along_a_row(_running_products)(
             _accumulated(x, dtype), dim
         ),
         "var.correction": _variance,
