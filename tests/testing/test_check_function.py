@@ -1,4 +1,4 @@
-"""`check_function`. benchmarks/kernels.py runs the same kernels on twenty seeds."""
+"""`check_function`. benchmarks/own_kernels.py runs the same kernels on twenty seeds."""
 
 import numpy as np
 import pytest

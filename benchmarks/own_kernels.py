@@ -1,6 +1,6 @@
 """Runs `check_function` on correct kernels and on planted faults, on many seeds.
 
-python benchmarks/kernels.py [SEEDS] [FORMAT ...]
+python benchmarks/own_kernels.py [SEEDS] [FORMAT ...]
 
 torch's own kernels get SEEDS seeds, 20 by default, and the others get three.
 """
