@@ -23,6 +23,7 @@ PAGES = {
     "probe": "checking.md#profiles",
     **dict.fromkeys(("lock", "gate"), "ci.md#lock-and-gate"),
     "diff": "ci.md#diff",
+    "audit": "audit.md",
     "sweep": "sweeps.md",
     "run": "cases.md#running-cases",
     "serve": "protocol.md#gradlaw-serve",

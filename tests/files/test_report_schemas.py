@@ -28,7 +28,7 @@ def report_of(name, *command):
     """It must fit its own schema and no other, and none once any field is spoiled."""
     document = json.loads(gradlaw(*command, "--json", "-").stdout)
     Draft202012Validator(SCHEMAS[name]).validate(document)
-    others = {"report", "sweep", "diff", "unfinished"} - {name}
+    others = {"report", "sweep", "diff", "audit", "unfinished"} - {name}
     assert not any(is_valid(other, document) for other in others)
     spoiled, validator = copy.deepcopy(document), Draft202012Validator(SCHEMAS[name])
     for key in document:
@@ -50,6 +50,31 @@ def test_each_is_a_schema_that_the_manual_lists(name):
 def test_the_copies_in_sweeps_schema_agree():
     for part in ("profile", "verdict"):
         assert SCHEMAS["sweep"]["$defs"][part] == SCHEMAS["report"]["$defs"][part]
+
+
+def test_the_copies_in_audits_schema_agree():
+    copies = {name: x for name, x in SCHEMAS["audit"]["$defs"].items() if name != "call"}
+    assert copies == {name: SCHEMAS["report"]["$defs"][name] for name in copies}
+
+
+@pytest.mark.slow
+def test_an_audit_and_its_trace():
+    Path("train.py").write_text(
+        "import torch\n"
+        "x = torch.ones(16, dtype=torch.bfloat16, requires_grad=True)\n"
+        "(x * x).sum().backward()\n"
+        "torch.optim.SGD([x], 0.1, fused=True).step()\n"
+        "x.detach().mul(0).log().acos()\n"
+    )
+    gradlaw("audit", "train.py", "--save", "a.trace")
+    assert all(is_valid("trace", json.loads(x)) for x in Path("a.trace").read_text().splitlines())
+    assert not is_valid("trace", {"op": "aten.neg.default"})
+    options = ["--against", "a.trace", "--invariance", "--json", "-"]
+    document = json.loads(gradlaw("audit", "train.py", *options).stdout)
+    Draft202012Validator(SCHEMAS["audit"]).validate(document)
+    assert all(document[x] for x in ("findings", "first", "unsupported", "against", "invariance"))
+    assert not is_valid("audit", document | {"results": [{"op": "aten.neg.default"}]})
+    assert not is_valid("report", document)
 
 
 @pytest.mark.parametrize("command", ["cast --dtype f8e5m2 --into f16", "add --dtype f8e5m2"])

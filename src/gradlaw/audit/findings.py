@@ -53,7 +53,7 @@ def finding_of(outcome: Outcome, accusation: Accusation, options: Sequence[str] 
         )
     snippet = ""
     if shown:
-        error = f", {in_roundoffs(record.error)} units of roundoff off" * bool(record.error)
+        error = f", off by {in_roundoffs(record.error)} units of roundoff" * bool(record.error)
         lines.append(
             row("wrong", element_name(accusation.result, shown.position, accusation.shape) + error)
         )

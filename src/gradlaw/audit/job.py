@@ -204,7 +204,9 @@ def _tells_nothing(call: Call, examined: Examined) -> bool:
 
 def _format_of(call: Call) -> Format | None:
     """The first format among its results and operands, or else the first kind."""
-    arrays = (*(x.array for x in call.results if x.array is not None), *call.operands)
+    results = [x.array for x in call.results if x.array is not None]
+    is_a_python_number = call.op == "aten._local_scalar_dense.default"
+    arrays = call.operands if is_a_python_number else (*results, *call.operands)
     formats = [FORMAT_OF[x.dtype] for x in arrays if x.dtype in FORMAT_OF]
     return min(formats, key=lambda dtype: not dtype.is_float, default=None)
 
