@@ -78,7 +78,7 @@ def _roundings(count: int, dtype: Format) -> float:
 
 
 class InOneKernel(Worst):
-    """For the steps of a formula that stands for one kernel (clause `bound.kernel`).
+    """For the steps of a formula that stands for one kernel (spec/bounds.md).
 
     Below float32 an op is one float32 result rounded once, so little allowance is needed, and the
     usual one would hide faults of several percent.

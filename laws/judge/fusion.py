@@ -1,4 +1,4 @@
-"""A program that is the formula of one kernel, which shows only its results (`bound.kernel`)."""
+"""A program that is the formula of one kernel, which shows only its results (spec/bounds.md)."""
 
 from collections.abc import Mapping, Sequence
 

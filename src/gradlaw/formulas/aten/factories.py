@@ -139,7 +139,8 @@ def _dropout(x: Value, p: float, is_training: bool | None) -> tuple[Value, Value
     return x * to(mask, x.dtype) * (1 / (1 - p)), Open(mask, RANDOM)
 
 
-for _name, _make in {"rand": between, "randn": finite, "randint": _whole}.items():
+_DRAWN: dict[str, Row] = {"rand": between, "randn": finite, "randint": _whole}
+for _name, _make in _DRAWN.items():
     define({x: each for x, each in _family(_name, _make).items() if not x.startswith("new_")})
 define(
     {
