@@ -1,73 +1,100 @@
-"""Runs `check_function` on correct kernels and on planted faults, on many seeds.
+"""Runs `check_function` on seven fused kernels at real sizes, and on their planted bugs.
 
-python benchmarks/own_kernels.py [SEEDS] [FORMAT ...]
+    python benchmarks/own_kernels.py [correct] [compiled] [bugs] [small] [SEEDS] [FORMAT ...]
 
-torch's own kernels get SEEDS seeds, 20 by default, and the others get three.
+`correct` gives a kernel of ours and torch's own SEEDS seeds, 20 by default. `small` takes small
+examples. It exits with 1 if an alarm is false or a bug is missed.
 """
 
 import sys
+import time
+import warnings
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from gradlaw.spec.formats import format_named
+import torch
+
 from gradlaw.testing import check_function
-from zoo.kernels import BY_HAND, SUBJECTS, custom, faulty
+from zoo.fused import BUGS, SUBJECTS
+
+PARTS, FORMATS = {"correct", "compiled", "bugs"}, ("float32", "float16", "bfloat16")
 
 
-def outcome(kernel, subject, dtype, seed):
-    formula, shapes, _ = SUBJECTS[subject]
+def failure(kernel, subject, args, seed=0):
     try:
-        return str(check_function(kernel, like=formula, shapes=shapes, dtypes=dtype, seed=seed))
-    except AssertionError as failure:
-        return str(failure)
+        check_function(kernel, reference=subject.reference, args=args, seed=seed)
+    except AssertionError as error:
+        return str(error)
+    return ""
 
 
-def least_caught(subject, dtype, direction):
-    """The first of a ladder of relative errors that is caught, when it scales every result."""
-    own = SUBJECTS[subject].own
-
-    def scaled(x, error):
-        return (x.double() * (1 + error)).to(x.dtype)
-
-    for error in (digit * 10.0**power for power in range(-6, 0) for digit in (1, 2, 5)):
-
-        def kernel(x, *others, error=error):
-            if direction == "forward":
-                return scaled(own(x, *others), error)
-            x = x.view_as(x)
-            if x.requires_grad:
-                x.register_hook(lambda gradient: scaled(gradient, error))
-            return own(x, *others)
-
-        can_show = error > 2.0 ** (2 - format_named(dtype).precision)
-        if can_show and outcome(kernel, subject, dtype, 0).startswith("violation"):
-            return f"{error:g}"
-    return "none"
+def values_and_gradients(function, args):
+    y, leaves = function(*args), [x for x in args if x.requires_grad]
+    if not leaves:
+        return y
+    g = torch.randn(y.shape, generator=torch.Generator().manual_seed(0)).to(y.dtype)
+    return y, torch.autograd.grad(y, leaves, g)
 
 
-def main(seeds="20", *dtypes):
-    wrong = 0
-    correct = [(f"torch's {name}", name, None, x.own) for name, x in SUBJECTS.items()]
-    correct += [(f"{name} by hand", name, None, custom(*x)) for name, x in BY_HAND.items()]
-    for dtype in dtypes or ("float32", "bfloat16"):
-        for name, subject, direction, kernel in [*correct, *faulty()]:
-            count = int(seeds) if name.startswith("torch") else min(int(seeds), 3)
-            texts = [outcome(kernel, subject, dtype, seed) for seed in range(count)]
-            wanted = f"{dtype}, {direction}" if direction else "cases passed"
-            missed = [text for text in texts if wanted not in text]
-            wrong += len(missed)
-            print(
-                f"{dtype}, {name}: {len(texts) - len(missed)} of {len(texts)}", direction or "pass"
+def is_close(kernel, subject, args):
+    """As people compare them: at 1e-2 in 16 bits, and at 1e-4 in float32."""
+    tolerance = 1e-4 if args[0].dtype is torch.float32 else 1e-2
+    both = (values_and_gradients(each, args) for each in (kernel, subject.reference))
+    try:
+        torch.testing.assert_close(*both, rtol=tolerance, atol=tolerance)
+    except AssertionError:
+        return False
+    return True
+
+
+def false_alarms(title, kernel, subject, examples, seeds):
+    started = time.process_time()
+    alarms = [x for seed in range(seeds) if (x := failure(kernel, subject, examples(seed), seed))]
+    seconds = (time.process_time() - started) / seeds
+    print(
+        f"{title}: {len(alarms)} alarms on {seeds} seeds, {seconds:.1f} s each",
+        *alarms[:1],
+        flush=True,
+    )
+    return len(alarms)
+
+
+def misses(name, dtype, is_real):
+    missed = close = 0
+    for (kind, bug), options in BUGS.items():
+        subject = SUBJECTS[kind]
+        kernel, args = subject.kernel(**options), subject.args(dtype, is_real=is_real)
+        close += is_close(kernel, subject, args)
+        if not failure(kernel, subject, args).startswith("violation"):
+            missed += 1
+            print(f"MISSED in {name}: {kind}, {bug}", flush=True)
+    print(f"{name}: of {len(BUGS)} bugs, {missed} missed, and {close} by assert_close")
+    return missed
+
+
+def main(asked):
+    warnings.simplefilter("ignore")
+    parts, is_real, wrong = PARTS & asked or PARTS, "small" not in asked, 0
+    seeds = next((int(x) for x in asked if x.isdecimal()), 20)
+    for name in [x for x in FORMATS if x in asked] or FORMATS:
+        dtype = getattr(torch, name)
+        for kind, subject in SUBJECTS.items():
+
+            def examples(seed, subject=subject, dtype=dtype):
+                return subject.args(dtype, is_real=is_real, seed=seed)
+
+            kernels = (
+                {"ours": subject.kernel(), "torch's": subject.torchs} if "correct" in parts else {}
             )
-            if missed or not direction:
-                print("   ", (missed or texts)[0].replace("\n", "\n    "), flush=True)
-        for subject in SUBJECTS:
-            least = [f"{x} {least_caught(subject, dtype, x)}" for x in ("forward", "backward")]
-            print(f"{dtype}, {subject}: the least scaling caught is {', '.join(least)}", flush=True)
-    print(f"{wrong} false alarms and missed faults")
+            kernels |= {"compiled": torch.compile(subject.reference)} if "compiled" in parts else {}
+            for whose in filter(kernels.get, kernels):
+                wrong += false_alarms(
+                    f"{kind}, {whose}, {name}", kernels[whose], subject, examples, seeds
+                )
+        wrong += misses(name, dtype, is_real) if "bugs" in parts else 0
     return 1 if wrong else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(set(sys.argv[1:])))

@@ -25,6 +25,20 @@ class Scope(NamedTuple):
     dtype: Format
 
 
+class Leeway(NamedTuple):
+    """What a user's kernel may do that its formula does not (spec/bounds.md)."""
+
+    dtype: Format
+    """That of the results. Any op may be rounded as coarsely."""
+    accumulator: str = "stepwise"
+    apart: frozenset[str] = frozenset()
+    """The steps that read nothing of that format, and so keep their own."""
+    ties: tuple[str, str] = ("first", "first")
+    """Where the gradient of a tie goes: between two tensors, and along a row."""
+    blurs: bool = False
+    """Whether the operands count as off by a rounding, so that a loss of accuracy passes."""
+
+
 @dataclass(frozen=True)
 class Profile:
     """With nothing given, this is `--profile spec`."""
@@ -38,6 +52,7 @@ class Profile:
     """Nobody has declared its conventions, so they excuse no gross result."""
     fused: bool = False
     """A program's steps are the formula of one kernel, which may be written another way."""
+    leeway: Leeway | None = None
 
     def value(self, convention: str, op: str, dtype: Format) -> str:
         if not dtype.is_float and CONVENTIONS[convention].reaches_kinds:
@@ -109,7 +124,8 @@ class Profile:
     @property
     def sums_narrowly(self) -> bool:
         names = ("accumulator", "gradient_accumulator")
-        return any((name, "narrow") in self.choices for name in names)
+        is_granted = self.leeway is not None and self.leeway.accumulator == "narrow"
+        return is_granted or any((name, "narrow") in self.choices for name in names)
 
     @cached_property
     def choices(self) -> frozenset[tuple[str, str]]:

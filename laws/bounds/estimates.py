@@ -22,6 +22,7 @@ from gradlaw.spec.formats import Format, boolean, int64
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import Comparison, Staircase
 from gradlaw.spec.ops.elementwise import Arithmetic, Curve
+from gradlaw.spec.program import Step
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape, with_rank
 from gradlaw.spec.words import Words
@@ -68,6 +69,9 @@ class Estimating(Kernels[Estimate]):
         self.functions: set[str] = set()
         """Those that have been called."""
 
+    def begin(self, step: Step) -> None:
+        """Tells of the step of a program whose ops come next."""
+
     def load(self, words: Words) -> Estimate:
         return Estimate(words.dtype, numbers_of(words))
 
@@ -77,7 +81,7 @@ class Estimating(Kernels[Estimate]):
     def constant(self, dtype: Format, number: Number) -> Estimate:
         if not dtype.is_float or not isfinite(number):
             return Estimate(dtype, np.asarray(number, np.float64 if dtype.is_float else np.int64))
-        value, bias = np.asarray(float(number)), _bias_of(float(number), dtype)
+        value, bias = np.asarray(float(number)), bias_of(float(number), dtype)
         self.constant_bias = max(self.constant_bias, bias)
         return Estimate(dtype, value, self.roundoff.of_constant(bias) * np.abs(value))
 
@@ -295,7 +299,7 @@ class Estimating(Kernels[Estimate]):
 
 
 @lru_cache(maxsize=256)
-def _bias_of(number: float, dtype: Format) -> float:
+def bias_of(number: float, dtype: Format) -> float:
     """A constant may be rounded, and a divisor may give way to its rounded reciprocal."""
     value = np.asarray(number)
     held = nearest(value, dtype)

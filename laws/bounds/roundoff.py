@@ -29,6 +29,13 @@ class Worst:
     narrow: bool = False
     flushes: bool = False
     ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+    charges: Mapping[Format, Format] = field(default_factory=dict)
+    """The formats whose ops are charged another's roundoff. They keep their own range."""
+    least: float = 0
+    """What any op may lose to underflow, beside its own format's."""
+
+    def charged(self, dtype: Format) -> Format:
+        return self.charges.get(dtype, dtype)
 
     def join(self, *errors: Error) -> Array:
         return np.asarray(reduce(np.add, errors))
@@ -47,7 +54,7 @@ class Worst:
 
     def floor(self, dtype: Format) -> float:
         """What one op may lose to underflow."""
-        least = ROUNDINGS_PER_FREE_OP * scale(dtype).tiniest
+        least = self.least + ROUNDINGS_PER_FREE_OP * scale(dtype).tiniest
         return least + self.flushes * scale(dtype).smallest_normal
 
     def ceiling(self, dtype: Format) -> float:
@@ -62,7 +69,7 @@ class Worst:
 
     def of_product(self, count: int, dtype: Format) -> float:
         """The logarithm of the factor by which a product of this many numbers may be off."""
-        return self.stores(count, dtype)
+        return self.stores(count, self.charged(dtype))
 
     def absorbed(self, terms: Array, mass: Array, dtype: Format, add_up: AddUp) -> Error:
         """What a sum may lose beyond `of_sum`."""
@@ -85,10 +92,11 @@ class InOneKernel(Worst):
     """
 
     def each(self, dtype: Format) -> float:
+        dtype = self.charged(dtype)
         return _roundings(NARROW_ROUNDINGS, dtype) if dtype.bits < 32 else super().each(dtype)
 
     def function(self, name: str, dtype: Format) -> float:
-        if dtype.bits >= 32:
+        if (dtype := self.charged(dtype)).bits >= 32:
             return super().function(name, dtype)
         return _roundings(2 * max(self.ulps.get((name, dtype), 0), NARROW_ULPS) + 1, dtype)
 
@@ -97,6 +105,7 @@ class InOneKernel(Worst):
 
     def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
         """Unlike γ, this holds at any length (Jeannerod and Rump, 2013)."""
+        dtype = self.charged(dtype)
         held = dict.fromkeys([dtype.accumulator, dtype if self.narrow else dtype.accumulator])
         roundoff = sum(scale(each).roundoff for each in (*held, float64))
         return np.asarray(np.maximum(count - 1, 0) * roundoff * mass)
@@ -114,12 +123,14 @@ class Typical(Worst):
         return joined
 
     def each(self, dtype: Format) -> float:
+        dtype = self.charged(dtype)
         return scale(dtype).roundoff * {64: 4, 32: 2}.get(dtype.bits, 1)
 
     def stores(self, count: int, dtype: Format) -> float:
         return scale(dtype).roundoff * math.sqrt(count)
 
     def function(self, name: str, dtype: Format) -> float:
+        dtype = self.charged(dtype)
         inside = super().function(name, dtype.accumulator)
         return inside if dtype.bits >= 32 else inside + self.each(dtype) + self.bias(name, dtype)
 
@@ -128,6 +139,7 @@ class Typical(Worst):
         return 2 * scale(dtype).roundoff * max(self.ulps.get((name, dtype), 1) - 1, 0)
 
     def of_sum(self, count: Array | int, mass: Array, total: Array, dtype: Format) -> Array:
+        dtype = self.charged(dtype)
         if self.narrow and dtype is not dtype.accumulator:  # such sums stall, which is no chance
             return super().of_sum(count, mass, total, dtype)
         # In whatever order, no partial sum is larger than the terms of one sign.
@@ -136,12 +148,12 @@ class Typical(Worst):
 
     def of_product(self, count: int, dtype: Format) -> float:
         """Factors near 1 that have few bits round alike."""
-        return self.each(dtype) * (count if dtype.bits < 32 else math.sqrt(count))
+        return self.each(dtype) * (count if self.charged(dtype).bits < 32 else math.sqrt(count))
 
     def absorbed(self, terms: Array, mass: Array, dtype: Format, add_up: AddUp) -> Error:
         """Terms below the last place of a partial sum are always rounded the same way."""
         largest = np.max(mass, initial=0, where=np.isfinite(mass))
-        small = np.abs(terms) < 4 * scale(dtype.accumulator).roundoff * largest
+        small = np.abs(terms) < 4 * scale(self.charged(dtype).accumulator).roundoff * largest
         return np.abs(add_up(terms * small)) if small.any() else 0.0
 
 

@@ -1,17 +1,17 @@
 """Measured accuracy: on drawn values rounding errors average out, and faults do not."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradlaw.fast.arrays import Array, as_float64, to_array
-from gradlaw.laws.bounds.closed_forms import InClosedForm
 from gradlaw.laws.bounds.enclosure import scale
 from gradlaw.laws.bounds.estimates import Estimate
+from gradlaw.laws.bounds.leeway import kernels_under
 from gradlaw.laws.bounds.roundoff import Typical
 from gradlaw.laws.judge import statistics
 from gradlaw.laws.judge.estimation import estimates
@@ -21,6 +21,7 @@ from gradlaw.laws.judge.rule import Ruling
 from gradlaw.laws.judge.winograd import TYPICAL_AMPLIFICATION, transform_scale
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op
+from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.traits import AlongAxis, Contracts, Elementwise, Rearranges, Selects, Sums
@@ -29,6 +30,8 @@ from gradlaw.spec.words import Words
 
 # In units of roundoff: the gain that rounding alone may leave, and the worst element that counts.
 _FREE_GAIN, _MOST_AMPLIFIED = 0.25, 32
+# A unary formula errs alike at equal operands, and 16 bits have few. This share of σ may remain.
+_SHARE_THAT_REPEATS = 1 / 8
 # A function within one ULP is taken to be a wider result, rounded.
 _UNBIASED_BUDGET = 2
 _FEWEST_NARROW, _FEWEST_WIDE = 128, 1024
@@ -68,11 +71,12 @@ def _is_measured(step: Step, call: Step) -> bool:
     return step.names[2] in call.names and not (chooses or isinstance(op, ops.Grad))
 
 
-def _subjects(program: Program, differing: Collection[str], *, fused: bool) -> list[_Subject]:
+def _subjects(program: Program, differing: Collection[str], profile: Profile) -> list[_Subject]:
     steps, found = {step.out: step for step in program.resolved().steps}, dict[object, _Subject]()
     for step in (step for step in steps.values() if step.out in program.outputs):
         call = steps.get(step.names[0]) if step.op == "grad" else step
-        if fused and is_rounded_inside(program, step):
+        is_a_users = profile.leeway and program.signatures[step.out].dtype.is_float
+        if is_a_users or (profile.fused and is_rounded_inside(program, step)):
             found[step.out] = _Subject(step, [step], is_a_kernel=True)
         elif call and _is_measured(step, call):
             operand = None if step is call else call.names.index(step.names[2])
@@ -83,7 +87,7 @@ def _subjects(program: Program, differing: Collection[str], *, fused: bool) -> l
 class _Layout:
     """Lays a subject's arrays out in rows. Errors that may have one source share a row."""
 
-    def __init__(self, subject: _Subject, program: Program) -> None:
+    def __init__(self, subject: _Subject, program: Program, profile: Profile) -> None:
         op, self.shape = subject.op, program.signatures[subject.steps[0].out].shape
         shapes = [program.signatures[name].shape for name in subject.call.names]
         is_stretched = isinstance(op, Elementwise) and len(set(shapes)) > 1
@@ -97,8 +101,9 @@ class _Layout:
         self.length = prod(self.shape) if is_whole or not self.shape else self.shape[axis]
         self.places: tuple[Any, Any] = axis, -1
         """Where axes are moved from, and to."""
-        steps = program.resolved().steps if subject.is_a_kernel else ()
-        if steps and (shared := shared_axes(steps, program.signatures, subject.call.out)):
+        formula = program.resolved().steps, program.signatures, subject.call.out
+        is_any = bool(profile.leeway)
+        if subject.is_a_kernel and (shared := shared_axes(*formula, is_any=is_any)):
             self.is_shared, self.length = True, prod(self.shape[at] for at in shared)
             self.places = shared, range(-len(shared), 0)
         elif subject.is_a_kernel:
@@ -140,6 +145,58 @@ def _can_tell(program: Program) -> bool:
     return bits >= 16 and size >= (_FEWEST_NARROW if bits == 16 else _FEWEST_WIDE)
 
 
+class Gains(NamedTuple):
+    """Errors relative to the exact values, in rows. A row's may have one source."""
+
+    errors: Array
+    owed: Array
+    """Those of the spec's own words."""
+    weights: Array
+    bias: Array
+    """The gain that rounding alone may leave."""
+
+    def by_row(self) -> "Gains":
+        """One draw for each row that tells anything."""
+        total = self.weights.sum(1, keepdims=True)
+        errors, owed, bias = (
+            (self.weights * x).sum(1, keepdims=True) / total
+            for x in (self.errors, self.owed, self.bias)
+        )
+        weights = total / np.count_nonzero(self.weights, axis=1, keepdims=True)
+        return Gains(*(x[total[:, 0] > 0] for x in (errors, owed, weights, bias)))
+
+
+def _gain_said(name: str, found: statistics.Excess, place: str) -> tuple[Aspect, str]:
+    aspect = Aspect.TOO_LARGE if found.figure > 0 else Aspect.TOO_SMALL
+    said = f"{name} is {abs(found.figure):.2%} {aspect} {place} (standard error "
+    said += f"{found.standard_error:.3%}), where rounding explains {found.allowed:.2%}."
+    return aspect, said
+
+
+@np.errstate(all="ignore")
+def gain_over_calls(name: str, calls: Sequence[Gains]) -> Fault | None:
+    """For a result of which one call holds too few draws, such as a loss."""
+    pooled = Gains(*map(np.concatenate, zip(*calls, strict=True)))
+    ways = statistics.partitions(pooled.errors)[:1] if len(pooled.errors) else []
+    for found in statistics.gains(*pooled, ways, is_shared=True):
+        said = _gain_said(name, found, f"over {len(calls):,} calls")
+        return Fault(*said, name, figure=found.figure)
+    return None
+
+
+class _Errors(NamedTuple):
+    """A subject's, in rows. Where an element is not counted they are zero."""
+
+    subject: _Subject
+    rows: _Layout
+    dtype: Format
+    exact: Array
+    sizes: Array
+    """The errors over their typical size."""
+    counted: Array
+    gains: Callable[[], Gains]
+
+
 class Measurement:
     """Of the values of one reply whose every word lies within its enclosure or in doubt."""
 
@@ -160,51 +217,55 @@ class Measurement:
             for x in rulings
             if x.allowed and x.other.any()
         }
-        subjects = _subjects(self.program, doubts, fused=self.profile.fused)
+        subjects = _subjects(self.program, doubts, self.profile)
         if not (subjects and _can_tell(self.program)):
             return
-        yield from self._under(self.profile, subjects, doubts, wanted)
-        if self.profile.fused and self.profile.sums_narrowly:
+        for errors in self._under(self.profile, subjects, doubts):
+            yield from self._tested(errors, wanted)
+        if self.profile.fused and self.profile.sums_narrowly and not self.profile.leeway:
             # A narrow sum's worst case would hide any gain, and its errors have none.
             wide = self.profile.without(("accumulator", "gradient_accumulator"))
-            yield from self._under(wide, subjects, doubts, wanted & Measure.GAIN)
+            for errors in self._under(wide, subjects, doubts):
+                yield from self._tested(errors, wanted & Measure.GAIN)
+
+    @np.errstate(all="ignore")
+    def gains_by_row(self) -> dict[str, Gains]:
+        """Of each output of a user's kernel that is not exact."""
+        subjects = _subjects(self.program, self.program.outputs, self.profile)
+        found = self._under(self.profile, subjects, {})
+        return {x.subject.call.out: x.gains().by_row() for x in found}
 
     def _under(
-        self,
-        profile: Profile,
-        subjects: Sequence[_Subject],
-        doubts: Mapping[str, Array],
-        wanted: Measure,
-    ) -> Iterator[Fault]:
+        self, profile: Profile, subjects: Sequence[_Subject], doubts: Mapping[str, Array]
+    ) -> Iterator[_Errors]:
         roundoff = _roundoff(self.program, profile, subjects)
-        kernels = InClosedForm(roundoff)
+        kernels = kernels_under(roundoff, profile)
         values = estimates(self.program, kernels, profile)
         for subject in subjects:
             dtype = values[subject.steps[0].out].dtype
             bias = _FREE_GAIN * scale(dtype).roundoff + 1.5 * kernels.constant_bias
             bias += sum(roundoff.bias(name, dtype) for name in kernels.functions)
-            # In float32 a whole error may have one sign, and so its size is all that tells.
-            tests = wanted if dtype.bits == 16 else wanted & Measure.SIZE
             stalls = self.profile.value("affine_accumulator", subject.op.name, dtype) == "narrow"
             if not (
                 values[subject.steps[0].out].is_exact or (stalls and subject.is_of_a_parameter)
             ):
-                yield from self._of(subject, values, doubts, bias, tests)
+                yield self._errors_of(subject, values, doubts, bias)
 
-    def _of(
+    def _errors_of(
         self,
         subject: _Subject,
         values: Mapping[str, Estimate],
         doubts: Mapping[str, Array],
         bias: float,
-        wanted: Measure,
-    ) -> Iterator[Fault]:
-        rows, names = _Layout(subject, self.program), [step.out for step in subject.steps]
+    ) -> _Errors:
+        rows, names = _Layout(subject, self.program, self.profile), [x.out for x in subject.steps]
         dtype = values[names[0]].dtype
         exact, typical = rows(values[x].value for x in names), rows(values[x].error for x in names)
         method = self.profile.value("convolution", subject.op.name, dtype)
         if isinstance(subject.op, ops.Conv2d) and method == "winograd":
             typical = typical + _of_a_transform(subject.call, subject.steps[0], values)
+        if self.profile.leeway:  # a wide kernel is charged nothing else for its result's rounding
+            typical = np.maximum(typical, scale(dtype).roundoff * abs(exact) + scale(dtype).tiniest)
         errors = rows(as_float64(to_array(self.shown[x])) for x in names) - exact
         sizes = errors / typical
         counted = np.isfinite(sizes + typical) & ~rows(
@@ -212,13 +273,30 @@ class Measurement:
         )
         self.is_made |= bool(counted.any())
         exact, sizes = np.where(counted, exact, 0), np.where(counted, sizes, 0)
-        if (len(exact) if rows.is_shared else exact.size) <= 2 * statistics.SURPRISE:
+
+        def gains() -> Gains:
+            weights = np.where(counted, scale(dtype).roundoff * exact / typical, 0) ** 2
+            weights *= weights > _MOST_AMPLIFIED**-2
+            owed = rows(as_float64(to_array(self.expected[x])) for x in names) - exact
+            theirs, ours = (np.where(weights > 0, x / exact, 0) for x in (errors, owed))
+            free = np.asarray(bias)
+            if self.profile.leeway:
+                free = free + _SHARE_THAT_REPEATS * np.where(weights > 0, typical / abs(exact), 0)
+            return Gains(theirs, ours, weights, free)
+
+        return _Errors(subject, rows, dtype, exact, sizes, counted, gains)
+
+    def _tested(self, errors: _Errors, wanted: Measure) -> Iterator[Fault]:
+        subject, rows, dtype, exact, sizes, counted, gains = errors
+        names, draws = [x.out for x in subject.steps], len(exact) if rows.is_shared else exact.size
+        # In float32 a whole error may have one sign, and so its size is all that tells.
+        if dtype.bits != 16 or draws <= 2 * statistics.SURPRISE:
             wanted &= Measure.SIZE
         if Measure.GAIN not in wanted and np.abs(sizes).max() <= 1:
             return
         ways = statistics.partitions(exact)
 
-        def fault(aspect: Aspect, excess: statistics.Excess, said: str) -> Fault:
+        def fault(aspect: Aspect, said: str, excess: statistics.Excess) -> Fault:
             worst = int(np.where(excess.region, np.abs(sizes), -1).argmax())
             order = rows([np.arange(prod(rows.shape)).reshape(rows.shape)]).ravel()
             name, at = names[worst // order.size], int(order[worst % order.size])
@@ -226,21 +304,12 @@ class Measurement:
             return Fault(aspect, said.format(name), name, *words, at, figure=excess.figure)
 
         if Measure.GAIN in wanted:
-            weights = np.where(counted, scale(dtype).roundoff * exact / typical, 0) ** 2
-            weights *= weights > _MOST_AMPLIFIED**-2
-            owed = rows(as_float64(to_array(self.expected[x])) for x in names) - exact
-            ours, theirs = (np.where(weights > 0, x / exact, 0) for x in (owed, errors))
-            for found in statistics.gains(
-                theirs, ours, weights, bias, ways, is_shared=rows.is_shared
-            ):
-                aspect = Aspect.TOO_LARGE if found.figure > 0 else Aspect.TOO_SMALL
-                said = f"{{}} is {abs(found.figure):.2%} {aspect} {found.place} (standard error "
-                said += f"{found.standard_error:.3%}), where rounding explains {found.allowed:.2%}."
-                yield fault(aspect, found, said)
+            for found in statistics.gains(*gains(), ways, is_shared=rows.is_shared):
+                yield fault(*_gain_said("{}", found, found.place), found)
         if Measure.SIZE not in wanted:
             return
         for found in statistics.too_large(sizes, counted, ways, is_shared=rows.is_shared):
             times = format(found.figure, ",.1f" if found.figure < 1e6 else ".1e")
             said = f"The error of {{}} is {times} times that of rounding every step "
             said += f"{found.place}, where chance explains {found.allowed:.1f} times."
-            yield fault(Aspect.NOISY, found, said)
+            yield fault(Aspect.NOISY, said, found)

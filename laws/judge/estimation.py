@@ -41,13 +41,18 @@ def estimates(
     """
 
     def by_its_formula(step: Step, *operands: Tensor | float) -> Value:
+        kernels.begin(step)
         op, dtype = step.declaration, program.signatures[step.out].dtype
         manner = Manner(dtype, is_differentiated=step.out in differentiated)
         if profile:
             manner = Manner.under(profile, op, dtype, is_differentiated=manner.is_differentiated)
             if profile.fused and isinstance(op, ops.Matmul):
                 return Mix()(*operands)
-        return usual_formula(op, manner)(*operands)
+        return Expm1()(*operands) if type(op) is ops.Expm1 else usual_formula(op, manner)(*operands)
+
+    def by_the_tape(step: Step, *operands: Tensor) -> Tensor:
+        kernels.begin(step)
+        return machine.gradient(step, *operands)
 
     differentiated = program.differentiated
     order = max(program.orders.values())
@@ -55,10 +60,6 @@ def estimates(
     for name, x in (inexact or {}).items():
         inputs[name] = Tensor(kernels, x, x.dtype, x.value.shape)
     machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
-    rules: Rules[Any] = {
-        Grad: machine.gradient,
-        ops.Expm1: lambda step, x: Expm1()(x),
-        Op: by_its_formula,
-    }
+    rules: Rules[Any] = {Grad: by_the_tape, Op: by_its_formula}
     list(machine.walk(program.resolved().steps, rules))
     return {name: data_of(value) for name, value in machine.values.items()}

@@ -1,12 +1,13 @@
 """A program that is the formula of one kernel, which shows only its results (spec/bounds.md)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from gradlaw.laws.bounds.closed_forms import InClosedForm
+from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds.enclosure import Enclosure
 from gradlaw.laws.bounds.estimates import Estimate
+from gradlaw.laws.bounds.leeway import kernels_under
 from gradlaw.laws.bounds.roundoff import InOneKernel
 from gradlaw.laws.judge.axes import Axes
 from gradlaw.laws.judge.estimation import estimates
@@ -24,6 +25,12 @@ def only_moves(step: Step) -> bool:
     return isinstance(step.declaration, Moves) and not isinstance(step.declaration, Elementwise)
 
 
+def widens(step: Step, signatures: Mapping[str, Signature]) -> bool:
+    op = step.declaration
+    is_to_floats = isinstance(op, ops.Cast) and op.dtype.is_float
+    return is_to_floats and signatures[step.out].dtype.bits > signatures[step.names[0]].dtype.bits
+
+
 def is_a_formula(program: Program) -> bool:
     """Whether its floats come of more than one op. One op, or its gradient, has its own bound."""
     are_floats = all(program.signatures[name].dtype.is_float for name in program.outputs)
@@ -36,7 +43,7 @@ def _rounding(
     """The steps before this result that may round."""
     exact, earlier = (Moves, Selects, Rearranges, Decides, ops.Neg), ancestors(steps, [result])
     floats = (x for x in steps if x.out in earlier - {result} and signatures[x.out].dtype.is_float)
-    return [x for x in floats if not isinstance(x.declaration, exact)]
+    return [x for x in floats if not (isinstance(x.declaration, exact) or widens(x, signatures))]
 
 
 def is_rounded_inside(program: Program, step: Step) -> bool:
@@ -49,11 +56,12 @@ def is_rounded_inside(program: Program, step: Step) -> bool:
 
 
 def shared_axes(
-    steps: Sequence[Step], signatures: Mapping[str, Signature], result: str
+    steps: Sequence[Step], signatures: Mapping[str, Signature], result: str, *, is_any: bool = False
 ) -> list[int]:
     """Those along which a result's errors may have one source: a rounded value that lacks them.
 
     What enters a sum is averaged there. If that is a product, as in attention, a row shares it.
+    `is_any` is for a backward pass of any form, which may round a cotangent before it spreads it.
     """
     needed, shape = ancestors(steps, [result]), signatures[result].shape
     steps = [step for step in steps if step.out in needed]
@@ -66,6 +74,7 @@ def shared_axes(
 
     factors, terms = entering(Contracts), entering(Sums)
     late = [x.out for x in hidden if x.out not in factors | terms]
+    late += [x.names[1] for x in steps if is_any and x.op == "grad"]
     if entering(ops.Attention) or any(x.out in factors for x in hidden):
         free.pop(len(shape) - 1, None)
     apart = [axis for axis, tied in free.items() if all(name in tied for name in late)]
@@ -81,21 +90,35 @@ def fused_bounds(
     roundoff = InOneKernel(
         profile.sums_narrowly, ("subnormals", "flushed") in profile.choices, ulps
     )
-    values = estimates(program, InClosedForm(roundoff), profile, inexact)
+    values = estimates(program, kernels_under(roundoff, profile), profile, inexact)
     # A last cast is the result's own rounding, and needs no allowance.
-    sources = {step.out: step.names[0] for step in program.steps if step.op == "cast"}
+    casts = (x for x in program.steps if x.op == "cast" and values[x.out].dtype.is_float)
+    sources = {step.out: step.names[0] for step in casts}
     unrounded = {
         x: values[sources.get(x, x)]._replace(dtype=values[x].dtype) for x in program.outputs
     }
-    return {name: _enclosure(x) for name, x in unrounded.items()}
+    keeps_nan = bool(profile.leeway) and _has_only_nan(values[x].value for x in program.inputs)
+    return {
+        name: _enclosure(x, keeps_nan=keeps_nan and not program.orders[name])
+        for name, x in unrounded.items()
+    }
 
 
-def _enclosure(x: Estimate) -> Enclosure:
+def _has_only_nan(arrays: Iterable[Array]) -> bool:
+    """Of the values that are no numbers."""
+    specials = np.concatenate([x[~np.isfinite(x)] for x in arrays])
+    return bool(specials.size and np.isnan(specials).all())
+
+
+def _enclosure(x: Estimate, *, keeps_nan: bool) -> Enclosure:
     """Formulas that agree on every number part ways over which limits are NaN or infinite."""
+    if x.is_exact and not x.dtype.is_float:
+        return Enclosure.point(x.dtype, x.value)
     value = x.value.astype(np.float64, copy=False)
     is_finite, is_known = np.isfinite(value), np.isfinite(x.errors)
     error = np.where(is_finite & is_known, x.errors, 0)
     low, high = np.asarray(value - error), np.asarray(value + error)
     doubt = ~is_known | (np.isnan(value) & (not x.is_exact))
+    doubt = doubt & ~(np.isnan(value) & keeps_nan)
     bounds = Enclosure(x.dtype, low, high, np.isnan(value), np.asarray(doubt))
     return bounds.in_format().either_zero()

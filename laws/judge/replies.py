@@ -147,7 +147,7 @@ def rulings(
         names = (step.out for step in program.steps if step.out in shown)
         yield from (rule_on(x, expected[x], shown[x], owes_payload=True) for x in names)
         return
-    if profile.fused and is_a_formula(program):
+    if profile.leeway or (profile.fused and is_a_formula(program)):
         bounds = fused_bounds(program, profile).items()
         yield from (rule_on(x, expected[x], shown[x], allowed) for x, allowed in bounds)
         return

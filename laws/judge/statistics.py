@@ -94,7 +94,7 @@ def gains(
     errors: Array,
     owed: Array,
     weights: Array,
-    bias: float,
+    bias: Array | float,
     ways: list[Partition],
     *,
     is_shared: bool,
@@ -105,7 +105,8 @@ def gains(
         if way.height < 2 * SURPRISE and (is_shared or way.columns.max() + 1 == errors.shape[1]):
             continue  # its regions hold too few draws to fail
         total = way.sums(weights)
-        gain, allowed = way.sums(weighted) / total, bias + np.abs(way.sums(owed)) / total
+        free = way.sums(weights * bias) / total if np.ndim(bias) else bias
+        gain, allowed = way.sums(weighted) / total, free + np.abs(way.sums(owed)) / total
         if not (np.abs(gain) > allowed).any():
             continue
         a, b = (way.in_each_row(x) if is_shared else x for x in (weighted, weights))

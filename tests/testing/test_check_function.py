@@ -1,4 +1,4 @@
-"""`check_function`. benchmarks/own_kernels.py runs the same kernels on twenty seeds."""
+"""`check_function` with a formula in our own ops."""
 
 import numpy as np
 import pytest
@@ -107,10 +107,9 @@ def test_other_ways_to_be_wrong(kernel, said):
         check_function(kernel, like=gl.exp, budget="quick")
 
 
-def test_a_miss_where_the_bounds_are_in_doubt_is_no_pass():
-    """A cotangent of 1e-3 lies outside the range in which float16's formulas are known to agree."""
+def test_a_small_gradient_is_judged_in_float16():
     wrong = custom(lambda x: torch.exp(x) / 1000, lambda g, y, x: 2 * g * y)
-    with pytest.raises(AssertionError, match="inconclusive"):
+    with pytest.raises(AssertionError, match="violation"):
         check_function(wrong, like=lambda x: gl.exp(x) / 1000, dtypes="float16", budget="quick")
 
 

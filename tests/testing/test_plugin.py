@@ -99,6 +99,38 @@ def test_a_snapshot_is_written_only_when_asked_and_pins_every_word(run, tmp_path
     assert "2 failed" in said and "logits  float32[2]" in said and "-0.0 became 0.0" in said
 
 
+PAIR = """
+import numpy as np
+
+def test_pair(gradlaw_snapshot):
+    gradlaw_snapshot(np.float32([1, VALUE]), "one", OPTIONS)
+    gradlaw_snapshot(np.float32([VALUE]), "two", OPTIONS)
+"""
+
+
+def pair(value, options=""):
+    return PAIR.replace("VALUE", repr(value)).replace("OPTIONS", options)
+
+
+def test_every_mismatch_is_told_and_saved_and_an_update_says_what_it_rewrote(run, tmp_path):
+    assert run(pair(2), "--gradlaw-update").count("gradlaw wrote") == 2
+    said = run(pair(2.5))
+    assert "1 failed in" in said and "largest absolute error: 0.5" in said
+    for name, values in {"one": [1, 2.5], "two": [2.5]}.items():
+        got = f".gradlaw/snapshots/test_it/test_pair.{name}.safetensors"
+        assert got in said and load_file(tmp_path / got)[""].tolist() == values
+    assert run(pair(2.5), "--gradlaw-update").count("gradlaw rewrote") == 2
+
+
+def test_a_snapshot_may_be_held_within_ulps_or_kept_for_each_machine(run):
+    run(pair(1), "--gradlaw-update")
+    assert "1 passed" in run(pair(1 + 2**-22, "ulps=2"))
+    assert "not within 1 ULP" in run(pair(1 + 2**-22, "ulps=1"))
+    assert "no snapshot yet" in run(pair(1, "per_machine='gpu'"))
+    run(pair(3, "per_machine=True"), "--gradlaw-update")
+    assert "1 passed" in run(pair(3, "per_machine=True")) and "1 passed" in run(pair(1))
+
+
 def test_a_run_that_does_not_use_the_plugin_imports_nothing_more(run):
     source = """
 import sys

@@ -13,7 +13,7 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.formulas.scene import NoFormula, Open, Scene
 from gradlaw.formulas.terms import shaped, to, wrapped
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.judge.fusion import only_moves
+from gradlaw.laws.judge.fusion import only_moves, widens
 from gradlaw.laws.search.pieces import Arrays, Cutter, evaluated
 from gradlaw.spec import ops
 from gradlaw.spec.families import FUSED, TRANSCENDENTAL
@@ -33,9 +33,8 @@ def in_a_format(x: Array) -> Array:
 
 def _is_exact(step: Step, signatures: Mapping[str, Signature]) -> bool:
     """Whether every correct library gets the same from it, so that it need not be judged."""
-    op, formats = step.declaration, [signatures[name].dtype for name in step.names]
-    widens = isinstance(op, ops.Cast) and op.dtype.is_float and op.dtype.bits > formats[0].bits
-    return only_moves(step) or widens or not any(dtype.is_float for dtype in formats)
+    has_floats = any(signatures[name].dtype.is_float for name in step.names)
+    return only_moves(step) or widens(step, signatures) or not has_floats
 
 
 class Claim:
@@ -153,7 +152,7 @@ class Formula:
         named = zip(map(in_a_format, call.operands), call.operand_names, strict=True)
         operands = [scene.operand_of(array, name) for array, name in named]
         with scene.entered():
-            said = list(_flattened(call.formula(scene, operands)))
+            said = list(flattened(call.formula(scene, operands)))
             given = [x for x in call.results[len(said) :] if x.array is not None and x.array.size]
             if given:
                 raise NoFormula(f"no formula gives its {given[0].name}")
@@ -179,16 +178,22 @@ class Formula:
         return self._constants | {name: in_a_format(x) for name, x in given.items()}
 
 
-def _flattened(said: object) -> Iterator[Value | Open | None]:
+def flattened(said: object) -> Iterator[Value | Open | None]:
     if isinstance(said, list | tuple) and not isinstance(said, Open):
         for each in said:
-            yield from _flattened(each)
+            yield from flattened(each)
     else:
         yield cast("Value | Open | None", said)
 
 
 def _claim(scene: Scene, position: int, said: Value | Open, result: Result) -> Claim:
     value, reason = said if isinstance(said, Open) else (said, "")
+    name = as_given(scene, position, value, result).name
+    return Claim(position, scene.steps, scene.known, name, reason)
+
+
+def as_given(scene: Scene, position: int, value: Value, result: Result) -> Term:
+    """What a formula says, in the format and the shape in which the library gives it."""
     raw = cast("Array", result.array)
     dtype = FORMAT_OF[in_a_format(raw).dtype]
     # Each device saves what it needs later in a format and a shape of its own.
@@ -199,4 +204,4 @@ def _claim(scene: Scene, position: int, said: Value | Open, result: Result) -> C
         value = to(value, dtype)
     if raw.dtype not in FORMAT_OF and (scene.inputs or not all(map(only_moves, scene.steps))):
         value = wrapped(value, raw.dtype)
-    return Claim(position, scene.steps, scene.known, cast("Term", value).name, reason)
+    return cast("Term", value)

@@ -95,12 +95,17 @@ def capture(function: Callable[..., Any], arguments: Sequence[Tensor]) -> Progra
 
     The arguments are the first inputs, under the function's own names for them.
     """
+    program = as_written(function, arguments)
+    if len(program.outputs) != 1:
+        raise BadCase(f"the function must return one tensor, not {len(program.outputs)}")
+    leaves = [*program.inputs][: len(arguments)]
+    return renamed(program, dict(zip(leaves, parameter_names(function), strict=False)))
+
+
+def as_written(function: Callable[..., Any], arguments: Sequence[Tensor]) -> Program:
     flat, tracer = _traced(function, arguments)
-    if len(flat.outputs) != 1:
-        raise BadCase(f"the function must return one tensor, not {len(flat.outputs)}")
-    names = dict(zip([*flat.inputs][: len(arguments)], _parameter_names(function), strict=False))
     program = replace(flat, steps=tuple(tracer.as_written.get(s.out, s) for s in flat.steps))
-    return _renamed(flat if _reads_inside_a_step(program, flat) else program, names)
+    return flat if _reads_inside_a_step(program, flat) else program
 
 
 def _reads_inside_a_step(program: Program, flat: Program) -> bool:
@@ -118,7 +123,7 @@ def _reads_inside_a_step(program: Program, flat: Program) -> bool:
     return False
 
 
-def _parameter_names(function: Callable[..., Any]) -> Iterator[str]:
+def parameter_names(function: Callable[..., Any]) -> Iterator[str]:
     with suppress(TypeError, ValueError):
         for parameter in inspect.signature(function).parameters.values():
             if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
@@ -126,26 +131,29 @@ def _parameter_names(function: Callable[..., Any]) -> Iterator[str]:
     yield from (f"x{number}" for number in count(1))
 
 
-def _renamed(program: Program, arguments: dict[str, str]) -> Program:
-    """Without what the result does not need, and named as an expression's values are."""
-    needed = program.ancestors(program.outputs) | set(arguments)
+def renamed(program: Program, given: dict[str, str]) -> Program:
+    """Without what the results do not need. Values not `given` a name get an expression's."""
+    needed = program.ancestors(program.outputs) | set(given)
     steps = [step for step in program.steps if step.out in needed]
-    constants = [name for name in program.inputs if name in needed and name not in arguments]
-    wishes = arguments | {name: f"c{at}" for at, name in enumerate(constants, 1)}
+    constants = [name for name in program.inputs if name in needed and name not in given]
+    wishes = given | {name: f"c{at}" for at, name in enumerate(constants, 1)}
     for at, step in enumerate(steps, 1):
-        wishes[step.out] = f"t{at}" if at < len(steps) else "z" if "y" in wishes.values() else "y"
+        last = "z" if "y" in wishes.values() else "y"
+        wishes.setdefault(step.out, f"t{at}" if at < len(steps) else last)
     names: dict[str, str] = {}
     taken: set[str] = set()
     for old, wish in wishes.items():
         names[old] = fresh(wish, taken.__contains__)
         taken.add(names[old])
 
-    def renamed(step: Step) -> Step:
+    def with_new_names(step: Step) -> Step:
         args = tuple(names[arg] if isinstance(arg, str) else arg for arg in step.args)
         return Step.of(names[step.out], step.declaration, args)
 
     inputs = {names[name]: x for name, x in program.inputs.items() if name in needed}
-    return Program(inputs, tuple(map(renamed, steps)), (names[program.outputs[0]],))
+    return Program(
+        inputs, tuple(map(with_new_names, steps)), tuple(names[x] for x in program.outputs)
+    )
 
 
 def fresh(name: str, is_taken: Callable[[str], bool]) -> str:

@@ -21,6 +21,12 @@ def mismatch(
     return str(Report(findings=findings[:_MOST_FINDINGS], closing=more))
 
 
+def whole_ulps(ulps: int) -> int:
+    if isinstance(ulps, bool) or not hasattr(ulps, "__index__") or ulps < 0:
+        raise BadCase(f"ulps must be a whole number, 0 or more, not {brief(ulps)}")
+    return int(ulps)
+
+
 def assert_same_words(actual: object, expected: object, *, any_nan: bool = True) -> None:
     """Asserts the same format, shape and bits, so that -0.0 is not 0.0.
 
@@ -39,7 +45,6 @@ def assert_within_ulps(actual: object, expected: object, ulps: int) -> None:
     The two zeros are 0 ULP apart. A NaN matches only a NaN, and an infinity only itself.
     """
     __tracebackhide__ = True
-    if isinstance(ulps, bool) or not hasattr(ulps, "__index__") or ulps < 0:
-        raise BadCase(f"ulps must be a whole number, 0 or more, not {brief(ulps)}")
-    if found := mismatch(*paired(actual, expected), Allowance(any_nan=True, ulps=int(ulps))):
+    allowance = Allowance(any_nan=True, ulps=whole_ulps(ulps))
+    if found := mismatch(*paired(actual, expected), allowance):
         raise AssertionError(f"not within {ulps:,} ULP\n{found}")

@@ -1,178 +1,125 @@
-"""`check_function`: a user's own kernel, judged against its formula."""
+"""`check_function`: a user's own kernel, judged against its reference; and its lock and gate."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from math import prod
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from gradlaw.laws.generators import palettes
-from gradlaw.laws.generators.sources import FixedSource, Source
-from gradlaw.laws.judge.formulas import readings
-from gradlaw.laws.search.budgets import BUDGETS
-from gradlaw.laws.search.examiner import Hearing
+from gradlaw.reports.lines import several
 from gradlaw.reports.report import Report
-from gradlaw.spec.cases import Outputs
-from gradlaw.spec.errors import BadRequest, Refusal, brief, unknown
-from gradlaw.spec.formats import Format
-from gradlaw.spec.parameters import as_format
-from gradlaw.spec.program import Program
-from gradlaw.spec.shapes import Signature
-from gradlaw.spec.words import Words
-from gradlaw.testing.function_cases import Formula, KernelExaminer, shrunk
-from gradlaw.testing.function_inputs import Draw, Operands
-from gradlaw.testing.function_reports import ACCUMULATORS, Tally, failure
-from gradlaw.testing.libraries import kernel_of
+from gradlaw.spec.errors import BadRequest, brief, unknown
+from gradlaw.testing.kernels import locks
+from gradlaw.testing.kernels.check import Check
+from gradlaw.testing.kernels.libraries import name_of
+from gradlaw.testing.kernels.plan import EFFORTS
+from gradlaw.testing.kernels.report import Tally
+from gradlaw.testing.kernels.subjects import Request, examiners
 
-_LARGEST_VALUE = 2**17
-"""A long extent that makes any value larger is passed over."""
+
+class KernelWarning(UserWarning):
+    """A kernel has passed, but is less accurate than its reference, or was judged only in part."""
 
 
 def check_function(
     kernel: Callable[..., Any],
     *,
-    like: Callable[..., Any],
+    reference: Callable[..., Any] | None = None,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    like: Callable[..., Any] | None = None,
     shapes: Sequence[Any] | None = None,
-    dtypes: object = "float32",
+    dtypes: object = None,
     within: Sequence[Any] | None = None,
     gradients: bool | Sequence[str] = True,
+    order: int = 1,
     backward: Callable[..., Any] | None = None,
+    inplace: bool | str | int | Sequence[str | int] = (),
     accumulator: str = "stepwise",
     library: str | None = None,
-    device: str = "cpu",
+    device: str | None = None,
     budget: str = "standard",
     seed: int = 0,
 ) -> Report:
-    """Asserts that a kernel's values and gradients lie within the bounds derived from its formula.
+    """Asserts that a kernel gives what its reference means, in its values and its gradients.
 
-    `kernel` is a torch, JAX or numpy function, or an `autograd.Function`, and `like` is its formula
-    in gradlaw ops. `shapes` has one shape for each operand; an extent that is a name, as in
-    `[("n", "d"), ("d",)]`, is varied and shrunk. `within` keeps operands in a range `(low, high)`.
-    `gradients` is False, or names the operands that have one. `backward(cotangent, *operands)`
-    takes the place of the library's autodiff. `accumulator` says what a kernel below float32 may
-    round to its format: `wide` only its result, `stepwise` each op, `narrow` each partial sum too.
+    `reference` is a plain torch or JAX function or module, and `like` the same in gradlaw's ops.
+    `args` and `kwargs` are an example call, whose tensors are varied in values, extents and
+    layouts. `shapes` names the extents that vary, as in `[("n", 64), (64,)]`. `inplace` names the
+    operands that the kernel may overwrite, and `order=2` asks for second derivatives.
+    docs/testing.md has the rest.
     """
     __tracebackhide__ = True
-    for kind, value, known in (
-        ("budget", budget, BUDGETS),
-        ("accumulator", accumulator, ACCUMULATORS),
-    ):
-        if value not in known:
-            raise BadRequest(unknown(kind, value, known))
-    formats = list(map(as_format, dtypes if isinstance(dtypes, list | tuple) else [dtypes]))
-    if not formats:
-        raise BadRequest("dtypes is empty, so there is nothing to check")
-    if kinds := [dtype for dtype in formats if not dtype.is_float]:
-        raise BadRequest(f"dtypes takes formats of floats, and not {kinds[0]}")
-    names = _operand_names(like)
-    operands = Operands.read(shapes, within, len(names) or 1)
-    try:
-        inspect.signature(like).bind(*operands.shapes)
-    except TypeError as error:
-        raise BadRequest(f"shapes must hold one shape for each operand of like: {error}") from None
-    names = [*names, *["x"] * len(operands.shapes)][: len(operands.shapes)]
-    first = next(operands.draws(budget, FixedSource(), few_shapes=True))
-    example = operands.drawn(first, formats[0], FixedSource())
-    runner = kernel_of(kernel, library, device, backward, example)
-    has_autodiff = runner.library != "numpy" or backward is not None
-    formula = Formula(like, names, _wanted(gradients, names, has_autodiff=has_autodiff))
-    title = f"{getattr(kernel, '__name__', type(kernel).__name__)} in {runner.library}"
-    lines = [title if formula.wanted else f"{title}, values only"]
-    for dtype in formats:
-        examiner = KernelExaminer(runner, formula, operands, accumulator)
-        lines.append(f"  {_check_format(examiner, dtype, budget, seed, title)}")
-    return Report(closing=lines)
+    request = Request(
+        *(kernel, reference, like, args, kwargs, shapes, dtypes, within, gradients, order),
+        *(backward, inplace, accumulator, library, device),
+    )
+    return _checked(request, budget, seed, None)
 
 
-def _operand_names(like: Callable[..., Any]) -> list[str]:
-    if not callable(like):
-        raise BadRequest(f"like must be a function of gradlaw ops, not {brief(like)}")
-    parameters = inspect.signature(like).parameters.values()
-    positional = [x for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
-    return [x.name for x in positional if x.default is x.empty]
-
-
-def _wanted(gradients: bool | Sequence[str], names: list[str], *, has_autodiff: bool) -> list[int]:
-    if isinstance(gradients, bool):
-        return list(range(len(names))) if gradients and has_autodiff else []
-    if not has_autodiff:
-        raise BadRequest("numpy has no autodiff, so a gradient needs backward=")
-    chosen = [gradients] if isinstance(gradients, str) else gradients
-    if stray := [name for name in chosen if name not in names]:
-        raise BadRequest(unknown("operand", stray[0], names))
-    return sorted(set(map(names.index, chosen)))
-
-
-def _case(examiner: KernelExaminer, draw: Draw, dtype: Format, source: Source) -> Program:
-    def cotangent(y: Signature) -> Words:
-        if not y.dtype.is_float:
-            raise BadRequest(f"like must give floats, not {y.dtype}; `cast` it, and the kernel too")
-        return palettes.draw_words(source, draw.cotangent, y.dtype, y.shape, 0)
-
-    return examiner.formula.program(examiner.operands.drawn(draw, dtype, source), cotangent)
-
-
-def _cases(
-    examiner: KernelExaminer, dtype: Format, budget: str, seed: int
-) -> Iterable[tuple[Draw, Program]]:
-    source = FixedSource("check_function", seed, dtype.name)
-    draws = examiner.operands.draws(budget, source, few_shapes=examiner.kernel.library == "jax")
-    largest = 0
-    for draw in draws:
-        if largest and max(map(prod, examiner.operands.shapes_at(draw.extents))) > largest:
-            continue
-        try:
-            program = _case(examiner, draw, dtype, source)
-        except Refusal as refusal:
-            if largest:  # such as a window that does not fit this extent
-                continue
-            shapes = examiner.operands.shapes_at(draw.extents)
-            raise BadRequest(f"the formula fails on shapes={shapes}: {refusal}") from None
-        size = max(prod(signature.shape) for signature in program.signatures.values())
-        largest = largest or max(_LARGEST_VALUE, 4 * size)
-        if size <= largest:
-            yield draw, program
-
-
-def _check_format(
-    examiner: KernelExaminer, dtype: Format, budget: str, seed: int, title: str
-) -> Tally:
+def lock_function(kernel: Callable[..., Any], path: str | PathLike[str], **options: Any) -> Report:
+    """Checks a kernel as `check_function` does, and then writes its words on those cases."""
     __tracebackhide__ = True
-    tally, heard = Tally(dtype), list[Hearing]()
-    for draw, program in _cases(examiner, dtype, budget, seed):
-        examiner.strided = draw.strided
-        if not heard:
-            examiner.reading = next(readings(program))
-        hearing = examiner.hear(program)
-        if hearing.judgement.verdict.fails:
-            hearing = _in_another_reading(hearing, heard, examiner)
-        if hearing.judgement.verdict.fails:
-            raise AssertionError(str(failure(shrunk(hearing, examiner), examiner, title, seed)))
-        tally.verdicts[hearing.judgement.verdict] += 1
-        if hearing.reply:
-            heard.append(hearing)
-        if hearing.reply and draw.palette in palettes.ORDINARY_PALETTES:
-            tally.note(
-                hearing.judgement.verdict, examiner.bounds.values(), ["value", *program.outputs[1:]]
-            )
-    if tally.shortfall:
-        raise AssertionError(
-            f"inconclusive  {title}, {dtype}: {tally.shortfall}. A format with more range, or"
-            " within= for the formula's domain, may settle it."
+    if Path(path).exists():  # nothing else is replaced
+        locks.read_lock(Path(path))
+    cases: list[locks.LockedCase] = []
+    report = _checked(*_read(kernel, options), cases)
+    locks.write_lock(Path(path), cases)
+    return Report(
+        closing=[*report.closing, f"{several(len(cases), 'case')} locked in {path}"],
+        document=report.document,
+    )
+
+
+def gate_function(kernel: Callable[..., Any], path: str | PathLike[str], **options: Any) -> Report:
+    """Asserts that a kernel gives the very words of its lock. The options are the lock's."""
+    __tracebackhide__ = True
+    count = sum(locks.gate(Path(path), *each) for each in examiners(_read(kernel, options)[0]))
+    return Report(closing=[f"{name_of(kernel)}: the same words on {several(count, 'case')}"])
+
+
+def _read(kernel: Any, options: dict[str, Any]) -> tuple[Request, str, int]:
+    known = list(inspect.signature(check_function).parameters)[1:]
+    if stray := [name for name in options if name not in known]:
+        raise BadRequest(unknown("option", stray[0], known))
+    budget, seed = options.pop("budget", "standard"), options.pop("seed", 0)
+    return Request(kernel, **options), budget, seed
+
+
+def _checked(
+    request: Request, budget: str, seed: int, cases: list[locks.LockedCase] | None
+) -> Report:
+    __tracebackhide__ = True
+    if budget not in EFFORTS:
+        raise BadRequest(unknown("budget", budget, EFFORTS))
+    if not isinstance(seed, int):
+        raise BadRequest(f"seed must be a whole number, not {brief(seed)}")
+    heading, tallies = "", list[Tally]()
+    for dtype, examiner in examiners(request):
+        title = f"{name_of(request.kernel)} in {examiner.runner.library}"
+        heading = title if examiner.formula.differentiable else f"{title}, values only"
+        tally = Tally(dtype)
+        check = Check(
+            examiner,
+            EFFORTS[budget],
+            f"{title}, {dtype}",
+            seed,
+            tally,
+            None if cases is None else [],
         )
-    return tally
-
-
-def _in_another_reading(
-    failing: Hearing, heard: list[Hearing], examiner: KernelExaminer
-) -> Hearing:
-    """A kernel may treat a tie in any one way, but must keep to it."""
-    for reading in readings(failing.program):
-        other = replace(examiner, reading=reading)
-        replies = [(x.program, x.reply) for x in (failing, *heard) if isinstance(x.reply, Outputs)]
-        if reading == examiner.reading or not failing.reply:
-            continue
-        if not any(other.judged(*each).judgement.verdict.fails for each in replies):
-            examiner.reading = reading
-            return examiner.judged(*replies[0])
-    return failing
+        check.run()
+        if tally.shortfall:
+            raise AssertionError(
+                f"inconclusive  {check.title}: {tally.shortfall}. A format with more range, or"
+                " within= for the formula's domain, may settle it."
+            )
+        for said in tally.warned:
+            warnings.warn(f"{check.title}: {said}", KernelWarning, stacklevel=3)
+        if cases is not None:
+            cases += locks.locked(dtype, examiner, check.on_a_pass or [])
+        tallies.append(tally)
+    document = {"function": heading, "formats": {x.dtype.name: x.to_json() for x in tallies}}
+    return Report(
+        closing=[heading, *(line for x in tallies for line in x.lines())], document=document
+    )

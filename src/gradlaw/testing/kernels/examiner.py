@@ -1,0 +1,224 @@
+"""Puts one case to a user's kernel, and has the judge rule on each of its results."""
+
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+
+from gradlaw.audit.claims import Claim
+from gradlaw.audit.hearings import hear
+from gradlaw.engine.interpreter import answer
+from gradlaw.fast.arrays import Array, as_float64, to_array
+from gradlaw.fast.kernels import FAST
+from gradlaw.laws.bounds.enclosure import Enclosure
+from gradlaw.laws.judge.accuracy import Gains, Measure, Measurement
+from gradlaw.laws.judge.fusion import fused_bounds
+from gradlaw.laws.judge.replies import judge, misshapen
+from gradlaw.laws.judge.rule import rule_on
+from gradlaw.laws.search.examiner import Hearing
+from gradlaw.spec.cases import Outputs
+from gradlaw.spec.errors import GradlawError, Refusal
+from gradlaw.spec.formats import Format, float32
+from gradlaw.spec.profile import Leeway, Profile
+from gradlaw.spec.program import Program
+from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
+from gradlaw.spec.words import Words
+from gradlaw.testing.kernels.references import (
+    Cotangents,
+    Formula,
+    Reference,
+    cost_of,
+    with_gradients,
+)
+from gradlaw.testing.kernels.runners import Manner, Runner, Untracked, Unusable
+
+Values = Mapping[str, Words]
+
+MOST_JUDGED_WHOLE = 2**24
+"""In the units of `cost_of`. Of a larger case every element is screened, and a sample judged."""
+_WAYS = ("first", "split", "last")
+
+
+def _coarsest(formats: Iterator[Format]) -> Format:
+    usable = (x for x in formats if x.is_float and x.bits >= 16)
+    return min(usable, key=lambda x: x.precision, default=float32)
+
+
+def _only(program: Program, outputs: Sequence[str]) -> Program:
+    needed = program.ancestors(outputs)
+    inputs = {name: x for name, x in program.inputs.items() if name in needed}
+    return Program(inputs, tuple(x for x in program.steps if x.out in needed), tuple(outputs))
+
+
+def _gravity(hearing: Hearing) -> tuple[bool, bool, bool, int]:
+    verdict, fault = hearing.judgement.verdict, hearing.judgement.fault
+    is_measured = bool(fault and fault.aspect.is_measured)
+    return not verdict.fails, is_measured, verdict.passes, list(Verdict).index(verdict)
+
+
+@dataclass
+class KernelExaminer:
+    runner: Runner
+    reference: Reference
+    formula: Formula
+    """That of the examples. It gives the results' names."""
+    accumulator: str
+    order: int = 1
+    manner: Manner = field(default_factory=Manner)
+    ties: tuple[str, str] = ("first", "first")
+    blurs: bool = False
+    untracked: set[str] = field(default_factory=set)
+    """The results that have a gradient in the reference, and none in the kernel."""
+
+    def program(self, arrays: Sequence[Array], cotangents: Cotangents) -> Program:
+        """Raises Declined."""
+        formula = self.reference.formula(arrays)
+        results = [x for x in formula.differentiable if x not in self.untracked]
+        wanted = [x.name for x in self.runner.operands if x.has_gradient]
+        program = with_gradients(formula.program, results, wanted, 1, cotangents)
+        if self.order == 1 or cost_of(program) * 4 > MOST_JUDGED_WHOLE:
+            return program
+        return with_gradients(formula.program, results, wanted, 2, cotangents)
+
+    def arrays_of(self, program: Program) -> list[Array]:
+        return [
+            to_array(program.inputs[x.name]).astype(x.example.dtype) for x in self.runner.operands
+        ]
+
+    def asked(self, program: Program) -> Hearing:
+        """With a reply, and nothing yet said of its values; or with what went wrong."""
+        try:
+            given = self.runner.run(program.inputs, self.formula, self.manner)
+        except Untracked:
+            raise
+        except Exception as error:
+            if isinstance(error, GradlawError) and not isinstance(error, Refusal):
+                raise
+            return Hearing(program, None, None, _raised(error))
+        shown = replace(program, outputs=tuple(given.values))
+        wrong = misshapen(shown, given.values) or (given.fault and violation(given.fault))
+        reply = None if wrong else Outputs(given.values)
+        return Hearing(program, reply, None, wrong or Judgement(Verdict.INCONCLUSIVE))
+
+    def hear(self, program: Program, measure: Measure = Measure.NOTHING) -> Hearing:
+        asked = self.asked(program)
+        return (
+            self.judged(program, asked.reply.values, measure)
+            if isinstance(asked.reply, Outputs)
+            else asked
+        )
+
+    def parts(self, program: Program) -> Iterator[tuple[Program, Profile]]:
+        """The results that have one leeway, together."""
+        signatures, groups = program.signatures, dict[tuple[Format, str], list[str]]()
+        of_operands = _coarsest(signatures[x.name].dtype for x in self.runner.operands)
+        for name in program.outputs:
+            own, is_a_gradient = signatures[name].dtype, name not in self.formula.program.outputs
+            dtype = own if own.is_float and own.bits >= 16 else of_operands
+            if is_a_gradient:  # it may read the results as they were stored
+                dtype = _coarsest(
+                    iter([dtype, *(signatures[x].dtype for x in self.formula.differentiable)])
+                )
+            accumulator = (
+                "stepwise" if is_a_gradient and self.accumulator == "wide" else self.accumulator
+            )
+            groups.setdefault((dtype, accumulator), []).append(name)
+        for (dtype, accumulator), names in groups.items():
+            reached = {
+                x
+                for x, each in signatures.items()
+                if each.dtype.is_float and each.dtype.precision <= dtype.precision
+            }
+            for step in program.steps:
+                reached |= {step.out} if reached.intersection(step.names) else set()
+            apart = frozenset(step.out for step in program.steps if step.out not in reached)
+            leeway = Leeway(dtype, accumulator, apart, self.ties, self.blurs)
+            yield _only(program, names), Profile(fused=True, leeway=leeway)
+
+    def judged(self, program: Program, values: Values, measure: Measure) -> Hearing:
+        """The gravest hearing. Its program is the whole one, unless only a sample was judged."""
+        is_whole, hearings = cost_of(program) <= MOST_JUDGED_WHOLE, list[Hearing]()
+        for part, profile in self.parts(program):
+            for hearing in (
+                _whole(part, values, profile, measure)
+                if is_whole
+                else _sampled(part, values, profile, measure)
+            ):
+                hearings.append(_with_lost_numbers(hearing, profile))
+        worst = min(hearings, key=_gravity)
+        return worst._replace(program=program, reply=Outputs(dict(values))) if is_whole else worst
+
+    def readings(self, program: Program) -> list[tuple[str, str]]:
+        """The other ways in which a kernel may route the gradient of a tie."""
+        kinds = ({"maximum", "minimum", "clamp"}, {"max_along", "min_along", "max_pool"})
+        ways = (_WAYS if program.ops & x and "grad" in program.ops else _WAYS[:1] for x in kinds)
+        return [(a, b) for a, b in product(*ways) if (a, b) != self.ties]
+
+    def bounds(self, program: Program) -> dict[str, Enclosure]:
+        return {x: y for each in self.parts(program) for x, y in fused_bounds(*each).items()}
+
+    def gains(self, program: Program, values: Values) -> dict[str, Gains]:
+        """Of the results in 16 bits."""
+        narrow = [x for x in program.outputs if program.signatures[x].dtype.bits == 16]
+        found: dict[str, Gains] = {}
+        for part, profile in self.parts(replace(program, outputs=tuple(narrow))):
+            found |= Measurement(part, values, answer(part, FAST).values, profile).gains_by_row()
+        return found
+
+
+def _whole(
+    program: Program, values: Values, profile: Profile, measure: Measure
+) -> Iterator[Hearing]:
+    reply, expected = Outputs({x: values[x] for x in program.outputs}), answer(program, FAST)
+    yield Hearing(program, reply, expected, judge(program, reply, expected, profile, measure))
+
+
+def _sampled(
+    program: Program, values: Values, profile: Profile, measure: Measure
+) -> Iterator[Hearing]:
+    arrays = {name: to_array(x) for name, x in program.inputs.items()}
+    for name in program.outputs:
+        claim = Claim(0, program.resolved().steps, program.signatures, name)
+        with np.errstate(all="ignore"):
+            heard = hear(claim, arrays, to_array(values[name]), profile, "standard", measure, 0)
+        yield (heard.hearing or Hearing(program, None, None, heard.judgement))._replace(
+            judgement=heard.judgement
+        )
+
+
+@np.errstate(all="ignore")
+def _with_lost_numbers(hearing: Hearing, profile: Profile) -> Hearing:
+    """However far roundings may move a number, they do not make it infinite or NaN."""
+    program, reply, expected = hearing[:3]
+    if hearing.judgement.verdict.passes or not (
+        isinstance(reply, Outputs) and isinstance(expected, Outputs)
+    ):
+        return hearing
+    for name in (x for x in program.outputs if program.signatures[x].dtype.is_float):
+        ours, theirs = (
+            np.isfinite(as_float64(to_array(x.values[name]))).ravel() for x in (expected, reply)
+        )
+        if profile.leeway and (ours & ~theirs).any():
+            leeway = profile.leeway._replace(
+                dtype=profile.leeway.dtype.accumulator, accumulator="wide", blurs=False
+            )
+            allowed = fused_bounds(_only(program, [name]), replace(profile, leeway=leeway))[name]
+            ruling = rule_on(name, expected.values[name], reply.values[name], allowed)
+            if (wrong := ruling.wrong & ours & ~theirs).any():
+                fault = replace(ruling._replace(wrong=wrong).fault(), allowed=None)
+                return hearing._replace(judgement=violation(fault))
+    return hearing
+
+
+def _raised(error: Exception) -> Judgement:
+    if isinstance(error, Unusable):
+        return Judgement(
+            Verdict.ERROR, fault=Fault(Aspect.SIGNATURE, f"The kernel is unusable: {error}.")
+        )
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    said = (
+        f"It raised {type(error).__name__} at {frame.filename}:{frame.lineno}: {str(error)[:500]}"
+    )
+    return Judgement(Verdict.ERROR, fault=Fault(Aspect.CRASH, said))

@@ -1,0 +1,61 @@
+"""What tracing a reference gives, whichever library it is written in."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gradlaw.engine.conversions import is_array
+from gradlaw.fast.arrays import Array, to_words
+from gradlaw.formulas.scene import Scene
+from gradlaw.laws.generators.sketch import Term
+from gradlaw.spec.formats import Format
+from gradlaw.spec.profile import SPEC
+from gradlaw.spec.program import Program
+from gradlaw.spec.values import Value
+
+
+class Trace(NamedTuple):
+    program: Program
+    """Its first inputs are the operands. Its outputs are what is returned, and then written."""
+    returned: Sequence[str]
+    written: Sequence[int] = ()
+    """The operands that are changed in place."""
+    constant: Collection[str] = ()
+    """Of what is returned, that which has no gradient."""
+    has_peeked: bool = False
+    """Whether it holds for these very operands alone."""
+
+
+class WholeScene(Scene):
+    """For a whole function. Its first operands are the function's, and the rest are captured."""
+
+    def __init__(self, operands: Sequence[Array]) -> None:
+        super().__init__(SPEC)
+        self.operands = [self.operand_of(x) for x in operands]
+
+    def as_number(self, x: Value, dtype: Format) -> None:
+        """A number would have no gradient."""
+        return None
+
+    @property
+    def has_peeked(self) -> bool:
+        return not self.peeked.isdisjoint(x.name for x in self.operands)
+
+    def whole(self, results: Sequence[Term]) -> Program:
+        inputs = {name: to_words(x) for name, x in self.arrays.items()} | self.inputs
+        return Program(inputs, tuple(self.steps), tuple(x.name for x in results))
+
+
+def results_of(returned: object) -> dict[str, Any]:
+    """The tensors in tuples, lists, dicts and dataclasses, as `y`, `y.0` or `y.loss`."""
+
+    def walk(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+        if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, Value) or is_array(value):
+            yield name, value
+        elif isinstance(value, Mapping | list | tuple):
+            for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+                yield from walk(inner, f"{name}.{key}")
+
+    return dict(walk(returned, "y"))
