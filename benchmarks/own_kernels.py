@@ -70,6 +70,12 @@ def misses(name, dtype, is_real):
             missed += 1
             print(f"MISSED in {name}: {kind}, {bug}", flush=True)
     print(f"{name}: of {len(BUGS)} bugs, {missed} missed, and {close} by assert_close")
+    rejected = [
+        x
+        for x, s in SUBJECTS.items()
+        if not is_close(s.kernel(), s, s.args(dtype, is_real=is_real))
+    ]
+    print(f"{name}: assert_close also rejects the correct {', '.join(rejected) or 'none'}")
     return missed
 
 

@@ -6,7 +6,7 @@ another, and a value that was chosen by one may be either choice.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from math import frexp, isfinite
 
 import numpy as np
@@ -114,7 +114,8 @@ class WithLeeway(InClosedForm):
             return y if operands[0] is operands[1] else _doubting(y, self._are_close(*operands))
         doubts = [x.error > 0 for x in operands if not (x.dtype.is_float or x.is_exact)]
         if doubts and not isinstance(op, ops.Where | ops.Cast) and y.is_exact | (op.has_roles):
-            is_aligned = all(x.shape == y.value.shape for x in doubts) and not op.has_roles
+            is_aligned = all(x.shape == y.value.shape for x in doubts)
+            is_aligned &= not isinstance(op, ops.Writes)
             either = (
                 reduce(np.logical_or, doubts) if is_aligned else np.any([x.any() for x in doubts])
             )
@@ -128,6 +129,8 @@ class WithLeeway(InClosedForm):
         return y
 
     def fuse(self, op: Composite, operands: Sequence[Estimate]) -> Fused[Estimate] | None:
+        if isinstance(op, ops.Sort) and operands[0].dtype.is_float:
+            return self._sorted(operands[0], op.axis)
         if not isinstance(op, ops.Softmax | ops.LogSoftmax | ops.Logsumexp) or operands[0].is_exact:
             return super().fuse(op, operands)
         x, form = operands[0], FORMS[type(op)]
@@ -178,6 +181,11 @@ class WithLeeway(InClosedForm):
     def stepped(self, name: str, x: Estimate) -> Estimate:
         return self._over_steps(staircases.UFUNCS[name], x)
 
+    def remainder(self, a: Estimate, b: Estimate) -> Estimate:
+        y = super().remainder(Estimate(a.dtype, a.value), b)
+        may_jump = self._over_steps(lambda x: np.floor(x / b.value), a).error > 0
+        return _doubting(y._replace(error=self.join(y.error, a.error)), may_jump)
+
     def function(self, name: str, *operands: Estimate) -> Estimate:
         x, roundoff = operands[0], scale(operands[0].dtype.accumulator).roundoff
         if Curve.DECAYS in curve_of(name) and len(operands) == 1:  # it may go by way of 2^x
@@ -186,6 +194,8 @@ class WithLeeway(InClosedForm):
         if name == "pow" and _is_uniform(b := operands[1].value) and b.flat[0] % 0.5 == 0:
             operands = (x, Estimate(x.dtype, b))  # no kernel rounds the exponent of a square
         y = super().function(name, *operands)
+        if Curve.DECAYS in curve_of(name) and self.roundoff.charged(x.dtype).bits < 32:
+            y = y._replace(error=y.error + scale(self.leeway.dtype).tiniest)
         if self.leeway.blurs and name in _THROUGH_ZERO:  # as 2·sigmoid(2x) - 1 does for tanh
             return y._replace(error=y.error + 8 * roundoff)
         return y
@@ -264,6 +274,14 @@ class WithLeeway(InClosedForm):
 
     def argmin_along(self, x: Estimate, axis: int) -> Estimate:
         return self.argmax_along(self.neg(x), axis)
+
+    def _sorted(self, x: Estimate, axis: int) -> Fused[Estimate]:
+        """Whichever way a tie goes, the values are the same. Their gradients are not."""
+        order = self.argsort(x, axis)
+        y = Estimate(x.dtype, np.take_along_axis(x.value, order.value, axis))
+        y = y if x.is_exact else y._replace(error=x.errors.max(axis, keepdims=True, initial=0))
+        back = partial(np.take_along_axis, indices=order.value.argsort(axis), axis=axis)
+        return Fused(y, lambda g, _: _doubting(g, order.errors > 0).moved(back))
 
     def argsort(self, x: Estimate, axis: int) -> Estimate:
         order = super().argsort(x, axis)

@@ -280,7 +280,10 @@ class Measurement:
             owed = rows(as_float64(to_array(self.expected[x])) for x in names) - exact
             theirs, ours = (np.where(weights > 0, x / exact, 0) for x in (errors, owed))
             free = np.asarray(bias)
-            if self.profile.leeway:
+            mixes = (
+                isinstance(x.declaration, Contracts | ops.Attention) for x in self.program.steps
+            )
+            if self.profile.leeway and not any(mixes):
                 free = free + _SHARE_THAT_REPEATS * np.where(weights > 0, typical / abs(exact), 0)
             return Gains(theirs, ours, weights, free)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.bounds.enclosure import Enclosure
+from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.bounds.estimates import Estimate
 from gradlaw.laws.bounds.leeway import kernels_under
 from gradlaw.laws.bounds.roundoff import InOneKernel
@@ -97,6 +97,9 @@ def fused_bounds(
     unrounded = {
         x: values[sources.get(x, x)]._replace(dtype=values[x].dtype) for x in program.outputs
     }
+    for name, x in unrounded.items() if profile.leeway else ():
+        if x.dtype.is_float and not x.is_exact:  # its last ops may underflow in its own format
+            unrounded[name] = x._replace(error=x.error + 2 * scale(x.dtype).tiniest)
     keeps_nan = bool(profile.leeway) and _has_only_nan(values[x].value for x in program.inputs)
     return {
         name: _enclosure(x, keeps_nan=keeps_nan and not program.orders[name])

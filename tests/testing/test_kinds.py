@@ -92,8 +92,9 @@ def test_a_formula_may_use_masks_and_indices(like, right, wrong):
         check_function(wrong, **options)
 
 
-def test_a_kernel_takes_and_gives_floats():
+def test_a_kernel_takes_floats_and_may_give_a_mask():
     with pytest.raises(gl.GradlawError, match="floats, and not int32"):
         check_function(np.abs, like=gl.abs, dtypes="int32")
-    with pytest.raises(gl.GradlawError, match="must give floats, not bool"):
-        check_function(np.isnan, like=gl.isnan)
+    assert check_function(np.isnan, like=gl.isnan, budget="quick")
+    with pytest.raises(AssertionError, match="violation"):
+        check_function(np.isinf, like=gl.isnan, budget="quick")

@@ -132,7 +132,8 @@ class KernelExaminer:
                 if each.dtype.is_float and each.dtype.precision <= dtype.precision
             }
             for step in program.steps:
-                reached |= {step.out} if reached.intersection(step.names) else set()
+                if signatures[step.out].dtype.is_float and reached.intersection(step.names):
+                    reached.add(step.out)
             apart = frozenset(step.out for step in program.steps if step.out not in reached)
             leeway = Leeway(dtype, accumulator, apart, self.ties, self.blurs)
             yield _only(program, names), Profile(fused=True, leeway=leeway)

@@ -104,6 +104,11 @@ PEAKED = Family("peaked rows", _peaked)
 LARGE_ENDS = Family("large values at the ends", _with_large_ends)
 SPARSE = Family("sparse values", _sparse, Measure.NOTHING)
 ONES = Family("ones", lambda x: np.ones(x.unit.shape), Measure.NOTHING)
+CONSTANT = Family(
+    "one value throughout",
+    lambda x: np.full(x.unit.shape, x.size * x.dice.uniform(0.5, 1)),
+    Measure.NOTHING,
+)
 TIES = Family("small integers", lambda x: np.round(x.unit * 1.5) + 0.0, Measure.NOTHING)
 ZEROS = Family("zeros among the values", _with_zeros, Measure.NOTHING)
 

@@ -119,6 +119,8 @@ class Plan(NamedTuple):
             draws.append(Draw(extents, f.LARGE_ENDS, cotangent=f.POSITIVE, long=name))
             # A narrow accumulator shows where the terms have one sign.
             draws += [Draw(extents, f.POSITIVE, cotangent=f.POSITIVE)] * (length >= _LONG_SUM)
+            # Equal terms round alike, so there its error grows as their number.
+            draws += [Draw(extents, f.CONSTANT, cotangent=f.CONSTANT)] * (length > 2 * _LONG_SUM)
             yield draws
 
     def at_real_lengths(self, least: Extents) -> Iterator[Draw]:
