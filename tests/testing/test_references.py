@@ -21,6 +21,9 @@ def normal(*shape, dtype=torch.float32, has_gradient=False):
     return torch.randn(shape, generator=dice).to(dtype).requires_grad_(has_gradient)
 
 
+EXAMPLE = normal(2, 3)
+
+
 def options_of(name, dtype=torch.bfloat16):
     return {
         "reference": SUBJECTS[name].reference,
@@ -230,6 +233,7 @@ def test_like_takes_examples_too():
         ({"reference": lambda x: x.view(7)}, "fails on the examples"),
         ({"reference": lambda x: None}, "returns no tensor"),
         ({"like": gl.exp}, "either"),
+        ({"reference": lambda x: x.exp() if x.equal(EXAMPLE) else 1 / 0}, "within="),
         ({"args": (3,)}, "no tensor of floats"),
         ({"shapes": [("n", 5)]}, "does not fit"),
         ({"inplace": "w"}, "unknown operand"),
@@ -238,7 +242,7 @@ def test_like_takes_examples_too():
 )
 def test_a_bad_request_is_named(options, said):
     with pytest.raises(gl.GradlawError, match=said):
-        check_function(torch.exp, **{"reference": torch.exp, "args": (normal(2, 3),)} | options)
+        check_function(torch.exp, **{"reference": torch.exp, "args": (EXAMPLE,)} | options)
 
 
 def test_a_lock_sees_a_change_that_the_check_allows(tmp_path):
@@ -256,3 +260,11 @@ def test_a_lock_sees_a_change_that_the_check_allows(tmp_path):
     for use in (gate_function, lock_function):
         with pytest.raises(gl.GradlawError, match="damaged or cut off"):
             use(kernel, path, **options)
+
+
+def test_a_gradient_that_is_lost_at_one_shape():
+    def kernel(x):
+        return x.exp() if len(x) > 1 else x.detach().exp()
+
+    with pytest.raises(AssertionError, match="has no gradient"):
+        quickly(kernel, reference=torch.exp, args=(normal(4, 9, has_gradient=True),))

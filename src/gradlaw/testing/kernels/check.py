@@ -55,6 +55,17 @@ class Check:
 
     def run(self) -> None:
         __tracebackhide__ = True
+        try:
+            self._stages()
+        except Declined as error:
+            said = "the reference refuses values like the examples'; within= can state its domain"
+            raise BadRequest(f"{said}: {error}") from None
+        except Untracked as error:
+            said = f"In one case {', '.join(error.args)} has no gradient, and in others it has."
+            raise AssertionError(f"error      {self.title}, seed {self.seed}\n  {said}") from None
+
+    def _stages(self) -> None:
+        __tracebackhide__ = True
         example = extents_of(self.operands)
         strides = strides_of(self.operands, self.examiner.formula.program)
         plan = Plan(self.examiner.runner, self.effort, example, strides, self.takes)

@@ -48,14 +48,14 @@ def always_compiling() -> AbstractContextManager[Any]:
 
 
 def sums_narrowly(results: Sequence[Any]) -> bool:
-    """Whether the backward pass runs one of torch's own kernels that do."""
+    """Whether the backward pass is all torch's own, and runs one of its kernels that do."""
     nodes, seen = [x.grad_fn for x in results], set()
     while nodes:
         if (node := nodes.pop()) is not None and node not in seen:
             seen.add(node)
             nodes += [each for each, _ in node.next_functions]
-    own = (x for x in seen if not isinstance(x, torch.autograd.function.BackwardCFunction))
-    return any(x.name().startswith(_SUMMING_NARROWLY) for x in own)
+    is_custom = any(isinstance(x, torch.autograd.function.BackwardCFunction) for x in seen)
+    return not is_custom and any(x.name().startswith(_SUMMING_NARROWLY) for x in seen)
 
 
 class FreshMemory(TorchDispatchMode):  # type: ignore[misc]
