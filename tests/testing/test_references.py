@@ -40,7 +40,7 @@ def test_a_correct_kernel_passes_with_no_warning(name, dtype):
 
 @pytest.mark.parametrize(("name", "bug"), BUGS)
 def test_a_planted_bug_is_a_violation_in_16_bits(name, bug, monkeypatch):
-    # In bfloat16 this one errs less than the plain function does.
+    # In bfloat16 this one lies within what rounding each op may do.
     dtype = torch.float16 if (name, bug) == ("gelu", "a wrong constant") else torch.bfloat16
     monkeypatch.setattr("gradlaw.testing.kernels.shrinking._SECONDS", 0)
     with pytest.raises(AssertionError, match=r"^violation"):
