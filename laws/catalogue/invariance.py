@@ -20,6 +20,7 @@ _ROUNDING = [op for op in FORWARD_OPS if op not in LIGHT or op in REPEATS]
 # Their results, or the first axes of them, are made of every row.
 _ACROSS_ROWS = {*having(ops.CrossEntropy), *having(ops.RunningStatistics), *having(ops.Mean)}
 _ACROSS_ROWS |= set(having(traits.Sums)) - set(having(traits.AlongAxis))
+_ACROSS_ROWS |= set(having(ops.Fold))
 _ACROSS_ROWS |= set(REPEATS) - set(having(traits.AlongAxis))
 
 

@@ -35,7 +35,9 @@ def options_of(name, dtype=torch.bfloat16):
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_a_correct_kernel_passes_with_no_warning(name, dtype):
     for kernel in (SUBJECTS[name].kernel(), SUBJECTS[name].torchs or SUBJECTS[name].reference):
-        assert "warning" not in str(quickly(kernel, **options_of(name, dtype)))
+        # At the quick budget too few calls of attention are pooled, and the report says so.
+        check = check_function if name == "attention" else quickly
+        assert "warning" not in str(check(kernel, **options_of(name, dtype)))
 
 
 @pytest.mark.parametrize(("name", "bug"), BUGS)

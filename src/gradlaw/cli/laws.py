@@ -19,7 +19,8 @@ _OPS_NAMED = 12
 
 def laws(op: options.Ops = None, law: options.Laws = None, clause: options.Clauses = None) -> int:
     ops, names, cited = split(op), split(law), split(clause)
-    selection, clauses = Selection(tuple(ops), (), tuple(names)), chosen_clauses(cited)
+    # Those that a check runs only when they are named are listed too.
+    selection, clauses = Selection(tuple(ops), (), tuple(names or LAWS)), chosen_clauses(cited)
     laws = [law for law in LAWS.values() if any(selection.picks(law, op) for op in law.ops)]
     if not laws:
         raise BadRequest("no law is selected: nothing matches both --op and --law")
