@@ -178,12 +178,12 @@ class Formula:
         return self._constants | {name: in_a_format(x) for name, x in given.items()}
 
 
-def flattened(said: object) -> Iterator[Value | Open | None]:
+def flattened(said: object) -> Iterator[Any]:
     if isinstance(said, list | tuple) and not isinstance(said, Open):
         for each in said:
             yield from flattened(each)
     else:
-        yield cast("Value | Open | None", said)
+        yield said
 
 
 def _claim(scene: Scene, position: int, said: Value | Open, result: Result) -> Claim:

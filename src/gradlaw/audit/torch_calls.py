@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from gradlaw.audit.calls import Call, Result
+from gradlaw.audit.claims import flattened
 from gradlaw.audit.memory import checksum, copy_of
 from gradlaw.audit.torch_tensors import array_of, format_of, require_readable, tensor_of
 from gradlaw.fast.arrays import FORMAT_OF, Array
@@ -86,14 +87,6 @@ def _mapped(value: Any, of_tensor: Callable[[], Any], of_other: Callable[[Any], 
     return of_tensor() if isinstance(value, torch.Tensor) else of_other(value)
 
 
-def _flattened(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for each in value:
-            yield from _flattened(each)
-    else:
-        yield value
-
-
 def _storage(tensor: Any) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
@@ -153,7 +146,7 @@ class TorchCall(Call):
         """`place` is its own among the lists of a call over lists."""
         is_listwise = self.schema.entry and self.schema.entry.is_listwise
         returned = returned[place : place + 1] if is_listwise and returned else returned
-        given = [] if returned is None else list(_flattened(returned))
+        given = [] if returned is None else list(flattened(returned))
         names = self.schema.returns if len(self.schema.returns) == len(given) else [""] * len(given)
         named = [
             (name or f"result{f' {at + 1}' * (len(given) > 1)}", x)

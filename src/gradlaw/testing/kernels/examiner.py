@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from gradlaw.audit.claims import Claim
-from gradlaw.audit.hearings import hear
+from gradlaw.audit.hearings import gravity, hear
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.fast.kernels import FAST
@@ -18,6 +18,7 @@ from gradlaw.laws.judge.fusion import fused_bounds
 from gradlaw.laws.judge.replies import judge, misshapen
 from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.examiner import Hearing
+from gradlaw.laws.search.shrinker import keeping
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import GradlawError, Refusal
 from gradlaw.spec.formats import Format, float32
@@ -47,15 +48,12 @@ def _coarsest(formats: Iterator[Format]) -> Format:
 
 
 def _only(program: Program, outputs: Sequence[str]) -> Program:
-    needed = program.ancestors(outputs)
-    inputs = {name: x for name, x in program.inputs.items() if name in needed}
-    return Program(inputs, tuple(x for x in program.steps if x.out in needed), tuple(outputs))
+    return keeping(replace(program, outputs=()), outputs)
 
 
-def _gravity(hearing: Hearing) -> tuple[bool, bool, bool, int]:
-    verdict, fault = hearing.judgement.verdict, hearing.judgement.fault
-    is_measured = bool(fault and fault.aspect.is_measured)
-    return not verdict.fails, is_measured, verdict.passes, list(Verdict).index(verdict)
+def _gravity(hearing: Hearing) -> tuple[tuple[bool, bool, int], bool]:
+    fault = hearing.judgement.fault
+    return gravity(hearing.judgement.verdict), bool(fault and fault.aspect.is_measured)
 
 
 @dataclass

@@ -59,11 +59,10 @@ class Reference:
     def formula(self, arrays: Sequence[Array], *, anew: bool = False) -> Formula:
         key = tuple(x.shape for x in arrays)
         known = self._formulas.get(key)
-        if anew or not known or known.has_peeked:
-            known = self._named(self._traced(arrays))
-            self._formulas[key] = (
-                known._replace(program=Program({}, (), ())) if known.has_peeked else known
-            )
+        if anew or not known:
+            self._formulas[key] = known = self._named(self._traced(arrays))
+            if known.has_peeked:
+                del self._formulas[key]
             return known
         words = {
             x.name: to_words(in_a_format(a)) for x, a in zip(self.operands, arrays, strict=True)

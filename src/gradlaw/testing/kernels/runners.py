@@ -69,6 +69,7 @@ class Runner:
     operands: Sequence[Operand]
     backward: Callable[..., Any] | None = None
     inplace: Collection[str] = ()
+    """What it may overwrite: what the user named, and what the reference changes."""
     device: str = "cpu"
     compiles: bool = False
     """Whether each new shape or layout takes it long."""
@@ -115,7 +116,8 @@ class Runner:
         has_gradient, is_written = bool(operand and operand.has_gradient), name in self.inplace
         if not slot or slot.place != place or is_written:
             slot = self._slots[name] = Slot(place, place.image(x))
-        slot.image = place.image(x)
+        else:
+            slot.image = place.image(x)
         self.fill(slot, x.dtype, has_gradient=has_gradient, is_written=is_written)
         return slot
 
@@ -191,8 +193,7 @@ class Runner:
             stale = _changed(earlier)
             gradients = backward(cotangents) if wanted and fits else {}
         values |= {name: array_words(x) for name, x in gradients.items()}
-        written = {*self.inplace, *(self.operands[at].name for at in formula.written.values())}
-        written |= set(cotangents) if COTANGENT in self.inplace else set()
+        written = {*self.inplace, *(cotangents if COTANGENT in self.inplace else ())}
         faults = (
             self._harm(x, slot, inputs[x], may_change=x in written) for x, slot in slots.items()
         )
