@@ -217,6 +217,14 @@ def test_a_reference_in_jax():
         quickly(jax.numpy.arctan, reference=jax.numpy.arctan, args=args[:1])
 
 
+def test_jaxs_logaddexp_may_read_its_result_back():
+    import jax.numpy as jnp
+
+    args = [jnp.asarray((x * 12).numpy()) for x in (normal(18, 37), normal(18, 37).flip(0))]
+    options = {"reference": jnp.logaddexp, "args": args, "shapes": [(18, 37)] * 2}
+    assert "warning" not in str(quickly(jnp.logaddexp, **options))
+
+
 def test_like_takes_examples_too():
     options = {
         "like": lambda x, rows: gl.take(x, rows, 0),
@@ -258,6 +266,9 @@ def test_a_lock_sees_a_change_that_the_check_allows(tmp_path):
     with pytest.raises(AssertionError, match="violation"):
         lock_function(SUBJECTS["swiglu"].kernel(bug="a clamped gate"), path, **options)
     assert path.read_bytes() == written
+    path.write_bytes(written.replace(b"float", b"flaot", 1))
+    with pytest.raises(gl.GradlawError, match="unknown format"):
+        gate_function(kernel, path, **options)
     path.write_bytes(written[:-9])
     for use in (gate_function, lock_function):
         with pytest.raises(gl.GradlawError, match="damaged or cut off"):
@@ -270,3 +281,59 @@ def test_a_gradient_that_is_lost_at_one_shape():
 
     with pytest.raises(AssertionError, match="has no gradient"):
         quickly(kernel, reference=torch.exp, args=(normal(4, 9, has_gradient=True),))
+
+
+def test_a_cast_to_float8_overflows_as_that_of_the_references_library():
+    def scaled(x):
+        return (x * 8).to(torch.float8_e4m3fn)
+
+    def overflowing(x):
+        return scaled(torch.where(x.abs() > 58, torch.nan, x))
+
+    options = {"reference": scaled, "args": (normal(4, 9),)}
+    assert " 0 inconclusive" in str(quickly(scaled, **options))
+    assert " 0 inconclusive" in str(
+        quickly(lambda x: scaled(x).float(), **options | {"reference": lambda x: scaled(x).float()})
+    )
+    for wrong in (overflowing, lambda x: scaled(x.clamp(-30, 30))):
+        with pytest.raises(AssertionError, match="violation"):
+            quickly(wrong, **options)
+
+
+def clamped_unseen(x):
+    y = x * 4
+    with torch.no_grad():
+        y.clamp_(-1, 1)
+    return y * y
+
+
+def halved_through_an_alias(x):
+    y = x * 4
+    y.detach()[0].mul_(0.5)
+    return y.sin()
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        clamped_unseen,
+        halved_through_an_alias,
+        lambda x: functional.cosine_similarity(x, x.flip(0) + 1),
+    ],
+)
+def test_a_write_that_autograd_does_not_see_leaves_the_gradient(reference):
+    def kernel(x):
+        return (y := reference(x)).detach() + (y - y.detach()) * 1.01
+
+    options = {"reference": reference, "args": (normal(4, 9, has_gradient=True),)}
+    quickly(reference, **options)
+    with pytest.raises(AssertionError, match="backward"):
+        quickly(kernel, **options)
+
+
+@pytest.mark.parametrize(
+    "reference", [torch.asinh, torch.sgn, lambda x: x.fmod(0.75), lambda x: x.xlogy(x.abs() + 2)]
+)
+def test_a_formula_has_its_ops_gradient_at_zero(reference):
+    x = torch.tensor([[0.0, -0.0, 0.5, -1.25]] * 3, requires_grad=True)
+    assert "cases passed" in str(quickly(reference, reference=reference, args=(x,)))

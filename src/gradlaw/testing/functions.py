@@ -15,7 +15,8 @@ from gradlaw.testing.kernels.check import Check
 from gradlaw.testing.kernels.libraries import name_of
 from gradlaw.testing.kernels.plan import EFFORTS
 from gradlaw.testing.kernels.report import Tally
-from gradlaw.testing.kernels.subjects import Request, examiners
+from gradlaw.testing.kernels.request import Request
+from gradlaw.testing.kernels.subjects import examiners
 
 
 class KernelWarning(UserWarning):
@@ -39,6 +40,7 @@ def check_function(
     accumulator: str = "stepwise",
     library: str | None = None,
     device: str | None = None,
+    profile: str | PathLike[str] | None = None,
     budget: str = "standard",
     seed: int = 0,
 ) -> Report:
@@ -53,7 +55,7 @@ def check_function(
     __tracebackhide__ = True
     request = Request(
         *(kernel, reference, like, args, kwargs, shapes, dtypes, within, gradients, order),
-        *(backward, inplace, accumulator, library, device),
+        *(backward, inplace, accumulator, library, device, profile),
     )
     return _checked(request, budget, seed, None)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Number
 from typing import Any
 
@@ -22,17 +22,21 @@ def _is_numbers(value: object) -> bool:
     return isinstance(value, Number) and not is_array(value)
 
 
-def _walk(value: Any, name: str) -> Iterator[tuple[str, object]]:
-    if isinstance(value, Tensor) or is_array(value) or _is_numbers(value):
+def members(value: Any, name: str, is_whole: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
+    """What is in dicts, sequences and dataclasses, under names such as `y.0` or `y.loss`."""
+    is_open = not is_whole(value)
+    if is_open and dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if not (is_open and isinstance(value, Mapping | list | tuple | Iterator)):
         yield name, value
         return
-    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if not isinstance(value, Mapping | list | tuple | Iterator):
-        raise BadCase(f"{name or 'the value'} is {brief(value)}, which is no tensor")
     for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
         if inner is not None:  # such as the gradient of a parameter that was not used
-            yield from _walk(inner, f"{name}.{key}" if name else str(key))
+            yield from members(inner, f"{name}.{key}" if name else str(key), is_whole)
+
+
+def _has_words(value: object) -> bool:
+    return isinstance(value, Tensor) or is_array(value) or _is_numbers(value)
 
 
 def _array(value: Any, like: Stored | None) -> Array:
@@ -59,7 +63,9 @@ def _array(value: Any, like: Stored | None) -> Array:
 def leaves(value: object, like: Mapping[str, Stored] | None = None) -> dict[str, Stored]:
     """Python numbers have no format, and take that of the tensor of the same name in `like`."""
     found: dict[str, Stored] = {}
-    for name, leaf in _walk(value, ""):
+    for name, leaf in members(value, "", _has_words):
+        if not _has_words(leaf):
+            raise BadCase(f"{name or 'the value'} is {brief(leaf)}, which is no tensor")
         if name in found:
             raise BadCase(f"two tensors are both named {brief(name)}")
         found[name] = in_memory(_array(leaf, (like or {}).get(name)))

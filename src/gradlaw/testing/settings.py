@@ -10,6 +10,7 @@ from typing import Any
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
 from gradlaw.files.acceptances import checked_reason, load_acceptances, read_reasons
 from gradlaw.files.fields import only_known, typed, within
+from gradlaw.files.profiles import NAMED
 from gradlaw.files.text import read_text
 from gradlaw.files.toml_text import flattened
 from gradlaw.spec.errors import BadCase, BadRequest, Refusal, brief
@@ -87,7 +88,7 @@ def _checked(given: dict[str, Any], folder: Path) -> dict[str, Any]:
         is_names = not isinstance(value, list) or all(isinstance(x, str) for x in value)
         if type(value) not in types or not is_names:
             raise BadCase(f"{name} must be {wanted}, not {brief(value)}")
-    if given.get("profile", "spec") != "spec":
+    if given.get("profile", "spec") not in NAMED:
         given["profile"] = folder / given["profile"]
     accepted = given.get("accepted", {})
     return given | {

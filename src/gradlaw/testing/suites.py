@@ -21,11 +21,12 @@ from gradlaw.check.replays import Subject
 from gradlaw.files.profiles import chosen_profile
 from gradlaw.files.text import printable
 from gradlaw.files.toml_text import table
+from gradlaw.laws.search.probe import without_probing
 from gradlaw.laws.search.results import Result
 from gradlaw.reports.report import Report
 from gradlaw.spec.errors import BadRequest, GradlawError, brief
 from gradlaw.spec.formats import Format
-from gradlaw.spec.profile import EXACT, Profile
+from gradlaw.spec.profile import Profile
 from gradlaw.spec.symptoms import UNITS, Acceptance, Kind, Pattern
 from gradlaw.testing.own_laws import EXAMPLES, OwnLaw, Unjudged, search
 from gradlaw.testing.settings import project_settings
@@ -75,8 +76,8 @@ class Run:
 
     def profile_for(self, job: Job, selected: Iterable[Job]) -> Profile:
         """A format is probed once, in the ops of the tests that are to run."""
-        if self.request.profile or self.backend.is_ours:
-            return self.request.profile or EXACT
+        if profile := without_probing(self.request.profile, is_ours=self.backend.is_ours):
+            return profile
         if job.dtype not in self.profiles:
             jobs = [job, *(other for other in selected if other.dtype is job.dtype)]
             findings = probed(Workers(self.backend), self.request, jobs, lambda *_: None)

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 from typing import NoReturn
 
 import numpy as np
 
+from gradlaw.backends.excuses import is_out_of_memory
 from gradlaw.fast.arrays import Array, rounded
 from gradlaw.laws.judge.accuracy import Gains, Measure, gain_over_calls
 from gradlaw.laws.search.examiner import Hearing
@@ -19,6 +20,7 @@ from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.testing.kernels import families
+from gradlaw.testing.kernels.appeals import Appeals
 from gradlaw.testing.kernels.examiner import KernelExaminer
 from gradlaw.testing.kernels.extents import extents_of, strides_of
 from gradlaw.testing.kernels.plan import Draw, Effort, Plan
@@ -30,7 +32,6 @@ from gradlaw.testing.kernels.shrinking import shrunk
 _SECONDS_BETWEEN_NOTICES = 3
 # An interpreted kernel may take minutes on thousands of rows.
 _MOST_SECONDS_OF_A_CALL = 4
-_OF_NUMBERS = (Aspect.VALUE, Aspect.NOISY)
 
 
 @dataclass
@@ -43,13 +44,13 @@ class Check:
     on_a_pass: list[tuple[Program, Manner]] | None = None
     """Where the cases that passed are collected, if anywhere."""
     _taken: set[object] = field(default_factory=set)
-    _with_ties: list[Hearing] = field(default_factory=list)
     _calls: int = 0
     _cost: int = 0
     """Of the latest case."""
 
     def __post_init__(self) -> None:
         self.dice = np.random.default_rng([abs(self.seed), self.seed < 0])
+        self.appeals = Appeals(self.examiner, self.tally)
         self.operands = self.examiner.runner.operands
         self._started = self._noticed = time.monotonic()
 
@@ -79,6 +80,10 @@ class Check:
             self._lengths(plan.lengths(least, name), name, self.effort.cost // len(plan.names))
         self._stage(plan.at_real_lengths(least))
         self._gains(Draw(small))
+        if unexcused := self.appeals.unexcused():
+            failing, whole, cause = unexcused
+            self.examiner.manner = Manner()
+            self._fail(failing, whole.program, cause=cause)
 
     # Stages
 
@@ -216,12 +221,15 @@ class Check:
             if arrays:
                 raise BadRequest(f"the reference fails on the examples: {error}") from None
             return False
+        whole = Hearing(program, Outputs(values), None, hearing.judgement)
+        self.tally.only_first += self.examiner.lacks_second_derivatives(program)
         if hearing.judgement.fault:
-            hearing = self._settled(
-                hearing, Hearing(program, Outputs(values), None, hearing.judgement), draw, measure
+            hearing = self.appeals.settled(
+                hearing, whole, draw.family, measure, lambda: self._drawn(draw)
             )
-        elif draw.family in (families.TIES, families.ZEROS):
-            self._with_ties.append(hearing)
+        if hearing.judgement.fault:
+            self._fail(hearing, program, draw.family.name)
+        self.appeals.note(whole, draw.family)
         self.tally.note(hearing.judgement.verdict, is_ordinary=draw.family is families.ORDINARY)
         if self.on_a_pass is not None:
             self.on_a_pass.append((program, Manner(draw.layouts)))
@@ -232,61 +240,20 @@ class Check:
         __tracebackhide__ = True
         fault = hearing.judgement.fault
         if fault and fault.aspect is Aspect.CRASH:
+            if is_out_of_memory(fault.message):
+                self.tally.out_of_memory += 1
+                return False
             if self._key(draw) not in self._taken:
                 self.tally.refused["layout" if draw.layouts else "shape"] += 1
                 return False
             self.examiner.reference.formula(self.examiner.arrays_of(hearing.program), anew=True)
         self._fail(hearing)
 
-    def _settled(self, failing: Hearing, whole: Hearing, draw: Draw, measure: Measure) -> Hearing:
-        """What a failure comes to, if that is no violation."""
-        __tracebackhide__ = True
-        examiner, faults = self.examiner, failing.judgement.faults
-
-        def verdict_under(
-            other: KernelExaminer, each: Hearing = whole, measure: Measure = measure
-        ) -> Verdict:
-            assert isinstance(each.reply, Outputs)
-            return other.judged(each.program, each.reply.values, measure).judgement.verdict
-
-        passed = failing._replace(judgement=Judgement(Verdict.ALLOWED))
-        for ties in examiner.readings(whole.program):  # a tie may go any one way, but always that
-            other = replace(examiner, ties=ties)
-            if not (
-                verdict_under(other).fails
-                or any(verdict_under(other, x, Measure.NOTHING).fails for x in self._with_ties)
-            ):
-                examiner.ties = ties
-                self._with_ties.append(whole)
-                return passed
-        if faults[0].aspect.is_measured:
-            again = self._drawn(draw)
-            repeated = {(x.name, x.aspect) for x in examiner.hear(again, measure).judgement.faults}
-            is_outside = any(not aspect.is_measured for _, aspect in repeated)
-            if not (
-                faults := tuple(x for x in faults if is_outside or (x.name, x.aspect) in repeated)
-            ):
-                return passed
-            failing = failing._replace(judgement=violation(*faults))
-        is_backward = all(x.name not in examiner.formula.program.outputs for x in faults)
-        if (
-            is_backward
-            and examiner.runner.sums_narrowly
-            and not verdict_under(replace(examiner, accumulator="narrow")).fails
-        ):
-            self.tally.note_narrow_sums(failing)
-            return passed
-        if all(x.aspect in _OF_NUMBERS for x in faults):
-            blurred = verdict_under(replace(examiner, blurs=True))
-            if blurred.passes or not (blurred.fails or draw.family in families.BENIGN):
-                self.tally.note_loss(failing, draw.family.name)
-                return passed
-        self._fail(failing, whole.program, draw)
-
     def _fail(
-        self, failing: Hearing, whole: Program | None = None, draw: Draw | None = None
+        self, failing: Hearing, whole: Program | None = None, family: str = "", cause: str = ""
     ) -> NoReturn:
         __tracebackhide__ = True
         smallest = shrunk(failing, whole or failing.program, self.examiner)
-        family = draw.family.name if draw else ""
-        raise AssertionError(str(failure(smallest, self.examiner, self.title, self.seed, family)))
+        raise AssertionError(
+            str(failure(smallest, self.examiner, self.title, self.seed, family, cause))
+        )

@@ -22,7 +22,7 @@ from gradlaw.laws.search.shrinker import keeping
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import GradlawError, Refusal
 from gradlaw.spec.formats import Format, float32
-from gradlaw.spec.profile import Leeway, Profile
+from gradlaw.spec.profile import SPEC, Leeway, Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.spec.words import Words
@@ -64,6 +64,9 @@ class KernelExaminer:
     """That of the examples. It gives the results' names."""
     accumulator: str
     order: int = 1
+    device: Profile = SPEC
+    has_a_profile: bool = False
+    """Whether the user has said what the device does."""
     manner: Manner = field(default_factory=Manner)
     ties: tuple[str, str] = ("first", "first")
     blurs: bool = False
@@ -75,10 +78,14 @@ class KernelExaminer:
         formula = self.reference.formula(arrays)
         results = [x for x in formula.differentiable if x not in self.untracked]
         wanted = [x.name for x in self.runner.operands if x.has_gradient]
-        program = with_gradients(formula.program, results, wanted, 1, cotangents)
-        if self.order == 1 or cost_of(program) * 4 > MOST_JUDGED_WHOLE:
-            return program
-        return with_gradients(formula.program, results, wanted, 2, cotangents)
+        is_large = (
+            self.order == 2
+            and cost_of(formula.program) * 4 * (1 + 2 * len(wanted)) > MOST_JUDGED_WHOLE
+        )
+        return with_gradients(formula.program, results, wanted, self.order - is_large, cotangents)
+
+    def lacks_second_derivatives(self, program: Program) -> bool:
+        return self.order == 2 and max(program.orders.values()) == 1
 
     def arrays_of(self, program: Program) -> list[Array]:
         return [
@@ -134,7 +141,7 @@ class KernelExaminer:
                     reached.add(step.out)
             apart = frozenset(step.out for step in program.steps if step.out not in reached)
             leeway = Leeway(dtype, accumulator, apart, self.ties, self.blurs)
-            yield _only(program, names), Profile(fused=True, leeway=leeway)
+            yield _only(program, names), replace(self.device, fused=True, leeway=leeway)
 
     def judged(self, program: Program, values: Values, measure: Measure) -> Hearing:
         """The gravest hearing. Its program is the whole one, unless only a sample was judged."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.judge.accuracy import Measure
+from gradlaw.laws.judge.accuracy import EVERY_TEST, Measure
 
 Dice = np.random.Generator
 
@@ -90,16 +90,14 @@ def _offset(offset: float, measure: Measure = Measure.NOTHING) -> Family:
     return Family(f"values on an offset of {offset:,}", lambda x: x.unit + offset, measure)
 
 
-_EVERY_TEST = Measure.SIZE | Measure.GAIN
-
-ORDINARY = Family("ordinary values", lambda x: x.values, _EVERY_TEST)
+ORDINARY = Family("ordinary values", lambda x: x.values, EVERY_TEST)
 LIKE_THE_EXAMPLE = Family("values like the example's", _like_the_example)
 POSITIVE = Family("positive values", lambda x: np.abs(x.values))
 NEGATIVE = Family("negative values", lambda x: -np.abs(x.values))
 SIGNED = Family(
-    "values of both signs", lambda x: np.where(x.is_drawn(0.5), x.values, -x.values), _EVERY_TEST
+    "values of both signs", lambda x: np.where(x.is_drawn(0.5), x.values, -x.values), EVERY_TEST
 )
-OUTWEIGHED = Family("one operand far below the rest", lambda x: x.values * 2.0**-18, _EVERY_TEST)
+OUTWEIGHED = Family("one operand far below the rest", lambda x: x.values * 2.0**-18, EVERY_TEST)
 PEAKED = Family("peaked rows", _peaked)
 LARGE_ENDS = Family("large values at the ends", _with_large_ends)
 SPARSE = Family("sparse values", _sparse, Measure.NOTHING)

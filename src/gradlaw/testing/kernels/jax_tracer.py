@@ -36,8 +36,15 @@ def _moved(equation: Any, x: Value, *others: Value) -> Value:
     return ops.where(leaf(places < 0), fill, taken) if (places < 0).any() else taken
 
 
+def _is_jaxs_own(closed: Any, name: str) -> bool:
+    function, _, place = closed.jaxpr.debug_info.func_src_info.partition(" at ")
+    return bool(function == name and place.startswith(jax.__path__[0]))
+
+
 def _said(equation: Any, operands: Sequence[Any]) -> Any:
     name, parameters = equation.primitive.name, equation.params
+    if name == "custom_jvp_call" and _is_jaxs_own(parameters["call_jaxpr"], "logaddexp"):
+        return ops.logaddexp(*operands)  # its rule reads the rounded result back, as ours may
     if name in _CALLS:
         inner = parameters.get("jaxpr") or parameters["call_jaxpr"]
         return _evaluated(getattr(inner, "jaxpr", inner), getattr(inner, "consts", ()), operands)

@@ -24,6 +24,7 @@ from gradlaw.reports.lines import several
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, BadRequest
 from gradlaw.spec.formats import Format
+from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program
 from gradlaw.spec.words import Words
 from gradlaw.testing.assertions import mismatch
@@ -39,7 +40,7 @@ _CASES = "kernel_cases"
 
 
 class LockedCase(NamedTuple):
-    dtype: str
+    dtype: Format
     shapes: dict[str, list[int]]
     layouts: dict[str, str]
     runs: dict[str, Array]
@@ -104,7 +105,7 @@ def locked(
             for (x, flat), n in zip(flats.items(), cycle(_RUNS))
         }
         shapes = {x: list(program.inputs[x].shape) for x in names}
-        case = LockedCase(dtype.name, shapes, dict(manner.layouts), runs, {})
+        case = LockedCase(dtype, shapes, dict(manner.layouts), runs, {})
         first = _answer(case, examiner)
         if said := first if isinstance(first, str) else _difference(_answer(case, examiner), first):
             raise AssertionError(
@@ -120,7 +121,7 @@ def write_lock(path: Path, cases: Sequence[LockedCase]) -> None:
         for part, named in (("run", case.runs), ("kept", case.kept))
         for name, x in named.items()
     }
-    listed = [{"dtype": x.dtype, "shapes": x.shapes, "layouts": x.layouts} for x in cases]
+    listed = [{"dtype": x.dtype.name, "shapes": x.shapes, "layouts": x.layouts} for x in cases]
     write_pins(path, tensors, {_CASES: json.dumps(listed)})
 
 
@@ -138,7 +139,7 @@ def _case(fields: dict[str, Any], tensors: Mapping[str, Mapping[str, Array]]) ->
     ):
         raise BadCase("a case lacks some of its tensors")
     return LockedCase(
-        member(fields, "dtype", str),
+        as_format(member(fields, "dtype", str)),
         shapes,
         {x: typed(y, str) for x, y in layouts.items()},
         runs,
@@ -167,7 +168,7 @@ def gate(path: Path, dtype: Format, examiner: KernelExaminer) -> int:
     every, metadata = read_lock(path)
     names, cases = (
         {x.name for x in examiner.runner.operands},
-        [x for x in every if x.dtype == dtype.name],
+        [x for x in every if x.dtype is dtype],
     )
     if not cases or not all(names <= x.runs.keys() for x in cases):
         raise BadRequest(

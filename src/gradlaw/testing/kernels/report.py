@@ -39,6 +39,9 @@ class Tally:
     on_ordinary_values: Counter[Verdict] = field(default_factory=Counter)
     refused: Counter[str] = field(default_factory=Counter)
     left_out: int = 0
+    out_of_memory: int = 0
+    only_first: int = 0
+    """The cases that were too large for the second derivatives that were asked for."""
     widths: dict[str, float] = field(default_factory=dict)
     """For each output: the median reach of its bounds on ordinary values, relative to the value."""
     draws: dict[str, int] = field(default_factory=dict)
@@ -49,6 +52,8 @@ class Tally:
     @property
     def shortfall(self) -> str | None:
         """Why too little was judged for a pass."""
+        if self.out_of_memory and not self.passed:
+            return "every case ran out of memory"
         if unbounded := [name for name, width in self.widths.items() if np.isnan(width)]:
             return f"no bound is known for {', '.join(unbounded)} on ordinary values"
         missed = self.on_ordinary_values[Verdict.INCONCLUSIVE]
@@ -99,6 +104,9 @@ class Tally:
             f"torch's own kernel keeps the partial sums of {fault.name} in {self.dtype}",
         )
 
+    def note_tf32(self, hearing: Hearing, how: str) -> None:
+        self._warn("tf32", _with_the_exact_value(hearing), f"its products use TF32, {how}")
+
     @property
     def warned(self) -> list[str]:
         unmeasured = (
@@ -123,6 +131,8 @@ class Tally:
         ]
         counts += [f"{several(count, what)} refused" for what, count in self.refused.items()]
         counts += [f"{self.left_out} left out for their cost"] * bool(self.left_out)
+        counts += [f"{self.out_of_memory} ran out of memory"] * bool(self.out_of_memory)
+        counts += [f"{self.only_first} too large for second derivatives"] * bool(self.only_first)
         roundoff = scale(self.dtype).roundoff
         named = {"value" if name == "y" else name: x for name, x in self.widths.items()}
         widths = ", ".join(f"{name} ±{x:.2g} ({x / roundoff:.0f} u)" for name, x in named.items())
@@ -135,6 +145,8 @@ class Tally:
             "inconclusive": self.verdicts[Verdict.INCONCLUSIVE],
             "refused": dict(self.refused),
             "left_out": self.left_out,
+            "out_of_memory": self.out_of_memory,
+            "without_second_derivatives": self.only_first,
             "warnings": self.warned,
         }
 
@@ -190,12 +202,13 @@ def _hints(hearing: Hearing, examiner: KernelExaminer) -> list[str]:
 
 
 def failure(
-    hearing: Hearing, examiner: KernelExaminer, title: str, seed: int, family: str
+    hearing: Hearing, examiner: KernelExaminer, title: str, seed: int, family: str, cause: str
 ) -> Report:
     fault, results = _with_the_exact_value(hearing), examiner.formula.program.outputs
     is_backward = fault.name.startswith(("grad ", "second grad ", cotangent_name("")))
     direction = ", backward" if is_backward else ", forward" if fault.name in results else ""
     lines = case_lines(_shown(hearing.program, is_backward=is_backward)) + fault_lines(fault)
     lines += [row("found on", family)] * bool(family) + _hints(hearing, examiner)
+    lines += wrapped(row("cause", ""), cause)
     finding = Finding(hearing.judgement.verdict, f"{title}{direction}, seed {seed}", lines)
     return Report(passed=False, findings=[finding])

@@ -35,8 +35,8 @@ class TorchRunner(Runner):
         return torch_memory.words_of(slot.memory)
 
     def is_inside(self, tensor: Any, slot: Slot) -> bool:
-        is_torchs = torch.is_tensor(tensor)
-        return bool(is_torchs and tensor.untyped_storage().data_ptr() == slot.memory.data_ptr())
+        has_memory = torch.is_tensor(tensor) and not tensor._is_zerotensor()
+        return bool(has_memory and tensor.untyped_storage().data_ptr() == slot.memory.data_ptr())
 
     @contextmanager
     def watching(self, manner: Manner) -> Iterator[Callable[[], str]]:

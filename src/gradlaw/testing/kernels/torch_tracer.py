@@ -1,6 +1,6 @@
 """Traces a torch function into our ops, by the audit's table. It runs on the CPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -59,6 +59,8 @@ class _Tracing(TorchDispatchMode):  # type: ignore[misc]
         self.known = {id(x): _Known(x, y, 0) for x, y in zip(tensors, scene.operands, strict=True)}
         self.writes: dict[int, list[tuple[Array, Value]]] = {}
         self.gives_numbers = False
+        self.as_autograd_knows: dict[int, Value] = {}
+        """The tracked tensors that were written to unseen, as they were before."""
 
     def value_of(self, tensor: Any) -> Value:
         """A view shows what was later written through another."""
@@ -79,9 +81,22 @@ class _Tracing(TorchDispatchMode):  # type: ignore[misc]
             raise NoFormula(f"{type(tensor.grad_fn).__name__} is a gradient of its own making")
         return value
 
-    def _operand(self, tensor: Any, *, is_a_view: bool) -> Value:
+    def followed(self, tensor: Any) -> Value:
+        """A write under `no_grad`, as in `cosine_similarity`, leaves the gradient as it was."""
         value = self.value_of(tensor)
+        if (earlier := self.as_autograd_knows.pop(id(tensor), None)) is not None:
+            value = ops.detach(value) + (earlier - ops.detach(earlier))
+            self.known[id(tensor)] = self.known[id(tensor)]._replace(value=value)
+        return value
+
+    def _before_an_unseen_write(self, storages: Collection[int]) -> None:
+        for tensor, value, _ in list(self.known.values()):
+            if tensor.requires_grad and value is not None and _storage(tensor) in storages:
+                self.as_autograd_knows.setdefault(id(tensor), self.value_of(tensor))
+
+    def _operand(self, tensor: Any, *, is_a_view: bool) -> Value:
         is_followed = is_a_view or (tensor.requires_grad and torch.is_grad_enabled())
+        value = self.followed(tensor) if is_followed else self.value_of(tensor)
         is_cut = self.wants_gradients and value.dtype.is_float and not is_followed
         return ops.detach(value) if is_cut else value
 
@@ -104,6 +119,10 @@ class _Tracing(TorchDispatchMode):  # type: ignore[misc]
             [self._operand(x.tensor, is_a_view=func.is_view) for x in call.tensors]
             for call in calls
         ]
+        given = [x for call in calls for x in call.tensors]
+        is_seen = torch.is_grad_enabled() and any(x.tensor.requires_grad for x in given)
+        if not is_seen and (written := {_storage(x.tensor) for x in given if x.is_written}):
+            self._before_an_unseen_write(written)
         returned = func(*args, **kwargs)
         self.gives_numbers |= isinstance(returned, bool | int | float)
         for at, (call, own) in enumerate(zip(calls, operands, strict=True)):
@@ -141,7 +160,8 @@ def traced(
         with _Tracing(scene, tensors) as mode:
             returned = results_of(called(tensors))
         written = [at for at, x in enumerate(tensors) if mode.writes.get(_storage(x))]
-        results = [mode.value_of(x) for x in (*returned.values(), *(tensors[at] for at in written))]
+        afterwards = [mode.value_of(tensors[at]) for at in written]
+        results = [*map(mode.followed, returned.values()), *afterwards]
         constant = [name for name, x in returned.items() if not x.requires_grad]
         program = scene.whole(cast("list[Term]", results))
     return Trace(program, list(returned), written, constant, scene.has_peeked or mode.gives_numbers)

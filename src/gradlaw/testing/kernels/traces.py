@@ -1,7 +1,6 @@
 """What tracing a reference gives, whichever library it is written in."""
 
-import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from gradlaw.engine.conversions import is_array
@@ -12,6 +11,7 @@ from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import SPEC
 from gradlaw.spec.program import Program
 from gradlaw.spec.values import Value
+from gradlaw.testing.leaves import members
 
 
 class Trace(NamedTuple):
@@ -46,16 +46,9 @@ class WholeScene(Scene):
         return Program(inputs, tuple(self.steps), tuple(x.name for x in results))
 
 
+def _is_result(value: object) -> bool:
+    return isinstance(value, Value) or is_array(value)
+
+
 def results_of(returned: object) -> dict[str, Any]:
-    """The tensors in tuples, lists, dicts and dataclasses, as `y`, `y.0` or `y.loss`."""
-
-    def walk(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-        if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
-            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        if isinstance(value, Value) or is_array(value):
-            yield name, value
-        elif isinstance(value, Mapping | list | tuple):
-            for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-                yield from walk(inner, f"{name}.{key}")
-
-    return dict(walk(returned, "y"))
+    return {name: x for name, x in members(returned, "y", _is_result) if _is_result(x)}
