@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md, and exits with 1 if a target is missed.
+"""Prints the tables of speed.md, and exits with 1 if a target is missed.
 
     python benchmarks/speed.py [--write] [--quick] [WORD ...]
 
@@ -32,7 +32,7 @@ from speed_peers import peer_cases, with_mpfr, with_onnx
 import gradlaw as gl
 from gradlaw.files.text import write_text
 
-PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
+PAGE = Path(__file__).with_suffix(".md")
 MARKED = re.compile(r"(?<=<!-- measured -->\n).*(?=<!-- end of measured -->)", re.DOTALL)
 MISSED = "**missed**"
 MEMORY_TARGET = 3
@@ -186,7 +186,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*", help="measure only the cases whose names hold one")
     parser.add_argument("--quick", action="store_true", help="leave out ten times the size")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/speed.md")
+    parser.add_argument("--write", action="store_true", help="put the tables in speed.md")
     options = parser.parse_args()
     if options.write and (options.words or options.quick):
         parser.error("--write needs every case")

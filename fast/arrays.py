@@ -9,7 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradlaw.fast import tuning
-from gradlaw.spec.formats import DTYPES, Format, bfloat16, boolean, float32, float64
+from gradlaw.spec.formats import (
+    EVERY_DTYPE,
+    Format,
+    PowersOfTwo,
+    StorageFormat,
+    bfloat16,
+    boolean,
+    float32,
+    float64,
+)
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.words import Words
 
@@ -17,7 +26,7 @@ Array = NDArray[Any]
 
 NUMPY_TYPES: dict[Format, np.dtype[Any]] = {
     dtype: np.dtype(getattr(np, name, None) or getattr(ml_dtypes, name))
-    for name, dtype in DTYPES.items()
+    for name, dtype in EVERY_DTYPE.items()
 }
 FORMAT_OF = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
 _FLOAT32, _FLOAT64 = NUMPY_TYPES[float32], NUMPY_TYPES[float64]
@@ -96,10 +105,29 @@ def as_float64(x: Array) -> Array:
 
 def rounded(x: Array, dtype: Format) -> Array:
     """A float32 or float64 array, rounded once to a format. NaNs keep no particular word."""
+    if isinstance(dtype, StorageFormat):
+        return _stored(x, dtype)
     if dtype.bits < 32 and x.itemsize == 8:
         x = _round_to_odd(x)
     target = NUMPY_TYPES[dtype]
     return x if x.dtype is target else x.astype(target)
+
+
+def _stored(x: Array, dtype: StorageFormat) -> Array:
+    """As `spec/rounding.py` does it, since libraries differ over NaN and the ends of the range."""
+    size = np.fmin(np.abs(x), 2.0 ** (dtype.max_exponent + 1), dtype=_FLOAT64)
+    quantum = np.frexp(np.maximum(size, 2.0**dtype.min_exponent))[1] - dtype.precision
+    kept = np.rint(np.ldexp(size, -quantum)).astype(np.intp)
+    magnitude = ((quantum - dtype.quantum_exponent) << dtype.fraction_bits) + kept
+    is_nan = np.isnan(x) | ((x == 0) & isinstance(dtype, PowersOfTwo))
+    words = _signed_words(dtype)[np.signbit(x).astype(np.intp), magnitude]
+    return np.where(is_nan, np.uint8(dtype.nan), words).view(NUMPY_TYPES[dtype])
+
+
+@cache
+def _signed_words(dtype: StorageFormat) -> Array:
+    magnitudes = range(dtype.sign_bit + 1)
+    return np.array([[dtype.signed(x, n) for n in magnitudes] for x in (False, True)], np.uint8)
 
 
 def _round_to_odd(x: Array) -> Array:
@@ -131,6 +159,8 @@ def _round_to_bfloat16(x: Array) -> Array:
 def finish(x: Array, dtype: Format) -> Array:
     """Rounds a fresh float32 or float64 result to its format, with one word for every NaN."""
     x = np.asarray(x)
+    if dtype.is_for_storage:
+        return rounded(x, dtype)
     if x.dtype is NUMPY_TYPES[dtype]:
         result = x
     elif dtype is bfloat16 and x.itemsize == 4 and x.size > tuning.FEW:

@@ -17,6 +17,7 @@ from gradlaw.fast import (
     products,
     sums,
     tuning,
+    units,
 )
 from gradlaw.fast.arrays import (
     FORMAT_OF,
@@ -158,6 +159,7 @@ class FastKernels(Movement, Kernels[Array]):
     scatter = staticmethod(sums.scatter)
     fold = staticmethod(sums.fold)
     matmul = staticmethod(products.matmul)
+    mma = staticmethod(units.mma)
 
 
 class FusingKernels(FastKernels):

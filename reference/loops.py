@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, starmap
 from math import inf, nan, prod
 from typing import Any
 
 from gradlaw.reference.arithmetic import Arithmetic, Scalar, WordArithmetic
 from gradlaw.reference.dense import Dense, Index, indices, tabulate
+from gradlaw.reference.units import blocks_of
 from gradlaw.spec.declaration import Primitive
-from gradlaw.spec.formats import Format, int64
+from gradlaw.spec.formats import Format, float32, int64
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops.elementwise import Computed
 from gradlaw.spec.ops.masks import Comparison
 from gradlaw.spec.rounding import Number, wrapped
 from gradlaw.spec.shapes import Shape, insert_axis, replace_axis, require_indices, window_count
+from gradlaw.spec.units import UNITS
 from gradlaw.spec.words import Words
 
 
@@ -288,16 +290,28 @@ class Loops(Kernels[Dense[Scalar]]):
         left, right = self.widened(a), self.widened(b)
 
         def element(index: Index) -> Scalar:
-            *batch, line, column = index
-            products = (
-                self.arithmetic.apply(
-                    "mul", left.dtype, left[(*batch, line, k)], right[(*batch, k, column)]
-                )
-                for k in range(a.shape[-1])
-            )
-            return self.total(a.dtype, products)
+            multiply = partial(self.arithmetic.apply, "mul", left.dtype)
+            return self.total(a.dtype, starmap(multiply, factors(left, right, index)))
 
         return tabulate(a.dtype, (*a.shape[:-1], b.shape[-1]), element)
+
+    def mma(self, a: Dense[Scalar], b: Dense[Scalar], c: Dense[Scalar], unit: str) -> Dense[Scalar]:
+        def element(index: Index) -> Scalar:
+            word = self.arithmetic.to_word(float32, c[index])
+            pairs = [
+                [self.arithmetic.to_word(a.dtype, x) for x in pair] for pair in factors(a, b, index)
+            ]
+            for block in blocks_of(UNITS[unit][a.dtype], a.dtype, pairs, word):
+                word = block.result
+            return self.arithmetic.from_word(float32, word)
+
+        return tabulate(float32, c.shape, element)
+
+
+def factors(a: Dense[Scalar], b: Dense[Scalar], index: Index) -> list[tuple[Scalar, Scalar]]:
+    """Those of one element of a @ b, by ascending k."""
+    *batch, line, column = index
+    return [(a[(*batch, line, k)], b[(*batch, k, column)]) for k in range(a.shape[-1])]
 
 
 def row(x: Dense[Scalar], axis: int, index: Index) -> list[Scalar]:

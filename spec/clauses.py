@@ -14,6 +14,7 @@ _READING_ORDER = (
     "masks.md",
     "rows.md",
     "layers.md",
+    "accelerators.md",
     "protocol.md",
     "verdicts.md",
 )

@@ -19,10 +19,28 @@ from gradlaw.spec.families import (
     SUMS,
     having,
 )
-from gradlaw.spec.formats import FORMATS, Format, float8_e4m3fn
-from gradlaw.spec.ops import Comparison, Pool, Ranking, Staircase, Triangle
+from gradlaw.spec.formats import (
+    FORMATS,
+    STORAGE_FORMATS,
+    Format,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float32,
+)
+from gradlaw.spec.ops import (
+    SCALE_ROUNDINGS,
+    Attention,
+    Comparison,
+    Pool,
+    Ranking,
+    Staircase,
+    Triangle,
+)
 from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed
 from gradlaw.spec.traits import Indexed, Linear
+from gradlaw.spec.units import DECLARABLE
 
 PROGRAM = "program"
 """Stands in an op's place for what holds for all the steps of a program, or between them."""
@@ -39,6 +57,12 @@ class Convention:
     formats: tuple[Format, ...] = tuple(FORMATS.values())
     binding: tuple[str, ...] = ()
     """The values under which the spec's own words can be wrong."""
+    only_by_name: tuple[Format, ...] = ()
+    """The formats that a profile's one value for every format leaves out."""
+
+    @property
+    def usual_formats(self) -> tuple[Format, ...]:
+        return tuple(dtype for dtype in self.formats if dtype not in self.only_by_name)
 
     @property
     def reaches_kinds(self) -> bool:
@@ -51,6 +75,7 @@ class Convention:
 
 
 _NARROW = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 32)
+_STORAGE = tuple(STORAGE_FORMATS.values())
 _BELOW_FLOAT64 = tuple(dtype for dtype in FORMATS.values() if dtype.bits < 64)
 _ADDING = (*SUMS, *PRODUCTS, *MEANS)
 _COMPUTED_WITH_LITERALS = (*having(Binary, Computed), *having(Comparison))
@@ -62,6 +87,9 @@ _CHOOSING = (*MAXIMA, "clamp")
 _STRETCHING = (*(op for op in BINARY if op not in DECISIONS), "fma", "where", "clamp")
 _WITH_AFFINE = (*NORMS, "group_norm", "batch_norm")
 _SORTING, _WINNING = ("sort", "argsort"), tuple(op for op in having(Ranking) if op != "argsort")
+_MAY_SATURATE = (float8_e5m2, float8_e4m3fnuz, float8_e5m2fnuz)
+MULTIPLYING = (*PRODUCTS, *having(Attention))
+"""The ops that a matrix unit may compute."""
 
 ACCEPTANCES = {
     "FormatMismatch": "mixed_formats",
@@ -119,10 +147,19 @@ _LISTED = (
     ),
     Convention("literal_rounding", ("once", "twice"), _COMPUTED_WITH_LITERALS, _NARROW, ("twice",)),
     Convention("half_power", ("pow", "sqrt"), ("pow",)),
-    Convention("cast_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
+    Convention(
+        "cast_rounding", ("once", "twice"), ("cast",), (*_NARROW, *_STORAGE), ("twice",), _STORAGE
+    ),
     Convention("integer_rounding", ("once", "twice"), ("cast",), _NARROW, binding=("twice",)),
     Convention("cast_overflow", ("saturates", "unspecified"), ("cast",)),
-    Convention("overflow", ("nan", "saturates"), (PROGRAM,), (float8_e4m3fn,), ("saturates",)),
+    Convention(
+        "overflow",
+        ("nan", "saturates"),
+        (PROGRAM,),
+        (float8_e4m3fn, *_MAY_SATURATE),
+        ("saturates",),
+        _MAY_SATURATE,
+    ),
     Convention("accumulator", ("wide", "stepwise", "narrow"), (*_ADDING, *FUSED), _NARROW),
     Convention(
         "gradient_accumulator",
@@ -133,6 +170,9 @@ _LISTED = (
     Convention("affine_accumulator", ("wide", "narrow"), _WITH_AFFINE, _NARROW),
     Convention("intermediates", ("rounded", "contracted", "wide"), (PROGRAM,)),
     Convention("convolution", ("direct", "winograd"), ("conv2d",)),
+    Convention("tf32", ("unused", "rounded", "truncated", "either"), MULTIPLYING, (float32,)),
+    Convention("matrix_unit", ("none", *DECLARABLE), MULTIPLYING, _BELOW_FLOAT64),
+    _choice("scale_rounding", SCALE_ROUNDINGS, ("quantize_blocks",)),
     *(Convention(name, ("refused", "accepted"), FORWARD_OPS) for name in ACCEPTANCES.values()),
 )
 CONVENTIONS = {convention.name: convention for convention in _LISTED}
@@ -141,7 +181,7 @@ ULPS = "ulps"
 """Stands among the conventions for a budget above the spec's."""
 COSTLY = (
     *("accumulator", "gradient_accumulator", "affine_accumulator"),
-    *("convolution", "subnormals", ULPS, "mean"),
+    *("tf32", "matrix_unit", "convolution", "subnormals", ULPS, "mean"),
     *("division", "stretched_divisor", "literal_divisor", "literal_dividend"),
     *("literal_rounding", "cast_rounding", "integer_rounding", "squares"),
 )
@@ -150,6 +190,10 @@ MAY_BE_GROSS = ("accumulator", "gradient_accumulator", "affine_accumulator", "in
 
 ULP_LADDER = (1, 2, 4, 8, 16)
 SPEC_ULPS = 4
+BUDGETED = (*FUNCTIONS, "div")
+"""The ops that may have a ULP limit."""
+MOST_PROBED_FOR_DIV = 3
+"""That many words hold the 2.5 ULP which WGSL and Metal allow."""
 
 
 def most_ulps(dtype: Format) -> int:

@@ -133,6 +133,9 @@ class Op:
     def check_indices(self, shape: Shape, indices: Sequence[int]) -> None:
         """Raises BadIndex, given the first operand's shape and the values of the indices."""
 
+    def check_together(self, *operands: Any) -> None:
+        """Raises where the shapes that it takes depend on the formats."""
+
     def resolve(self, *shapes: Shape) -> Self:
         """The same op with its axes counted from the front."""
         return self
@@ -237,6 +240,7 @@ class Op:
                 formats.append(operand.dtype)
                 shapes.append(operand.shape)
             dtype = self.result_format(*formats)
+            self.check_together(*operands)
             op = self.resolve(*shapes)
             shape = op.result_shape(*shapes)
             limits.check_shape(shape)

@@ -79,7 +79,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
     if nearest:
         return f"unknown {kind} {brief(name)}; did you mean {nearest[0]!r}?"
-    choices = f"; choose from {', '.join(names)}" if 0 < len(names) <= 12 else ""
+    choices = f"; choose from {', '.join(names)}" if 0 < len(names) <= 16 else ""
     return f"unknown {kind} {brief(name)}{choices}"
 
 

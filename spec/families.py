@@ -5,7 +5,7 @@ from typing import Any, cast
 from gradlaw.spec import traits
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.formats import float32
-from gradlaw.spec.ops import OPS, Grad, Norm, OfLogits
+from gradlaw.spec.ops import DERIVATIVES, OPS, Norm, OfLogits
 from gradlaw.spec.ops.elementwise import Arithmetic, Binary, Computed, Curve, Function
 
 _SIMPLEST_FIRST = (
@@ -19,8 +19,13 @@ def _rank(name: str) -> int:
 
 
 PUBLIC_OPS = tuple(sorted(name for name, op in OPS.items() if not op.internal))
-"""The ops that a backend can be sent, `grad` among them."""
-FORWARD_OPS = tuple(sorted((x for x in OPS if x in PUBLIC_OPS and x != Grad.name), key=_rank))
+"""The ops that a backend can be sent, `grad` and `jvp` among them."""
+SPECIALISED = tuple(name for name, op in OPS.items() if issubclass(op, traits.Specialised))
+FORWARD_OPS = tuple(
+    sorted((x for x in OPS if x in PUBLIC_OPS and x not in (*DERIVATIVES, *SPECIALISED)), key=_rank)
+)
+"""Those that take every format, and so have the laws of every op."""
+CHECKED_OPS = FORWARD_OPS + SPECIALISED
 
 
 def having(*wanted: type[Op]) -> tuple[str, ...]:
@@ -60,5 +65,5 @@ DIFFERENTIABLE = tuple(
 )
 _UNFUSED = MAXIMA + MOVES + SUMS + PRODUCTS + MEANS + DECISIONS + REARRANGING
 FUSED = tuple(op for op in having(Composite) if op not in _UNFUSED)
-EXTRAS = tuple(f"{op}.{name}" for op in FORWARD_OPS for name in OPS[op].added)
+EXTRAS = tuple(f"{op}.{name}" for op in CHECKED_OPS for name in OPS[op].added)
 """What a backend may list beside its ops."""

@@ -113,11 +113,12 @@ _READERS: dict[object, Callable[[Any], object]] = {
     ForEachAxis: _for_each_axis,
     int | None: lambda value: None if value is None else integer(value),
     float | None: lambda value: None if value is None else real(value),
-    Approximation: partial(_one_of, get_args(Approximation)),
 }
 
 
 def reader_of(domain: Any) -> Callable[[Any], object]:
+    if get_origin(domain) is Literal:
+        return partial(_one_of, get_args(domain))
     return _READERS[get_args(domain)[0] if get_origin(domain) is Annotated else domain]
 
 

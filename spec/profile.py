@@ -1,18 +1,29 @@
-"""A profile: the conventions and ULP budgets under which a backend is judged."""
+"""A profile: the conventions and ULP limits under which a backend is judged."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
+from math import inf
 from typing import NamedTuple
 
-from gradlaw.spec.conventions import CONVENTIONS, PROGRAM, SPEC_ULPS, ULPS, most_ulps
-from gradlaw.spec.families import FUNCTIONS, TRANSCENDENTAL
-from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.conventions import (
+    BUDGETED,
+    CONVENTIONS,
+    MULTIPLYING,
+    PROGRAM,
+    SPEC_ULPS,
+    ULPS,
+    most_ulps,
+)
+from gradlaw.spec.families import TRANSCENDENTAL
+from gradlaw.spec.formats import FORMATS, Format, float32
 from gradlaw.spec.program import Program
+from gradlaw.spec.units import DECLARABLE, Unit, poorest
 
 _USUAL_BUDGETS = {
     (op, dtype): min(SPEC_ULPS, most_ulps(dtype)) if op in TRANSCENDENTAL else 0
-    for op in FUNCTIONS
+    for op in BUDGETED
     for dtype in FORMATS.values()
 }
 
@@ -23,6 +34,40 @@ class Scope(NamedTuple):
     convention: str
     op: str
     dtype: Format
+
+
+class ErrorLimit(NamedTuple):
+    """How far a function may be from its exact value, as a standard puts it (`bound.stated`)."""
+
+    ulps: float = 0
+    per_unit: float = 0
+    """Further ULPs, for each unit of the operand's magnitude."""
+    absolute: float = 0
+    between: tuple[float, float] = (-inf, inf)
+    """The operands that it holds for. For `div`, the divisor's magnitudes."""
+    formula: str = ""
+    """One of `INHERITED`, whose error the function may have."""
+
+
+ErrorLimits = Mapping[tuple[str, Format], tuple[ErrorLimit, ...]]
+
+INHERITED = {
+    "1 / rsqrt(x)": "sqrt",
+    "x * rsqrt(x)": "sqrt",
+    "exp2(y * log2(x))": "pow",
+    "sinh(x) / cosh(x)": "tanh",
+    "(exp(2 * x) - 1) / (exp(2 * x) + 1)": "tanh",
+    "1 / (1 + exp(-x))": "sigmoid",
+}
+
+
+class Multiplier(NamedTuple):
+    """What takes a backend's products."""
+
+    tf32: str = "unused"
+    unit: Unit | None = None
+    dtype: Format = float32
+    """That of the factors, as the unit reads them."""
 
 
 class Leeway(NamedTuple):
@@ -53,6 +98,8 @@ class Profile:
     fused: bool = False
     """A program's steps are the formula of one kernel, which may be written another way."""
     leeway: Leeway | None = None
+    error_limits: ErrorLimits = field(default_factory=dict)
+    """A function that has some has no ULP limit."""
 
     def value(self, convention: str, op: str, dtype: Format) -> str:
         if not dtype.is_float and CONVENTIONS[convention].reaches_kinds:
@@ -62,7 +109,38 @@ class Profile:
 
     @cached_property
     def budgets(self) -> dict[tuple[str, Format], int]:
-        return {**_USUAL_BUDGETS, **self.ulps}
+        return {**_USUAL_BUDGETS, **self.ulps, **dict.fromkeys(self.error_limits, 0)}
+
+    @cached_property
+    def limits_in_force(self) -> ErrorLimits:
+        """With the budgets of `div`, which no function's bound would see."""
+        of_div = {key: (ErrorLimit(n),) for key, n in self.ulps.items() if key[0] == "div" and n}
+        return {**of_div, **self.error_limits}
+
+    def multiplier(self, op: str, dtype: Format) -> Multiplier:
+        unit = DECLARABLE.get(self.value("matrix_unit", op, dtype))
+        return Multiplier(self.value("tf32", op, dtype), unit, dtype)
+
+    @cached_property
+    def poorest_multiplier(self) -> Multiplier:
+        """For what runs through all of a program's ops."""
+        ways = {value for name, value in self.choices if name == "tf32"}
+        scopes = [scope for scope in self.departures if scope.convention == "matrix_unit"]
+        units = (DECLARABLE[self.departures[scope]] for scope in scopes)
+        return Multiplier(
+            "either" if len(ways) > 1 else next(iter(ways), "unused"),
+            min(units, key=lambda unit: unit.kept, default=None),
+            max((x.dtype for x in scopes), key=lambda dtype: dtype.min_exponent, default=float32),
+        )
+
+    @cached_property
+    def saturating(self) -> frozenset[Format]:
+        return frozenset(x.dtype for x in self.departures if x.convention == "overflow")
+
+    @cached_property
+    def clipping(self) -> frozenset[Format]:
+        """Those of them in which no infinity may stay one."""
+        return frozenset(x for x in self.saturating if not x.has_infinity)
 
     def changed(self, values: Mapping[Scope, str]) -> "Profile":
         departures = {
@@ -71,6 +149,15 @@ class Profile:
             if value != CONVENTIONS[scope.convention].values[0]
         }
         return replace(self, departures=departures)
+
+    def in_every_product(self, name: str, values: Mapping[Format, str]) -> "Profile":
+        pairs = product(MULTIPLYING, values.items())
+        return self.changed({Scope(name, op, dtype): value for op, (dtype, value) in pairs})
+
+    def with_tf32(self) -> "Profile":
+        """At any size, on any known unit."""
+        unit = self.in_every_product("matrix_unit", {float32: str(poorest(float32))})
+        return unit.in_every_product("tf32", {float32: "either"})
 
     def without(self, conventions: Collection[str]) -> "Profile":
         kept = {s: value for s, value in self.departures.items() if s.convention not in conventions}
@@ -110,7 +197,7 @@ class Profile:
     @property
     def strictness(self) -> str:
         """As a report names one that was not probed."""
-        return "exact" if self.exact else "given" if self.departures or self.ulps else "spec"
+        return "exact" if self.exact else "given" if self != SPEC else "spec"
 
     @property
     def binds(self) -> bool:

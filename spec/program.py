@@ -10,7 +10,7 @@ from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadCase, Refusal
 from gradlaw.spec.formats import boolean, float64
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import OPS, Grad
+from gradlaw.spec.ops import DERIVATIVES, OPS, Derivative, Grad
 from gradlaw.spec.parameters import plain
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.shapes import Signature
@@ -183,17 +183,26 @@ class Program:
 
     @cached_property
     def orders(self) -> dict[str, int]:
-        """How many `grad` steps deep each value is."""
+        """How many derivatives deep each value is."""
         rules: Rules[int] = {
-            Grad: lambda step, y, cotangent, x: max(y + 1, cotangent, x),
+            Derivative: lambda step, y, start, x: max(y + 1, start, x),
             Op: lambda step, *operands: max(x for x in operands if isinstance(x, int)),
         }
         return interpret(self.steps, dict.fromkeys(self.inputs, 0), rules)
 
     @property
     def differentiated(self) -> set[str]:
-        """The names that some `grad` step passes back through."""
-        return self.ancestors(step.names[0] for step in self.steps if step.op == "grad")
+        """The names that some derivative passes through."""
+        return self.ancestors(step.names[0] for step in self.steps if step.op in DERIVATIVES)
+
+    @property
+    def after_tangents(self) -> set[str]:
+        """The names of the `jvp` steps, and of all that is computed from them."""
+        found: set[str] = set()
+        for step in self.steps:
+            if step.op == "jvp" or not found.isdisjoint(step.names):
+                found.add(step.out)
+        return found
 
     def with_gradients(
         self, y: str, name: str, cotangent: Words, wanted: Mapping[str, str]

@@ -3,7 +3,7 @@
 import struct
 from fractions import Fraction
 
-from gradlaw.spec.formats import Format, boolean, float64
+from gradlaw.spec.formats import Format, PowersOfTwo, StorageFormat, boolean, float64
 
 Number = int | float | Fraction
 
@@ -12,7 +12,7 @@ def round_scaled(dtype: Format, negative: bool, significand: int, exponent: int)
     """The word nearest to ±significand·2^exponent. A tie goes to the even word."""
     sign = dtype.sign_bit if negative else 0
     if significand == 0:
-        return sign
+        return _zero(dtype, negative) if isinstance(dtype, StorageFormat) else sign
     # The weight of the last bit that the format keeps. Subnormals share the smallest one.
     quantum = exponent + significand.bit_length() - dtype.precision
     if quantum < dtype.quantum_exponent:
@@ -29,7 +29,13 @@ def round_scaled(dtype: Format, negative: bool, significand: int, exponent: int)
             kept += 1
     # The leading bit of `kept` adds one to the exponent field, and so does a carry out of it.
     magnitude = ((quantum - dtype.quantum_exponent) << dtype.fraction_bits) + kept
+    if isinstance(dtype, StorageFormat):
+        return dtype.signed(negative, magnitude)
     return sign | magnitude if magnitude < dtype.overflow else infinity(dtype, negative)
+
+
+def _zero(dtype: StorageFormat, negative: bool) -> int:
+    return dtype.nan if isinstance(dtype, PowersOfTwo) else dtype.signed(negative, 0)
 
 
 def round_ratio(
@@ -43,12 +49,16 @@ def round_ratio(
 
 
 def infinity(dtype: Format, negative: bool) -> int:
-    """What an infinite result becomes: infinity, or NaN in a format that has none."""
+    """What an infinite result becomes: infinity, or else NaN, or else the largest number."""
+    if isinstance(dtype, StorageFormat):
+        return dtype.signed(negative, dtype.sign_bit)
     return dtype.overflow | dtype.sign_bit if negative and dtype.has_infinity else dtype.overflow
 
 
 def scaled(dtype: Format, word: int) -> tuple[int, int]:
     """The significand and exponent with |value| = significand·2^exponent, for a finite word."""
+    if isinstance(dtype, PowersOfTwo):
+        return 1, word - dtype.bias
     magnitude = word & dtype.magnitude_mask
     steps = (magnitude >> dtype.fraction_bits) - 1
     if steps <= 0:
@@ -96,6 +106,8 @@ def _truncated(kind: Format, number: Number) -> int:
 
 def holds(dtype: Format, number: Number) -> bool:
     """Whether a number may be given in this format. A kind rounds nothing."""
+    if isinstance(dtype, StorageFormat):
+        return dtype.has_nan or number == number
     return dtype.is_float or dtype.ordinal(word_of(dtype, number)) == number
 
 
@@ -128,7 +140,7 @@ def decimal(dtype: Format, word: int) -> str:
     value = float_of(dtype, word)
     if not dtype.is_finite(word):
         return "NaN" if dtype.is_nan(word) else repr(value)
-    if abs(value) < 1e7 and value == int(value):
+    if dtype.is_for_storage or (abs(value) < 1e7 and value == int(value)):
         return repr(value)
     shortened = (float(f"{value:.{digits}e}") for digits in range(17))
     return repr(next(short for short in shortened if word_of(dtype, short) == word))

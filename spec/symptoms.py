@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeVar
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.formats import Format
 
-FORWARD, BACKWARD, SECOND, REFUSAL = DIRECTIONS = ("forward", "backward", "second", "refusal")
+DIRECTIONS = ("forward", "backward", "second", "tangent", "refusal")
+FORWARD, BACKWARD, SECOND, TANGENT, REFUSAL = DIRECTIONS
+"""A tangent is forward mode's, whether of a value or of a gradient."""
 
 
 class Kind(StrEnum):

@@ -101,5 +101,9 @@ class Indexed(AlongAxis):
         require_indices(indices, shape[self.axis], from_end=True)
 
 
+class Specialised(Op):
+    """It has formats of its own, so the laws of every op leave it to laws of its own."""
+
+
 class Convolves(Contracts):
     """It slides filters over the axes after the channels."""

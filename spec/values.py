@@ -42,6 +42,11 @@ class Value:
     def shape(self) -> Shape:
         return self._shape
 
+    @property
+    def is_being_recorded(self) -> bool:
+        """Whether it stands in a program, which other values may be given to."""
+        return True
+
     @abstractmethod
     def apply(self, op: Any, operands: Sequence[object]) -> Self:
         """Applies `op` to operands among which this value stands. The others may be literals."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
 
+from gradlaw.spec.errors import BadCase
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number, decimal, word_of
 from gradlaw.spec.shapes import Shape
@@ -20,6 +21,15 @@ class Words:
     dtype: Format
     shape: Shape
     buffer: bytes
+
+    def __post_init__(self) -> None:
+        if self.dtype.is_for_storage and self.dtype.sign_bit < 0x80:
+            last = max(self.buffer, default=0)
+            if last >= 2 * self.dtype.sign_bit:
+                raise BadCase(
+                    f"{self.dtype.hex(last)} is no word of {self.dtype}, which takes a byte's low"
+                    " bits; packed elements must be unpacked first"
+                )
 
     @staticmethod
     def pack(dtype: Format, shape: Shape, words: Iterable[int]) -> "Words":

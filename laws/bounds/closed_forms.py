@@ -39,7 +39,8 @@ def _logits(k: Estimating, x: Estimate, axis: int) -> _Logits:
     exponents, each = np.maximum(shifted, _LOWEST_EXPONENT), k.roundoff.each(x.dtype)
     weights, carried = np.exp(exponents), 2 * x.error.max(initial=0)
     share = np.expm1(k.join(carried - each * exponents, k.share_of("exp", x.dtype)))
-    error = weights * share + k.roundoff.floor(x.dtype) * ~is_masked
+    stated = sum(k.stated("exp", x.dtype, exponents))
+    error = weights * share + (k.roundoff.floor(x.dtype) + stated) * ~is_masked
     difference = k.rounded(x.dtype, np.where(is_masked, 0, shifted), carried)
     terms = Estimate(x.dtype, weights, error)
     return _Logits(top, difference._replace(value=shifted), terms, k.along(terms, axis))
@@ -47,7 +48,8 @@ def _logits(k: Estimating, x: Estimate, axis: int) -> _Logits:
 
 def _log_total(k: Estimating, parts: _Logits) -> Estimate:
     dtype, total = parts.total.dtype, parts.total
-    return k.rounded(dtype, np.log(total.value), _as_divisor(total), share=k.share_of("log", dtype))
+    errors = _as_divisor(total), *k.stated("log", dtype, total.value)
+    return k.rounded(dtype, np.log(total.value), *errors, share=k.share_of("log", dtype))
 
 
 def _softmax(k: Estimating, op: Any, x: Estimate) -> Estimate:
@@ -91,7 +93,8 @@ def _softmax_gradient(k: Estimating, op: Any, g: Estimate, x: Estimate, y: Estim
 
 def _exp(k: Estimating, x: Estimate) -> Estimate:
     y = np.exp(x.value)
-    return k.rounded(x.dtype, y, y * np.expm1(x.error), share=k.share_of("exp", x.dtype))
+    errors = y * np.expm1(x.error), *k.stated("exp", x.dtype, x.value)
+    return k.rounded(x.dtype, y, *errors, share=k.share_of("exp", x.dtype))
 
 
 def _log_softmax_gradient(

@@ -10,6 +10,7 @@ import numpy as np
 from gradlaw.fast.arrays import Array, as_float64, rounded, to_array
 from gradlaw.spec.formats import Format, boolean, float64
 from gradlaw.spec.rounding import float_of
+from gradlaw.spec.units import Unit
 from gradlaw.spec.words import Words
 
 
@@ -43,6 +44,8 @@ class Terms(NamedTuple):
     """A power of two that divides every term."""
     narrow_adds: int
     """How many additions a term may have passed through in a format below the accumulator's."""
+    matrix_unit: Unit | None = None
+    """The one that may have added some of them, and so may add the rest."""
 
 
 @dataclass(frozen=True)
@@ -199,4 +202,6 @@ def nearest(values: Array, dtype: Format) -> Array:
     if dtype is float64:
         return values
     result = as_float64(rounded(np.asarray(values), dtype))
-    return result if dtype.has_infinity else np.where(np.isnan(result), values * np.inf, result)
+    if dtype.has_infinity:
+        return result
+    return np.where(np.isnan(result) & ~np.isnan(values), np.copysign(np.inf, values), result)

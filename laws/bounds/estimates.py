@@ -1,24 +1,24 @@
 """The kernels on estimates: each value in float64, with how far a backend may be from it."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial, reduce
 from math import expm1, isfinite, prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from gradlaw.fast import decisions
 from gradlaw.fast import sums as float_sums
 from gradlaw.fast.arrays import Array, converted
 from gradlaw.fast.movement import MOVES, Movement
-from gradlaw.laws.bounds import discrete, intervals, staircases
+from gradlaw.laws.bounds import discrete, error_limits, intervals, multipliers, staircases
+from gradlaw.laws.bounds.blas import product
 from gradlaw.laws.bounds.enclosure import Enclosure, nearest, numbers_of
 from gradlaw.laws.bounds.roundoff import Error, Typical, Worst
 from gradlaw.laws.bounds.sums import AddUp, adding_at, with_updates
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.families import FUNCTIONS, curve_of
-from gradlaw.spec.formats import Format, boolean, int64
+from gradlaw.spec.formats import Format, boolean, float32, int64
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import Comparison, Staircase
 from gradlaw.spec.ops.elementwise import Arithmetic, Curve
@@ -66,6 +66,10 @@ class Estimating(Kernels[Estimate]):
         self.roundoff, self.join = roundoff, roundoff.join
         self.constant_bias = 0.0
         """The most that a rounded count has scaled a result by."""
+        self.device_bias = 0.0
+        """The gain that error limits and a matrix unit's truncation may leave."""
+        self._loss_as_c = 0.0
+        """The share that an addend may lose, if it starts the longest product so far."""
         self.functions: set[str] = set()
         """Those that have been called."""
 
@@ -114,7 +118,9 @@ class Estimating(Kernels[Estimate]):
     # Arithmetic
 
     def add(self, a: Estimate, b: Estimate) -> Estimate:
-        return self.rounded(a.dtype, a.value + b.value, *(x.error for x in _inexact(a, b)))
+        carried = [x.error for x in _inexact(a, b)]
+        carried += [self._loss_as_c * (abs(a.value) + abs(b.value))] if self._loss_as_c else []
+        return self.rounded(a.dtype, a.value + b.value, *carried)
 
     def sub(self, a: Estimate, b: Estimate) -> Estimate:
         return self.add(a, self.neg(b))
@@ -132,7 +138,8 @@ class Estimating(Kernels[Estimate]):
 
     def div(self, a: Estimate, b: Estimate) -> Estimate:
         value, least = a.value / b.value, np.maximum(np.abs(b.value) - b.error, 0)
-        return self.rounded(a.dtype, value, self.join(a.error, b.error * np.abs(value)) / least)
+        carried = self.join(a.error, b.error * np.abs(value)) / least
+        return self.rounded(a.dtype, value, carried, *self.stated("div", a.dtype, a.value, b.value))
 
     def fma(self, a: Estimate, b: Estimate, c: Estimate) -> Estimate:
         return self.add(self.mul(a, b), c)
@@ -178,7 +185,17 @@ class Estimating(Kernels[Estimate]):
                 carried.append(np.maximum(*(np.abs(end - value) for end in ends)))
                 if Curve.PERIODIC in curve_of(name):  # ends a period apart would hide the swing
                     carried[-1] = np.where(x.error > 1, 2, carried[-1])
+        carried += self.stated(name, dtype, *values)
         return self.rounded(dtype, value, *carried, share=self.share_of(name, dtype))
+
+    def stated(self, function: str, dtype: Format, *operands: Array) -> list[Array]:
+        """The error that the profile's limits allow, if it has any for this function."""
+        if (function, dtype) not in (limits := self.roundoff.error_limits):
+            return []
+        reach = error_limits.reach_of(limits, function, dtype, *operands)
+        if (shares := reach.share[np.isfinite(reach.share)]).size:
+            self.device_bias += float(np.median(shares))
+        return [np.where(reach.is_stated, reach.radius, np.inf)]
 
     def share_of(self, function: str, dtype: Format) -> float:
         self.functions.add(function)
@@ -287,15 +304,41 @@ class Estimating(Kernels[Estimate]):
     def matmul(self, a: Estimate, b: Estimate, *, are_independent: bool = False) -> Estimate:
         if are_independent:
             total, mass, _ = product_sums(Estimate(a.dtype, a.value), Estimate(b.dtype, b.value))
-            swapped = _spread(b.moved(lambda x: x.mT), a.value.mT).mT
-            carried: Error = np.hypot(_spread(a, b.value), swapped)
+            carried: Error = _independent(a, b)
         else:
             total, mass, carried = product_sums(a, b)
         own = self.roundoff.of_sum(a.value.shape[-1] + 1, mass, total, a.dtype)
         held = a.dtype if self.roundoff.narrow else a.dtype.accumulator
         own = np.where(mass < self.roundoff.ceiling(held), own, np.inf)
         lost = a.value.shape[-1] * self.roundoff.floor(a.dtype.accumulator)
-        return self.rounded(a.dtype, total, own + lost, carried)
+        return self.rounded(a.dtype, total, own + lost, carried, *self._by_a_device(a, b, mass))
+
+    def _by_a_device(self, a: Estimate, b: Estimate, mass: Array) -> Iterator[Array]:
+        multiplier, count = self.roundoff.multiplier, a.value.shape[-1] + 1
+        is_typical = isinstance(self.roundoff, Typical)
+        if multiplier.tf32 != "unused" and a.dtype is float32:
+            left, right = (
+                x._replace(error=multipliers.dropped(x.value, x.error, multiplier)) for x in (a, b)
+            )
+            yield (
+                _independent(left, right)
+                if is_typical
+                else np.asarray(product_sums(left, right)[2])
+            )
+        if unit := multiplier.unit:
+            # Truncation errs to one side, so errors add up. On average each is half the worst.
+            each = multipliers.loss_per_term(unit, unit.length if is_typical else 1)
+            share = count * each / (1 + is_typical)
+            self.device_bias, self._loss_as_c = (
+                self.device_bias + share,
+                max(self._loss_as_c, share),
+            )
+            yield share * mass + 3 * count * multipliers.least_step(unit)
+            points = (Enclosure.point(x.dtype, x.value) for x in (a, b))
+            if (
+                loss := multipliers.lost_to_subnormals(next(points), next(points), multiplier)
+            ) is not None:
+                yield loss
 
 
 @lru_cache(maxsize=256)
@@ -309,6 +352,11 @@ def bias_of(number: float, dtype: Format) -> float:
 
 def _inexact(*operands: Estimate) -> list[Estimate]:
     return [x for x in operands if not x.is_exact]
+
+
+def _independent(a: Estimate, b: Estimate) -> Array:
+    swapped = _spread(b.moved(lambda x: x.mT), a.value.mT).mT
+    return np.asarray(np.hypot(_spread(a, b.value), swapped))
 
 
 def _spread(a: Estimate, b: Array) -> Array:
@@ -328,12 +376,3 @@ def product_sums(a: Estimate, b: Estimate) -> tuple[Array, Array, Error]:
     carried: Error = 0.0 if a.is_exact else product(a.errors, right + b.error)
     carried = carried if b.is_exact else carried + product(left, b.errors)
     return product(a.value, b.value), product(left, right) + carried, carried
-
-
-def product(a: Array, b: Array) -> Array:
-    # BLAS's other threads would go on spinning, and starve the other jobs.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        return np.asarray(a @ b)
-
-
-_thread_pools = cache(ThreadpoolController)

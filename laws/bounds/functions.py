@@ -1,4 +1,4 @@
-"""The scalar functions, within a budget of ULPs (clause `bound.function`)."""
+"""The scalar functions, within a ULP limit (clause `bound.function`)."""
 
 from dataclasses import replace
 from functools import reduce

@@ -1,6 +1,6 @@
 """The kernels on enclosures. The spec's composites and rules run on them unchanged."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import eq
@@ -12,7 +12,15 @@ from gradlaw.fast import decisions
 from gradlaw.fast import sums as float_sums
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.movement import Movement
-from gradlaw.laws.bounds import discrete, functions, intervals, selection, staircases
+from gradlaw.laws.bounds import (
+    discrete,
+    error_limits,
+    functions,
+    intervals,
+    multipliers,
+    selection,
+    staircases,
+)
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, hull, nearest, scale
 from gradlaw.laws.bounds.products import enclose_product
 from gradlaw.laws.bounds.ranking import Ranks
@@ -24,8 +32,10 @@ from gradlaw.spec.formats import Format, float64, int64
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import Comparison, Staircase, Take, Where
 from gradlaw.spec.ops.elementwise import Arithmetic
+from gradlaw.spec.profile import ErrorLimits, Multiplier
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape
+from gradlaw.spec.units import Unit
 from gradlaw.spec.words import Words
 
 _PRODUCTS_AT_ONCE = 2**20
@@ -47,7 +57,7 @@ class Enclosing(Kernels[Enclosure]):
     """Whether the backend shows no intermediate, and so may keep one unrounded."""
     flushes: bool = False
     flushes_always: bool = False
-    saturates: bool = False
+    saturating: Collection[Format] = ()
     narrow: bool = False
     zero_sum: str = "positive"
     zero_tie: str = "first"
@@ -56,13 +66,15 @@ class Enclosing(Kernels[Enclosure]):
     reciprocal: Format | None = None
     """If division multiplies by a reciprocal: the format in which that is rounded."""
     ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+    error_limits: ErrorLimits = field(default_factory=dict)
+    multiplier: Multiplier = field(default_factory=Multiplier)
     is_last_order: bool = False
     """Whether no gradient will be differentiated again."""
     name = "enclosures"
 
     @property
     def roundoff(self) -> Worst:
-        return Worst(self.narrow, self.flushes, self.ulps)
+        return Worst(self.narrow, self.flushes, self.ulps, self.error_limits, self.multiplier)
 
     def load(self, words: Words) -> Enclosure:
         return Enclosure.of_words(words)
@@ -88,7 +100,8 @@ class Enclosing(Kernels[Enclosure]):
         read = {id(x): self.flushed(x) for x in operands}  # so that a square is still seen as one
         operands = [read[id(x)] for x in operands]
         if op.name in FUNCTIONS:
-            return self.flushed(self.function(op, operands))
+            result = self.function(op, operands)
+            return self.flushed(error_limits.widened(self.error_limits, op.name, operands, result))
         if isinstance(op, Comparison):
             return discrete.compared(type(op).relation, *operands)
         if isinstance(op, Staircase):
@@ -108,16 +121,15 @@ class Enclosing(Kernels[Enclosure]):
         return replace(hull(x, zeroed), terms=x.terms) if (touched & ~x.nan).any() else x
 
     def saturated(self, x: Enclosure) -> Enclosure:
-        if not self.saturates or x.dtype.has_infinity:
+        """Where the format has an infinity, that may stay."""
+        if x.dtype not in self.saturating:
             return x
-        largest = scale(x.dtype).largest
-        return x.monotone(lambda end: np.clip(end, -largest, largest))
+        return hull(x, clipped(x)) if x.dtype.has_infinity else clipped(x)
 
     def rounded(self, x: Enclosure) -> Enclosure:
         """What the backend may hold, given the exact result."""
-        if self.saturates and not x.dtype.has_infinity:
-            clipped = self.saturated(x)
-            x = replace(hull(x, clipped), terms=x.terms) if self.hidden else clipped
+        if x.dtype in self.saturating:
+            x = replace(hull(x, clipped(x)), terms=x.terms) if self.hidden else self.saturated(x)
         if self.flushes:  # a result may count as tiny before it is rounded, or only after
             before, after = self.flushed(x), self.flushed(x.in_format())
             x = replace(hull(before, after), terms=x.terms)
@@ -150,6 +162,9 @@ class Enclosing(Kernels[Enclosure]):
         return self.rounded((intervals.unrounded_product if self.hidden else intervals.mul)(a, b))
 
     def div(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        if ("div", a.dtype) in self.error_limits:
+            result = replace(self, error_limits={}).div(a, b)
+            return self.rounded(error_limits.widened(self.error_limits, "div", [a, b], result))
         if self.reciprocal:
             inverse = intervals.div(Enclosure.point(self.reciprocal, 1.0), b)
             product = intervals.mul(a, self.flushed(inverse.in_format()))
@@ -270,8 +285,8 @@ class Enclosing(Kernels[Enclosure]):
 
     # Sums
 
-    def adder(self, dtype: Format) -> Adder:
-        return Adder(dtype, self.narrow, self.zero_sum, self.flushes)
+    def adder(self, dtype: Format, unit: Unit | None = None) -> Adder:
+        return Adder(dtype, self.narrow, self.zero_sum, self.flushes, unit)
 
     def summed(self, x: Enclosure, add_up: AddUp) -> Enclosure:
         return self.rounded(enclose_sum(x, add_up, self.adder(x.dtype)))
@@ -300,25 +315,37 @@ class Enclosing(Kernels[Enclosure]):
         return self.summed(x, partial(float_sums.fold, **parameters))
 
     def matmul(self, a: Enclosure, b: Enclosure) -> Enclosure:
-        is_large = a.low.size * b.low.shape[-1] >= _FEWEST_IN_CLOSED_FORM
-        if is_large and (closed := enclose_product(a, b, self.adder(a.dtype))):
-            return self.rounded(closed)
-        rows = a.low.shape[-2]
-        height = max(1, _PRODUCTS_AT_ONCE // max(b.low.size, 1))
-        blocks = [
-            self._matmul(moved(lambda x, top=top: x[..., top : top + height, :], a), b)
-            for top in range(0, max(rows, 1), height)
-        ]
-        return self.rounded(moved(lambda *parts: np.concatenate(parts, -2), *blocks))
+        a, b = (multipliers.as_read(x, self.multiplier) for x in (a, b))
+        result = self._in_any_order(a, b, self.adder(a.dtype, self.multiplier.unit))
+        if (loss := multipliers.lost_to_subnormals(a, b, self.multiplier)) is not None:
+            result = replace(result, low=result.low - loss, high=result.high + loss).either_zero()
+        return self.rounded(result)
 
     mix = matmul
 
-    def _matmul(self, a: Enclosure, b: Enclosure) -> Enclosure:
+    def _in_any_order(self, a: Enclosure, b: Enclosure, adder: Adder) -> Enclosure:
+        is_large = a.low.size * b.low.shape[-1] >= _FEWEST_IN_CLOSED_FORM
+        if is_large and (closed := enclose_product(a, b, adder)):
+            return closed
+        rows = a.low.shape[-2]
+        height = max(1, _PRODUCTS_AT_ONCE // max(b.low.size, 1))
+        blocks = [
+            self._term_by_term(moved(lambda x, top=top: x[..., top : top + height, :], a), b, adder)
+            for top in range(0, max(rows, 1), height)
+        ]
+        return moved(lambda *parts: np.concatenate(parts, -2), *blocks)
+
+    def _term_by_term(self, a: Enclosure, b: Enclosure, adder: Adder) -> Enclosure:
         held = a.dtype if self.narrow else a.dtype.accumulator
         left = replace(moved(lambda x: x[..., :, :, None], a), dtype=held)
         right = replace(moved(lambda x: x[..., None, :, :], b), dtype=held)
         products = replace(self, hidden=True).mul(left, right)
-        return enclose_sum(products, lambda x: np.asarray(x.sum(-2) + 0.0), self.adder(a.dtype))
+        return enclose_sum(products, lambda x: np.asarray(x.sum(-2) + 0.0), adder)
+
+
+def clipped(x: Enclosure) -> Enclosure:
+    largest = scale(x.dtype).largest
+    return x.monotone(lambda end: np.clip(end, -largest, largest))
 
 
 def _as_lanes(x: Enclosure, axis: int) -> Enclosure:
@@ -339,7 +366,7 @@ def moved(move: Callable[..., Array], *operands: Enclosure) -> Enclosure:
     high = low if all(x.is_point for x in operands) else each(x.high for x in operands)
     terms = None
     if any(x.terms for x in operands):
-        mass, number, units, adds = zip(*map(terms_of, operands), strict=True)
-        terms = Terms(each(mass), each(number), min(units), max(adds))
+        mass, number, units, adds, by = zip(*map(terms_of, operands), strict=True)
+        terms = Terms(each(mass), each(number), min(units), max(adds), next(filter(None, by), None))
     nan, doubt = each(x.nan for x in operands), each(x.doubt for x in operands)
     return Enclosure(operands[0].dtype, low, high, nan, doubt, any(x.free for x in operands), terms)

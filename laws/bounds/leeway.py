@@ -4,7 +4,7 @@ An error also reaches through decisions here. On a mask or an index it means tha
 another, and a value that was chosen by one may be either choice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from math import frexp, isfinite
@@ -36,10 +36,6 @@ _THROUGH_ZERO = ("tanh", "erf", "expm1", "log1p", "sin")
 _SHARES = {"first": 0.0, "last": 1.0, "split": 0.5}
 
 
-def kernels_under(roundoff: Worst, profile: Profile) -> InClosedForm:
-    return WithLeeway(roundoff, profile.leeway) if profile.leeway else InClosedForm(roundoff)
-
-
 def _charging(coarsest: Format) -> dict[Format, Format]:
     return {x: coarsest for x in FORMATS.values() if x.precision > coarsest.precision}
 
@@ -60,8 +56,9 @@ def _doubting(x: Estimate, where: Array | np.bool) -> Estimate:
 
 
 class WithLeeway(InClosedForm):
-    def __init__(self, roundoff: Worst, leeway: Leeway) -> None:
+    def __init__(self, roundoff: Worst, leeway: Leeway, clipping: Collection[Format] = ()) -> None:
         super().__init__(roundoff)
+        self._clipping = clipping
         self.leeway, wide = leeway, leeway.dtype.accumulator
         self._apart = replace(roundoff, charges=_charging(wide), least=scale(wide).smallest_normal)
         self._ahead = replace(self._apart, charges=_charging(leeway.dtype))
@@ -74,7 +71,7 @@ class WithLeeway(InClosedForm):
 
     def begin(self, step: Step) -> None:
         forward = self._apart if step.out in self.leeway.apart else self._ahead
-        self.roundoff = self._back if step.op == "grad" else forward
+        self.roundoff = self._back if step.op in ops.DERIVATIVES else forward
 
     def load(self, words: Words) -> Estimate:
         x = super().load(words)
@@ -84,7 +81,8 @@ class WithLeeway(InClosedForm):
         rows = np.atleast_1d(x.value)
         offset = np.abs(rows.mean(-1, keepdims=True)) / rows.std(-1, keepdims=True)
         share = 4 * scale(x.dtype.accumulator).roundoff * np.fmin(offset, _MOST_OFFSET)
-        error = (share + self._ahead.each(x.dtype)) * np.abs(rows)
+        held = x.dtype if x.dtype.bits > 8 else self.leeway.dtype  # no kernel computes in 8 bits
+        error = (share + self._ahead.each(held)) * np.abs(rows)
         return x._replace(error=np.where(np.isfinite(rows), error, 0).reshape(x.value.shape))
 
     def constant(self, dtype: Format, number: Number) -> Estimate:
@@ -168,8 +166,12 @@ class WithLeeway(InClosedForm):
             return super().cast(x, dtype)._replace(error=error)
         if x.dtype is boolean or (x.dtype.is_float and dtype.bits > x.dtype.bits):
             return Estimate(dtype, x.value.astype(np.float64, copy=False), x.error)
-        value = x.value.astype(np.float64, copy=False)
-        return self.rounded(dtype, value, x.error, share=self.roundoff.stores(1, dtype))
+        value, share = x.value.astype(np.float64, copy=False), self.roundoff.stores(1, dtype)
+        if dtype not in self._clipping:
+            return self.rounded(dtype, value, x.error, share=share)
+        largest, floor = scale(dtype).largest, self.roundoff.floor(dtype)
+        y = self.rounded(dtype.accumulator, value.clip(-largest, largest), x.error, share=share)
+        return Estimate(dtype, y.value, y.error + floor)
 
     def _over_steps(self, at: Callable[[Array], Array], x: Estimate) -> Estimate:
         value, reach = np.asarray(at(x.value)), self._reach * x.error
@@ -294,3 +296,11 @@ class WithLeeway(InClosedForm):
             np.diff(values, axis=axis, append=np.inf),
         )
         return _doubting(order, np.minimum(*gaps) <= reach) if x.dtype.is_float else order
+
+
+def kernels_under(
+    roundoff: Worst, profile: Profile, with_leeway: type[WithLeeway] = WithLeeway
+) -> InClosedForm:
+    if not profile.leeway:
+        return InClosedForm(roundoff)
+    return with_leeway(roundoff, profile.leeway, profile.clipping)

@@ -6,9 +6,10 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds import intervals
+from gradlaw.laws.bounds.blas import product
 from gradlaw.laws.bounds.closed_forms import of_the_others
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, choose, scale
-from gradlaw.laws.bounds.estimates import Estimate, product, product_sums
+from gradlaw.laws.bounds.estimates import Estimate, product_sums
 from gradlaw.laws.bounds.sums import Adder, error_of, is_certified, unit_of
 from gradlaw.spec.formats import float64
 
@@ -41,7 +42,9 @@ def enclose_product(a: Enclosure, b: Enclosure, adder: Adder) -> Enclosure | Non
     number = _products(a, b, total)
     narrow_adds = int(number.max()) - 1 if held is not adder.dtype.accumulator else 0
     unit = _unit(a) * _unit(b)
-    terms = Terms(mass, number, unit if unit < np.inf else 0.0, max(narrow_adds, 0))
+    terms = Terms(
+        mass, number, unit if unit < np.inf else 0.0, max(narrow_adds, 0), adder.matrix_unit
+    )
     # A lone product is rounded once, as the result is. float64 cannot hold it unrounded.
     is_rounded = (number > (held is not float64)) & ~is_certified(terms, adder._replace(dtype=held))
     is_rounded |= narrow_adds > 0 and number > 1

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds.enclosure import scale
 from gradlaw.laws.bounds.sums import AddUp, gamma
 from gradlaw.spec.formats import Format, float64
+from gradlaw.spec.profile import ErrorLimits, Multiplier, Profile
 
 ROUNDINGS_PER_FREE_OP = 4
 """The allowance for each op of a formula that the backend may write another way."""
@@ -29,10 +31,18 @@ class Worst:
     narrow: bool = False
     flushes: bool = False
     ulps: Mapping[tuple[str, Format], int] = field(default_factory=dict)
+    error_limits: ErrorLimits = field(default_factory=dict)
+    multiplier: Multiplier = field(default_factory=Multiplier)
     charges: Mapping[Format, Format] = field(default_factory=dict)
     """The formats whose ops are charged another's roundoff. They keep their own range."""
     least: float = 0
     """What any op may lose to underflow, beside its own format's."""
+
+    @classmethod
+    def under(cls, profile: Profile, ulps: Mapping[tuple[str, Format], int]) -> Self:
+        """For all of a program's ops together."""
+        flushes, limits = ("subnormals", "flushed") in profile.choices, profile.limits_in_force
+        return cls(profile.sums_narrowly, flushes, ulps, limits, profile.poorest_multiplier)
 
     def charged(self, dtype: Format) -> Format:
         return self.charges.get(dtype, dtype)

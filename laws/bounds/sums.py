@@ -12,8 +12,10 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.sums import scatter
 from gradlaw.laws.bounds.enclosure import Enclosure, Terms, scale
+from gradlaw.laws.bounds.multipliers import least_step, loss_per_term
 from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.shapes import replace_axis
+from gradlaw.spec.units import Unit
 
 AddUp = Callable[[Array], Array]
 """The sum itself, on float64 arrays. It says which elements go to which result."""
@@ -29,6 +31,7 @@ class Adder(NamedTuple):
     zero: str = "positive"
     """The value of the convention `zero_sum`."""
     flushes: bool = False
+    matrix_unit: Unit | None = None
 
 
 def with_updates(x: Array, updates: Array, axis: int, count: int) -> Array:
@@ -76,7 +79,10 @@ def is_certified(terms: Terms, adder: Adder) -> Array:
     """Where every partial sum, in every order, is exact."""
     held = adder.dtype if terms.narrow_adds else adder.dtype.accumulator
     smallest = scale(held).smallest_normal if adder.flushes else scale(held).tiniest
-    room = min(terms.unit * 2.0**held.precision, scale(held).largest)
+    precision = held.precision
+    if unit := terms.matrix_unit:
+        precision, smallest = min(precision, unit.kept + 1), max(smallest, least_step(unit))
+    room = min(terms.unit * 2.0**precision, scale(held).largest)
     return np.asarray((terms.mass < room) & (terms.unit >= smallest))
 
 
@@ -94,7 +100,8 @@ def enclose_sum(x: Enclosure, add_up: AddUp, adder: Adder) -> Enclosure:
     if adder.narrow and adder.dtype is not adder.dtype.accumulator:
         direct = add_up(np.asarray(earlier.mass > 0, np.float64))
         narrow_adds += int(direct.max(initial=1)) - 1
-    terms = Terms(add_up(earlier.mass), add_up(earlier.number), earlier.unit, narrow_adds)
+    unit = earlier.matrix_unit or adder.matrix_unit
+    terms = Terms(add_up(earlier.mass), add_up(earlier.number), earlier.unit, narrow_adds, unit)
     error = error_of(terms, anywhere(x.spans), adder)
 
     # No partial sum passes twice the terms of one sign, nor overflows unless they nearly do.
@@ -130,6 +137,9 @@ def error_of(terms: Terms, spans: Array, adder: Adder) -> Array:
     held = scale(adder.dtype if terms.narrow_adds else accumulator)
     # Addition is exact below the normal range, but a fused product or a flush is not.
     underflow = held.smallest_normal if adder.flushes else spans * held.tiniest
+    if unit := terms.matrix_unit:
+        share = share + terms.number * loss_per_term(unit)
+        underflow = underflow + 3 * least_step(unit)
     error = np.where(share > 0, share * terms.mass, 0.0) + terms.number * underflow
     return np.where(is_certified(terms, adder) & ~spans, 0.0, error)
 

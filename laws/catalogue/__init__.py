@@ -3,12 +3,13 @@
 # ruff: noqa: I001
 from gradlaw.laws.catalogue import sums, broadcasts, selection, literals, each_op, adjoints
 from gradlaw.laws.catalogue import algebra, invariants, masks, ordering, fused, derivatives
-from gradlaw.laws.catalogue import refusals, windows, invariance
+from gradlaw.laws.catalogue import refusals, windows, tangents, invariance, accelerators
 from gradlaw.laws.catalogue import fma, sizes, kinds, layouts, precision, methods, programs, myths
 from gradlaw.laws.search.law import LAWS
 
 __all__ = [
     "LAWS",
+    "accelerators",
     "adjoints",
     "algebra",
     "broadcasts",
@@ -31,5 +32,6 @@ __all__ = [
     "selection",
     "sizes",
     "sums",
+    "tangents",
     "windows",
 ]  # fmt: skip

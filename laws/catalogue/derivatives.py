@@ -78,7 +78,7 @@ def _oracle_law(
     return law(
         name,
         ops=subjects,
-        clauses=[clause],
+        clauses=[clause, clause.replace("grad", "tangent")],
         formats=[float64],
         pins=_short_calls,
         effort=0.4,
@@ -89,7 +89,7 @@ def _oracle_law(
 
 @_oracle_law("derivative.first", DIFFERENTIABLE, "grad.rules")
 def a_rule_is_the_derivative(trial: Trial) -> None:
-    """In 640-bit arithmetic, each rule agrees with a difference quotient of the forward op."""
+    """In 640-bit arithmetic, the rules of both modes agree with a difference quotient of the op."""
     at = _GenericPoint(trial)
     gap = at.gap(at.function, at.point)
     trial.holds(gap < AGREEMENT, f"The rule and the quotient differ by {gap:.3g}.")
@@ -97,7 +97,7 @@ def a_rule_is_the_derivative(trial: Trial) -> None:
 
 @_oracle_law("derivative.second", DIFFERENTIABLE, "grad.higher")
 def a_rule_of_a_rule_is_the_second_derivative(trial: Trial) -> None:
-    """A gradient's derivative by the rules agrees with a difference quotient of that gradient."""
+    """A gradient's derivative, in both modes, agrees with a difference quotient of it."""
     at = _GenericPoint(trial)
     for position in range(len(at.point)):
 

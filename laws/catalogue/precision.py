@@ -134,6 +134,7 @@ def _many_rows(setting: Setting) -> Iterator[Pin]:
         "accuracy.gain",
         "accuracy.rate",
         "verdict.evidence",
+        "bound.stated",
     ],
     formats=FROM_16_BITS,
     pins=_many_rows,

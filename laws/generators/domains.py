@@ -12,6 +12,7 @@ from gradlaw.spec import parameters as p
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import Format
 from gradlaw.spec.shapes import Shape, insert_axis, window_span
+from gradlaw.spec.traits import Specialised
 
 
 @dataclass
@@ -192,6 +193,8 @@ _DOMAINS: dict[object, Domain] = {
 
 def domains_of(op: type[Op]) -> dict[str, Domain]:
     """Each parameter's, in the order of choosing. What is `added` keeps its default."""
+    if issubclass(op, Specialised):  # only their own laws draw them
+        return {}
     fields = (field for field in op.declared.values() if field.name not in op.added)
     declared = sorted(fields, key=lambda field: list(_DOMAINS).index(field.type))
     return {field.name: _DOMAINS[field.type] for field in declared}

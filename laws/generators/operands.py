@@ -112,10 +112,6 @@ def _choices(op: Op) -> Iterator[tuple[str, Sequence[Any]]]:
         yield "literals", (True, False)
 
 
-def has_variants(op: Op) -> bool:
-    return any(_choices(op))
-
-
 def variant(valid: Call, turn: int) -> Call | None:
     """The call with other optional operands and switches. Each turn gives the next valid one."""
     choices = dict(_choices(valid.op))

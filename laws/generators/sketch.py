@@ -12,7 +12,7 @@ from gradlaw.laws.generators.sources import FixedSource, Source
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.formats import KINDS, Format, int64
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import OPS, Grad
+from gradlaw.spec.ops import DERIVATIVES, OPS, Grad, Jvp
 from gradlaw.spec.program import Argument, Program, Step
 from gradlaw.spec.rounding import Number
 from gradlaw.spec.shapes import Shape, Signature
@@ -94,7 +94,7 @@ class Sketch:
 
     def differentiable(self, operands: Sequence[object]) -> list[Term]:
         """Those of the latest op's operands that have a gradient."""
-        step = next(step for step in reversed(self.steps) if step.op != Grad.name)
+        step = next(step for step in reversed(self.steps) if step.op not in DERIVATIVES)
         names = {
             x
             for at, x in enumerate(step.args)
@@ -105,12 +105,15 @@ class Sketch:
     def step(self, op: Op, operands: Sequence[object]) -> Term:
         written = Step.of("", op, _arguments(operands))
         resolved, signature = written.check(*written.operands(self.known))
-        term = self.define("d" if isinstance(op, Grad) else "y", signature)
+        term = self.define("d" if op.name in DERIVATIVES else "y", signature)
         self.steps.append(Step.of(term.name, resolved, written.args))
         return term
 
     def grad(self, y: Term, cotangent: Term, x: Term) -> Term:
         return self.step(Grad(), (y, cotangent, x))
+
+    def jvp(self, y: Term, tangent: Term, x: Term) -> Term:
+        return self.step(Jvp(), (y, tangent, x))
 
     def program(self, outputs: Sequence[Term] | None = None) -> Program:
         """With no outputs named, every value is one: the inputs too, to show a changed operand."""

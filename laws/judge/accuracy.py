@@ -45,6 +45,9 @@ class Measure(Flag):
     GAIN = auto()
 
 
+EVERY_TEST = Measure.SIZE | Measure.GAIN
+
+
 @dataclass
 class _Subject:
     """The results, or the gradients of one operand, of one or more like calls."""
@@ -125,7 +128,7 @@ def _roundoff(program: Program, profile: Profile, subjects: Sequence[_Subject]) 
     own = {subject.op.name for subject in subjects}
     budgets = {key: n for key, n in profile.ulps.items() if n > _UNBIASED_BUDGET}
     budgets |= {key: n for key, n in profile.budgets.items() if key[0] in own}
-    return Typical(profile.sums_narrowly, ("subnormals", "flushed") in profile.choices, budgets)
+    return Typical.under(profile, budgets)
 
 
 def _of_a_transform(call: Step, step: Step, values: Mapping[str, Estimate]) -> float:
@@ -244,6 +247,7 @@ class Measurement:
         for subject in subjects:
             dtype = values[subject.steps[0].out].dtype
             bias = _FREE_GAIN * scale(dtype).roundoff + 1.5 * kernels.constant_bias
+            bias += kernels.device_bias
             bias += sum(roundoff.bias(name, dtype) for name in kernels.functions)
             stalls = self.profile.value("affine_accumulator", subject.op.name, dtype) == "narrow"
             if not (

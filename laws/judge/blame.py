@@ -8,8 +8,9 @@ import numpy as np
 
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.spec.formats import Format, boolean
+from gradlaw.spec.ops import DERIVATIVES
 from gradlaw.spec.program import Program, Step
-from gradlaw.spec.symptoms import DIRECTIONS, Trait
+from gradlaw.spec.symptoms import DIRECTIONS, TANGENT, Trait
 from gradlaw.spec.traits import Elementwise
 from gradlaw.spec.words import Words
 
@@ -55,18 +56,19 @@ def views_of(program: Program) -> set[str]:
 
 
 def blame(program: Program, step: Step) -> Blame:
-    order = min(program.orders[step.out], 2) if step.op == "grad" else 0
+    order = min(program.orders[step.out], 2) if step.op in DERIVATIVES else 0
     if order == 1:
         involved = {passed.out for passed in program.between(step.names[2], step.names[0])}
     elif order or any(x not in program.outputs and x not in program.inputs for x in step.names):
         involved = set(program.ancestors(step.names[:1] if order else [step.out]))
     else:
         involved = {step.out}
-    return blame_of(program, involved, order, step.names[1:2] if order else [])
+    blamed = blame_of(program, involved, order, step.names[1:2] if order else [])
+    return blamed._replace(direction=TANGENT) if step.op == "jvp" else blamed
 
 
 def blame_of(program: Program, involved: set[str], order: int, cotangents: list[str]) -> Blame:
-    steps = [x for x in program.steps if x.out in involved and x.op != "grad"]
+    steps = [x for x in program.steps if x.out in involved and x.op not in DERIVATIVES]
     passed_on = {*cotangents, *(name for x in steps for name in x.names)}
     layouts = views_of(program) & passed_on
     steps = [x for x in steps if x.out not in layouts] or steps

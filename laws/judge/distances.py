@@ -30,6 +30,8 @@ def flat_words(words: Words) -> Array:
 def is_nan(words: Array, dtype: Format) -> Array:
     if not dtype.is_float:
         return np.zeros(np.shape(words), bool)
+    if dtype.is_for_storage:
+        return np.asarray((words == dtype.nan) & dtype.is_nan(dtype.nan))
     magnitude = words & dtype.magnitude_mask
     return np.asarray((magnitude > dtype.overflow) | (magnitude == dtype.nan))
 
@@ -77,9 +79,10 @@ def changes(a: Array, b: Array, dtype: Format) -> dict[Change, Array]:
     """Where each has happened, among words that differ."""
     was_nan, now_nan = is_nan(a, dtype), is_nan(b, dtype)
     larger = np.maximum(a & dtype.magnitude_mask, b & dtype.magnitude_mask)
+    are_zeros = (larger == 0) & ~(was_nan | now_nan)
     return {
-        Change.LOST_SIGN: (larger == 0) & (b == 0),
-        Change.GAINED_SIGN: (larger == 0) & (a == 0),
+        Change.LOST_SIGN: are_zeros & (b == 0),
+        Change.GAINED_SIGN: are_zeros & (a == 0),
         Change.GAINED_NAN: now_nan & ~was_nan,
         Change.LOST_NAN: was_nan & ~now_nan,
         Change.PAYLOAD: was_nan & now_nan,

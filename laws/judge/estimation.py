@@ -1,21 +1,21 @@
 """A program's exact values, each with its error under one way of adding up roundings."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
-from gradlaw.engine.interpreter import Interpreter
-from gradlaw.engine.tape import Tape
+from gradlaw.engine.interpreter import Interpreter, tape_for
 from gradlaw.engine.tensor import Tensor, data_of, loaded
 from gradlaw.laws.bounds.estimates import Estimate, Estimating
 from gradlaw.laws.judge.lifts import Mix
-from gradlaw.laws.judge.usual_formulas import Manner, usual_formula
+from gradlaw.laws.judge.usual_formulas import Manner, pair_of, unwidened, usual_formula
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import Op, Reads, Saved
-from gradlaw.spec.ops import Grad
+from gradlaw.spec.ops import Derivative, Grad
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Rules, Step
+from gradlaw.spec.traits import Averages
 from gradlaw.spec.values import Value
 
 
@@ -26,6 +26,35 @@ class Expm1(ops.Expm1):
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cotangent * (saved.output + 1)
+
+
+class Remainder(ops.Remainder):
+    """With the usual rule, whose rounded quotient may reach the next whole number."""
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        a, b = saved.operands
+        return -(cotangent * ops.floor(a / b)) if position else cotangent
+
+
+_WITH_USUAL_RULES: dict[type[Op], Op] = {ops.Expm1: Expm1(), ops.Remainder: Remainder()}
+
+
+def _for_forward_mode(op: Op, y: Value, operands: Sequence[Any], order: int) -> Value:
+    """The same value, by a formula whose derivatives cancel where those of the usual rules do."""
+    if isinstance(op, ops.ProdAlong) and order > 1:  # the result over an element
+        (x,) = operands
+        again = op(ops.where(ops.equal(x, 0), 1, x))
+        return cast("Value", y * (again / again))
+    if isinstance(op, ops.Logaddexp | ops.Softplus):  # exp(x - y), with y as it was rounded
+        (a, b), y = pair_of(*operands), ops.detach(y)
+        return y + ops.log(ops.exp(a - y) + ops.exp(b - y))
+    if isinstance(op, Averages):  # each term may be divided before it is added
+        return unwidened(op)(operands[0] * 1)
+    if isinstance(op, ops.Logsumexp):
+        y = ops.detach(y)
+        shares = ops.exp(operands[0] - ops.unsqueeze(y, axis=op.axis))
+        return cast("Value", y + ops.log(ops.sum_along(shares, axis=op.axis)))
+    return y
 
 
 @np.errstate(all="ignore")
@@ -48,18 +77,19 @@ def estimates(
             manner = Manner.under(profile, op, dtype, is_differentiated=manner.is_differentiated)
             if profile.fused and isinstance(op, ops.Matmul):
                 return Mix()(*operands)
-        return Expm1()(*operands) if type(op) is ops.Expm1 else usual_formula(op, manner)(*operands)
+        y: Value = _WITH_USUAL_RULES.get(type(op), usual_formula(op, manner))(*operands)
+        return _for_forward_mode(op, y, operands, order) if "jvp" in program.ops else y
 
     def by_the_tape(step: Step, *operands: Tensor) -> Tensor:
         kernels.begin(step)
-        return machine.gradient(step, *operands)
+        return (machine.gradient if step.op == Grad.name else machine.tangent)(step, *operands)
 
     differentiated = program.differentiated
     order = max(program.orders.values())
     inputs = {name: loaded(words, kernels) for name, words in program.inputs.items()}
     for name, x in (inexact or {}).items():
         inputs[name] = Tensor(kernels, x, x.dtype, x.value.shape)
-    machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
-    rules: Rules[Any] = {Grad: by_the_tape, Op: by_its_formula}
+    machine = Interpreter(inputs, tape_for(program.steps, order))
+    rules: Rules[Any] = {Derivative: by_the_tape, Op: by_its_formula}
     list(machine.walk(program.resolved().steps, rules))
     return {name: data_of(value) for name, value in machine.values.items()}

@@ -7,12 +7,13 @@ from typing import cast
 
 import numpy as np
 
-from gradlaw.engine.tensor import Tensor
-from gradlaw.fast.arrays import Array
+from gradlaw.engine.tensor import Tensor, loaded, stored
+from gradlaw.fast.arrays import Array, finish, to_words
+from gradlaw.fast.kernels import FAST
 from gradlaw.laws.bounds import intervals, selection
 from gradlaw.laws.bounds.closed_forms import enclosed, has_subnormals
 from gradlaw.laws.bounds.enclosure import Enclosure, choose, hull, nearest, numbers_of
-from gradlaw.laws.bounds.kernels import Enclosing
+from gradlaw.laws.bounds.kernels import Enclosing, clipped
 from gradlaw.laws.bounds.products import row_product
 from gradlaw.laws.bounds.ranking import Ranks
 from gradlaw.laws.judge import index_models
@@ -30,7 +31,6 @@ from gradlaw.laws.judge.usual_formulas import (
 )
 from gradlaw.laws.judge.winograd import winograd_allowance
 from gradlaw.spec import ops
-from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.declaration import Composite, Op
 from gradlaw.spec.families import FUSED
 from gradlaw.spec.formats import Format, float32, float64
@@ -46,6 +46,7 @@ from gradlaw.spec.traits import (
     Decides,
     Moves,
     Selects,
+    Specialised,
     Sums,
 )
 from gradlaw.spec.words import Words
@@ -80,12 +81,14 @@ class ForwardModel:
         return Enclosing(
             hidden=hidden or not self.rounds,
             flushes=self.convention("subnormals") == "flushed",
-            saturates=self.profile.value("overflow", PROGRAM, self.dtype) == "saturates",
+            saturating=self.profile.saturating & {self.dtype},
             narrow=self.convention("accumulator") == "narrow",
             zero_sum=self.convention("zero_sum"),
             zero_tie=self.convention("zero_tie"),
             saturates_integers=self.convention("cast_overflow") == "saturates",
             ulps=self.profile.budgets,
+            error_limits=self.profile.limits_in_force,
+            multiplier=self.profile.multiplier(self.op.name, self.dtype),
         )
 
     def enclose(self, operands: Sequence[Operand]) -> Enclosure:
@@ -192,7 +195,26 @@ class ForwardModel:
         rounding = "cast_rounding" if x.dtype.is_float else "integer_rounding"
         if self.result.dtype.is_float and self.convention(rounding) == "twice":
             x = kernels.cast(x, float32)
+        if kernels.saturating and x.dtype.is_float:  # only an infinity may stay one
+            x = choose(
+                x.has_infinity, x, replace(clipped(replace(x, dtype=self.dtype)), dtype=x.dtype)
+            )
         return self.run(kernels, [x])
+
+    def specialised(self, *operands: Enclosure) -> Enclosure:
+        """It has one right result, under the profile's rounding of a scale."""
+        op = self.op
+        if (
+            isinstance(op, ops.QuantizeBlocks)
+            and op.layout.is_mx
+            and "scale_rounding" not in op.parameters
+        ):
+            rounding = self.profile.value("scale_rounding", op.name, operands[0].dtype)
+            op = replace(op, scale_rounding=rounding)
+        arrays = (finish(np.array(x.low), x.dtype) for x in operands)
+        result = Enclosure.of_words(stored(op(*(loaded(to_words(x), FAST) for x in arrays))))
+        is_unsure = np.any([x.spans.any() or x.doubt.any() for x in operands])
+        return result.doubting(is_unsure)
 
     def maximum(self, *operands: Enclosure) -> Enclosure:
         kernels = self.kernels()
@@ -318,6 +340,7 @@ class ForwardModel:
 
 
 _RULES: Rules[Enclosure] = {
+    Specialised: ForwardModel.specialised,
     Selects: ForwardModel.maximum,
     **dict.fromkeys((ops.Ranking, ops.Sort), ForwardModel.ranking),
     ops.PutAt: ForwardModel.put,

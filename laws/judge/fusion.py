@@ -7,7 +7,8 @@ import numpy as np
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.bounds.enclosure import Enclosure, scale
 from gradlaw.laws.bounds.estimates import Estimate
-from gradlaw.laws.bounds.leeway import kernels_under
+from gradlaw.laws.bounds.kernels import clipped
+from gradlaw.laws.bounds.leeway import WithLeeway, kernels_under
 from gradlaw.laws.bounds.roundoff import InOneKernel
 from gradlaw.laws.judge.axes import Axes
 from gradlaw.laws.judge.estimation import estimates
@@ -83,14 +84,15 @@ def shared_axes(
 
 @np.errstate(all="ignore")
 def fused_bounds(
-    program: Program, profile: Profile, inexact: Mapping[str, Estimate] | None = None
+    program: Program,
+    profile: Profile,
+    inexact: Mapping[str, Estimate] | None = None,
+    kernels: type[WithLeeway] = WithLeeway,
 ) -> dict[str, Enclosure]:
     """For each output. `inexact` holds the inputs that are only known to within an error."""
     ulps = {key: n for key, n in profile.ulps.items() if n > _BUDGET_OF_A_ROUNDED_RESULT}
-    roundoff = InOneKernel(
-        profile.sums_narrowly, ("subnormals", "flushed") in profile.choices, ulps
-    )
-    values = estimates(program, kernels_under(roundoff, profile), profile, inexact)
+    roundoff = InOneKernel.under(profile, ulps)
+    values = estimates(program, kernels_under(roundoff, profile, kernels), profile, inexact)
     # A last cast is the result's own rounding, and needs no allowance.
     casts = (x for x in program.steps if x.op == "cast" and values[x.out].dtype.is_float)
     sources = {step.out: step.names[0] for step in casts}
@@ -102,7 +104,7 @@ def fused_bounds(
             unrounded[name] = x._replace(error=x.error + 2 * scale(x.dtype).tiniest)
     keeps_nan = bool(profile.leeway) and _has_only_nan(values[x].value for x in program.inputs)
     return {
-        name: _enclosure(x, keeps_nan=keeps_nan and not program.orders[name])
+        name: _enclosure(x, profile, keeps_nan=keeps_nan and not program.orders[name])
         for name, x in unrounded.items()
     }
 
@@ -113,7 +115,7 @@ def _has_only_nan(arrays: Iterable[Array]) -> bool:
     return bool(specials.size and np.isnan(specials).all())
 
 
-def _enclosure(x: Estimate, *, keeps_nan: bool) -> Enclosure:
+def _enclosure(x: Estimate, profile: Profile, *, keeps_nan: bool) -> Enclosure:
     """Formulas that agree on every number part ways over which limits are NaN or infinite."""
     if x.is_exact and not x.dtype.is_float:
         return Enclosure.point(x.dtype, x.value)
@@ -124,4 +126,4 @@ def _enclosure(x: Estimate, *, keeps_nan: bool) -> Enclosure:
     doubt = ~is_known | (np.isnan(value) & (not x.is_exact))
     doubt = doubt & ~(np.isnan(value) & keeps_nan)
     bounds = Enclosure(x.dtype, low, high, np.isnan(value), np.asarray(doubt))
-    return bounds.in_format().either_zero()
+    return (clipped(bounds) if x.dtype in profile.clipping else bounds).in_format().either_zero()

@@ -60,9 +60,11 @@ def backward_kernels(profile: Profile, order: int) -> Enclosing:
     return Enclosing(
         hidden=True,
         flushes=("subnormals", "flushed") in profile.choices,
-        saturates=("overflow", "saturates") in profile.choices,
+        saturating=profile.saturating,
         narrow=("gradient_accumulator", "narrow") in profile.choices or sums_again,
         ulps=profile.budgets,
+        error_limits=profile.limits_in_force,
+        multiplier=profile.poorest_multiplier,
         is_last_order=order == 1,
     )
 

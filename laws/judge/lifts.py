@@ -17,7 +17,7 @@ from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.images import HEIGHT, WIDTH_AFTER_HEIGHT, MaxPool, as_lanes
 from gradlaw.spec.shapes import Shape, Signature, broadcast
-from gradlaw.spec.traits import AlongAxis, Moves
+from gradlaw.spec.traits import AlongAxis, Linear, Moves
 from gradlaw.spec.values import Value
 
 Change = Callable[[Enclosure], Enclosure]
@@ -95,7 +95,7 @@ class Pulled(Direct):
         return lifted(self.rule(enclosure_of(cotangent), position), kernels)
 
 
-class Stored(Primitive):
+class Stored(Linear, Primitive):
     """A value that may be rounded to `dtype` this often on the way ahead, and its cotangent."""
 
     dtype: Format

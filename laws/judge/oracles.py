@@ -6,7 +6,7 @@ from typing import Any
 
 import mpmath
 
-from gradlaw.engine.autodiff import vjp
+from gradlaw.engine.autodiff import jvp, vjp
 from gradlaw.engine.tensor import Tensor, data_of, loaded
 from gradlaw.reference import scalars
 from gradlaw.reference.loops import Loops
@@ -73,18 +73,19 @@ def derivative_gap(
     direction: Sequence[Tensor],
     cotangent: Tensor,
 ) -> float:
-    """How far the rules' derivative along a direction lies from a difference quotient.
+    """How far the rules' derivative along a direction, in either mode, lies from a quotient.
 
     The quotient only runs `function` forward. The gap is relative to the larger of 1 and it.
     """
     gradients = vjp(function, *point)[1](cotangent)
     by_rules = sum(map(_dot, gradients, direction))
+    forward = _dot(cotangent, jvp(function, point, direction)[1])
     ahead, behind = (
         function(*(x + v * step for x, v in zip(point, direction, strict=True)))
         for step in (STEP, -STEP)
     )
     quotient = (_dot(cotangent, ahead) - _dot(cotangent, behind)) * (STEP.denominator // 2)
-    return float(abs(by_rules - quotient) / max(1, abs(quotient)))
+    return float(max(abs(by_rules - quotient), abs(forward - quotient)) / max(1, abs(quotient)))
 
 
 def ordered_sum(dtype: Format, terms: Iterable[int]) -> int:

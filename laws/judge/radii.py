@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gradlaw.engine.autodiff import gradient_or_zero
+from gradlaw.engine.autodiff import derivative_or_zero
 from gradlaw.engine.tape import Tape, pull_back
 from gradlaw.engine.tensor import Tensor, data_of, slot_on, watched
 from gradlaw.laws.bounds.closed_forms import InClosedForm, has_subnormals
@@ -33,7 +33,7 @@ class _Run:
         found = None
         if self.end is not None:
             (found,) = pull_back(self.entries, self.end, cotangent, [position])
-        return data_of(gradient_or_zero(found, self.leaves[position]))
+        return data_of(derivative_or_zero(found, self.leaves[position]))
 
 
 class Bounded:

@@ -13,10 +13,11 @@ from gradlaw.laws.judge.gross import gross_results, is_far
 from gradlaw.laws.judge.rule import Ruling, judgement_of, rule_on
 from gradlaw.laws.judge.signs import faults_of
 from gradlaw.laws.judge.steps import Walk
+from gradlaw.laws.judge.tangents import tangent_bounds
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
-from gradlaw.spec.conventions import ACCEPTANCES, CONVENTIONS, MAY_BE_GROSS
+from gradlaw.spec.conventions import ACCEPTANCES, BUDGETED, CONVENTIONS, MAY_BE_GROSS
 from gradlaw.spec.errors import brief
-from gradlaw.spec.families import FUNCTIONS, FUSED
+from gradlaw.spec.families import FUSED
 from gradlaw.spec.formats import INTEGERS
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program, Step
@@ -107,7 +108,7 @@ def _judge_values(
                 replace(x, message=message) for x in faults_of(ruling, program, operands, expected)
             ]
     measurement = Measurement(program, values, expected, profile)
-    if measure and different:
+    if measure and different and "jvp" not in program.ops:
         faults += measurement.suspicions([x for x in found if not x.wrong.any()], measure)
     if faults:
         return violation(*faults)
@@ -146,6 +147,14 @@ def rulings(
     if profile.exact:
         names = (step.out for step in program.steps if step.out in shown)
         yield from (rule_on(x, expected[x], shown[x], owes_payload=True) for x in names)
+        return
+    if "jvp" in program.ops:
+        later, bounds_of = program.after_tangents, tangent_bounds(program, profile)
+        steps = tuple(step for step in program.steps if step.out not in later)
+        earlier = Program(program.inputs, steps, tuple(x for x in shown if x not in later))
+        yield from rulings(earlier, {x: shown[x] for x in earlier.outputs}, expected, profile)
+        names = (step.out for step in program.steps if step.out in later.intersection(shown))
+        yield from (rule_on(x, expected[x], shown[x], bounds_of[x]) for x in names)
         return
     if profile.leeway or (profile.fused and is_a_formula(program)):
         bounds = fused_bounds(program, profile).items()
@@ -188,10 +197,12 @@ def _freedom(program: Program, name: str) -> str:
         return "NaN payload of an input"
     if op == "grad":
         return "gradient formula or order"
+    if op == "jvp":
+        return "tangent formula or order"
     if not program.signatures[name].dtype.is_float:
         return "a decision on values that are not known exactly"
-    if op in FUNCTIONS:
-        return "ULP budget"
+    if op in BUDGETED:
+        return "ULP limit"
     return "fused formula" if op in FUSED else "order of summation"
 
 

@@ -22,8 +22,9 @@ from gradlaw.laws.judge.rule import Ruling
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadIndex
 from gradlaw.spec.formats import float32
+from gradlaw.spec.ops import DERIVATIVES
 from gradlaw.spec.program import Program, Step
-from gradlaw.spec.symptoms import REFUSAL, SECOND, Kind, Sign, Symptom
+from gradlaw.spec.symptoms import REFUSAL, SECOND, TANGENT, Kind, Sign, Symptom
 from gradlaw.spec.verdicts import Aspect, Fault
 from gradlaw.spec.words import Words
 
@@ -53,9 +54,10 @@ def blame_for(program: Program, fault: Fault) -> Blame:
         return Blame((refused,) if refused else (), REFUSAL, ())
     if step := next((x for x in program.steps if x.out == fault.name), None):
         return blame(program, step)
-    cotangents = [x.names[1] for x in program.steps if x.op == "grad"]
+    cotangents = [x.names[1] for x in program.steps if x.op in DERIVATIVES]
     order = min(max(program.orders.values()), 2)
-    return blame_of(program, {x.out for x in program.steps}, order, cotangents)
+    blamed = blame_of(program, {x.out for x in program.steps}, order, cotangents)
+    return blamed._replace(direction=TANGENT) if "jvp" in program.ops else blamed
 
 
 def faults_of(
@@ -80,7 +82,11 @@ def _owed_for_its_operands(
     step: Step, blamed: Blame, values: Mapping[str, Words], expected: Mapping[str, Words]
 ) -> Words | None:
     """Where those are not the spec's, an earlier step's error must not count as this one's."""
-    if blamed.direction == SECOND or not blamed.steps or not set(blamed.operands) <= set(values):
+    if (
+        blamed.direction in (SECOND, TANGENT)
+        or not blamed.steps
+        or not set(blamed.operands) <= set(values)
+    ):
         return None
     if all(is_same(expected[x], values[x]) for x in blamed.operands if x in expected):
         return None

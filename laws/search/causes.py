@@ -27,7 +27,14 @@ from gradlaw.spec.words import Words
 _MOST_ELEMENTS = 20_000
 _FEWEST_SCALED = 3
 # These allow so much that a match with them says nothing.
-_UNTELLING = ("accumulator", "gradient_accumulator", "affine_accumulator", "convolution", "mean")
+_UNTELLING = (
+    "accumulator",
+    "gradient_accumulator",
+    "affine_accumulator",
+    "convolution",
+    "mean",
+    "matrix_unit",
+)
 
 Model = Callable[[Program], Outputs]
 

@@ -62,6 +62,11 @@ def probe_conventions(
         yield {scope: profile.departures[scope] for scope in scopes if scope in profile.departures}
 
 
+def divides_as_it_says(examiner: Examiner, dtype: Format) -> bool:
+    witnesses = Witnesses("div", dtype, examiner.backend.greeting, breadth=0).of("division")
+    return all(examiner.hear(x).judgement.verdict is not Verdict.VIOLATION for x in witnesses)
+
+
 def implied(profile: Profile, ops: Collection[str], formats: Sequence[Format]) -> dict[Scope, str]:
     """What holds for `add` and `mul` may hold for whatever is computed with them.
 

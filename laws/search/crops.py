@@ -10,7 +10,7 @@ from gradlaw.fast.arrays import to_array, to_words
 from gradlaw.laws.generators.domains import Draft, domains_of
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import Refusal
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import DERIVATIVES, OPS
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Shape, Signature, replace_axis
 from gradlaw.spec.traits import AlongAxis
@@ -139,9 +139,9 @@ def mended(program: Program, *, from_the_end: bool = False) -> Program | None:
     try:
         for step in program.steps:
             first = known[step.names[0]]
-            if step.op == "grad" and (cotangent := step.names[1]) in inputs:
-                inputs[cotangent] = _fitted(inputs[cotangent], first.shape, from_the_end)
-                known[cotangent] = first
+            if step.op in DERIVATIVES and (seed := step.names[1]) in inputs:
+                known[seed] = first if step.op == "grad" else known[step.names[2]]
+                inputs[seed] = _fitted(inputs[seed], known[seed].shape, from_the_end)
             steps.append(replace(step, params=_fitting(step, first.shape)))
             op, known[step.out] = steps[-1].check(*step.operands(known))
             for name in (str(x) for x in step.indices if x in inputs):

@@ -68,6 +68,8 @@ class Law:
     """Whether it is false in floating point, so that the check is to find a counterexample."""
     is_asked_for: bool = False
     """Whether a correct backend may break it, so that it is checked only when it is named."""
+    needs_storage: bool = False
+    """Whether it has no case for a backend that lists no storage format."""
     varies: bool = False
     """Whether it holds for a call's variants too: with optional operands, and other switches."""
     body: Statement = field(default=Trial.conforms, repr=False)

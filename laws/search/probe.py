@@ -1,22 +1,31 @@
 """`probe`: from experiments on each op and format to a profile."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from gradlaw.backends.base import BackendFailure
+from gradlaw.backends.base import BackendFailure, Greeting
 from gradlaw.files.profiles import by_function
-from gradlaw.laws.search.conventions import TELLING_OPS, implied, probe_conventions
+from gradlaw.laws.search.conventions import (
+    TELLING_OPS,
+    divides_as_it_says,
+    implied,
+    probe_conventions,
+)
 from gradlaw.laws.search.examiner import Examiner
+from gradlaw.laws.search.products import matrix_unit, tf32_at_every_size
 from gradlaw.laws.search.summation import summation_order
-from gradlaw.laws.search.ulps import budget_for, measure_ulps
-from gradlaw.spec.conventions import CONVENTIONS, PROGRAM
-from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, SUMS
-from gradlaw.spec.formats import FORMATS, Format
-from gradlaw.spec.profile import SPEC, Profile, Scope
+from gradlaw.laws.search.ulps import approximation_of_div, budget_for, measure_ulps
+from gradlaw.spec.conventions import CONVENTIONS, MULTIPLYING, PROGRAM
+from gradlaw.spec.families import CHECKED_OPS, FUNCTIONS, PRODUCTS, SUMS
+from gradlaw.spec.formats import FORMATS, Format, float32, float64
+from gradlaw.spec.profile import EXACT, SPEC, Profile, Scope
+from gradlaw.spec.units import Unit, matching, poorest
 from gradlaw.workers.tasks import Bench, Progress, Workers
 from gradlaw.workers.turns import Trouble, Turn, Turns
+
+_INHERITING = [op for op in MULTIPLYING if op not in PRODUCTS]
 
 
 @dataclass
@@ -28,27 +37,69 @@ class Findings:
     """Those that were probed."""
     unanswered: set[str] = field(default_factory=set)
     """The ops on whose witnesses the backend hung."""
+    units: dict[tuple[str, Format], Unit | None] = field(default_factory=dict)
+    """None where products were tried, and no unit showed."""
+    stated: Profile = SPEC
+    """What a standard says, so that it is not probed."""
+    switches: str = ""
 
     def include(self, other: "Findings") -> None:
         self.departures |= other.departures
         self.measured_ulps |= other.measured_ulps
         self.summation |= other.summation
         self.unanswered |= other.unanswered
+        self.units |= other.units
 
     @property
     def profile(self) -> Profile:
+        """Probing excuses no unit that keeps fewer bits than every known one."""
+        units = {key: x for key, x in self.units.items() if x and x.kept >= poorest(key[1]).kept}
+        return self._with(units)
+
+    @property
+    def to_declare(self) -> Profile:
+        return self._with({key: x for key, x in self.units.items() if x})
+
+    def _with(self, units: dict[tuple[str, Format], Unit]) -> Profile:
         ulps = {key: budget_for(*key, worst) for key, worst in self.measured_ulps.items()}
-        return Profile(dict(self.departures), ulps, probed=True)
+        if ("div", float32) in ulps:  # a narrower quotient is that one, rounded again
+            ulps = {("div", f): 1 for f in self.formats if f.bits < 32} | ulps
+        limits = self.stated.error_limits
+        ulps = {key: n for key, n in ulps.items() if key not in limits} | dict(self.stated.ulps)
+        found = self.departures | {Scope("matrix_unit", *key): str(x) for key, x in units.items()}
+        # No experiment reaches the products inside attention.
+        found |= {
+            scope._replace(op=op): value
+            for scope, value in found.items()
+            if scope.op == "matmul" and scope.convention in ("tf32", "matrix_unit")
+            for op in _INHERITING
+        }
+        return Profile(found, ulps, probed=True, error_limits=limits).changed(
+            self.stated.departures
+        )
+
+    @property
+    def known_units(self) -> list[str]:
+        """Those that the products match."""
+        rows: dict[Format, Unit | None] = {}
+        for (_, dtype), unit in self.units.items():
+            rows[dtype] = rows.get(dtype) or unit
+        return matching(rows)
 
     @property
     def measured(self) -> dict[str, Any]:
         """As profiles, locks and reports hold it."""
         orders = {name: self.summation[f] for name, f in FORMATS.items() if f in self.summation}
-        return {"ulps": by_function(self.measured_ulps), "summation": orders}
+        products = {"matches": ", ".join(self.known_units), "switches": self.switches}
+        poor = (f"{x} in {f}" for (_, f), x in self.units.items() if x and x.kept < poorest(f).kept)
+        products["poorer than every known unit"] = "; ".join(dict.fromkeys(poor))
+        found = {"ulps": by_function(self.measured_ulps), "summation": orders}
+        products = {name: text for name, text in products.items() if text}
+        return found | ({"products": products} if products else {})
 
 
 def home_of(op: str) -> int:
-    return FORWARD_OPS.index(op) if op in FORWARD_OPS else 0
+    return CHECKED_OPS.index(op) if op in CHECKED_OPS else 0
 
 
 def _probe_op(
@@ -71,18 +122,30 @@ def _probe_op(
         if trouble.rules_out(op):
             raise _GivenUp
 
-    try:
-        try:
-            if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
-                found.measured_ulps[op, dtype] = worst
-                known = found.profile
-        except BackendFailure:
-            hung()
-        examiner = Examiner(bench.backend, replace(known, probed=False), draws_its_cases=True)
+    def conventions_under(profile: Profile) -> Examiner:
+        examiner = Examiner(bench.backend, replace(profile, probed=False), draws_its_cases=True)
         for departures in probe_conventions(
             examiner, op, dtype, hung, refusals=refusals, breadth=breadth
         ):
             found.departures |= departures
+        return examiner.under(examiner.profile.changed(found.departures))
+
+    try:
+        try:
+            if op in FUNCTIONS and (worst := measure_ulps(bench.backend, op, dtype)) is not None:
+                found.measured_ulps[op, dtype] = worst
+                known = replace(known, ulps={**found.profile.ulps, **known.ulps})
+        except BackendFailure:
+            hung()
+        under = conventions_under(known)
+        is_unexplained = (
+            op == "div" and dtype is not float64 and not divides_as_it_says(under, dtype)
+        )
+        if is_unexplained and (worst := approximation_of_div(bench.backend, dtype)):
+            found = Findings(measured_ulps={(op, dtype): worst})
+            conventions_under(replace(known, ulps=found.profile.ulps))
+    except BackendFailure:
+        trouble = trouble.after_hangs(op, 1)
     except _GivenUp:
         found.unanswered.add(op)
     yield found, trouble
@@ -92,11 +155,39 @@ class _GivenUp(Exception):
     pass
 
 
+def _probe_products(
+    op: str, dtype: Format, is_declared: bool, trouble: Trouble, bench: Bench
+) -> Iterator[tuple[Findings, Trouble]]:
+    found, backend = Findings(), bench.backend
+    if not trouble.rules_out(op):
+        if dtype is float32 and (
+            way := "either" if is_declared else tf32_at_every_size(backend, op)
+        ):
+            found.departures[Scope("tf32", op, dtype)] = way
+        if dtype is not float32 or found.departures:
+            found.units[op, dtype] = matrix_unit(backend, op, dtype)
+    yield found, trouble
+
+
 def _probe_order(
     dtype: Format, trouble: Trouble, bench: Bench
 ) -> Iterator[tuple[Findings, Trouble]]:
     order = None if trouble.given_up else summation_order(bench.backend, dtype)
     yield Findings(summation={dtype: order} if order else {}), trouble
+
+
+def without_probing(given: Profile | None, *, is_ours: bool) -> Profile | None:
+    """None if there is something to probe. A standard's profile leaves the conventions to that."""
+    if is_ours:
+        return given or EXACT
+    return None if given is None or given.probed else given
+
+
+def _formats_for(op: str, formats: Sequence[Format], greeting: Greeting) -> Sequence[Format]:
+    if op == "cast":  # its conventions belong to the format that it goes to, which may be any
+        return greeting.dtypes + greeting.storage
+    is_inherited = op == "div" and any(f.bits < 32 for f in formats)
+    return [f for f in greeting.dtypes if f in formats or (is_inherited and f is float32)]
 
 
 def probe(
@@ -107,41 +198,66 @@ def probe(
     *,
     quick: bool = False,
     refusals: bool = True,
+    stated: Profile | None = None,
+    obeys_switches: bool = True,
 ) -> Findings:
-    """Of `ops` and `formats`, those that the backend lists. `refusals` sends invalid cases too."""
+    """Of `ops` and `formats`, those that the backend lists. `refusals` sends invalid cases too.
+
+    An audit reads the switches for TF32 itself, at each call.
+    """
     greeting = workers.greeting
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     if not formats and any(x.reaches_kinds and set(x.ops) & set(ops) for x in CONVENTIONS.values()):
         formats = list(greeting.dtypes[:1])
-    findings = Findings(formats=formats)
+    findings = Findings(formats=formats, stated=stated or SPEC)
+
+    def take(turns: Turns[Findings], tell: Callable[[int], None] = lambda _: None) -> None:
+        turns.take(workers, tell)
+        for found in turns.items:
+            findings.include(found)
+
+    multiplying = {*ops, *["matmul"] * any(op in ops for op in _INHERITING)} & greeting.ops
+    products = Turns(
+        [
+            Turn(
+                partial(_probe_products, op, dtype, obeys_switches and op in greeting.tf32),
+                op,
+                home_of(op),
+            )
+            for op in PRODUCTS
+            for dtype in formats
+            if op in multiplying and dtype is not float64
+        ]
+    )
+    take(products)
+    findings.switches = (
+        greeting.switches if any(f is float32 for f in formats) and products.items else ""
+    )
     breadth = (0 if quick else 1) if greeting.compiles else 2
     planned = [
         Turn(
-            partial(_probe_op, op, dtype, SPEC, refusals and dtype is first, breadth),
+            partial(
+                _probe_op, op, dtype, findings.to_declare, refusals and dtype is first, breadth
+            ),
             op,
             home_of(op),
         )
-        for op in FORWARD_OPS
+        for op in CHECKED_OPS
         if op in greeting.ops and (op in ops or op in TELLING_OPS)
-        # A cast's conventions belong to the format that it goes to, which may be any.
-        for dtype in (greeting.dtypes if op == "cast" else formats)
+        for dtype in _formats_for(op, formats, greeting)
         for first in formats[:1]
     ]
     if not set(SUMS).isdisjoint(ops):
         planned += [Turn(partial(_probe_order, dtype), "sum", home_of("sum")) for dtype in formats]
-    within = Turns(planned)
-    within.take(workers, lambda done: progress("probing", done, len(planned)))
-    for found in within.items:
-        findings.include(found)
+    within = Turns(planned, products.trouble)
+    take(within, lambda done: progress("probing", done, len(planned)))
     findings.departures |= implied(findings.profile, set(ops) & greeting.ops, formats)
     # A cast can overflow in a format that was not asked for.
-    targets = [f for f in greeting.dtypes if "cast" in ops and not f.has_infinity]
+    may_saturate = CONVENTIONS["overflow"].formats if "cast" in ops else ()
+    targets = [f for f in greeting.dtypes + greeting.storage if f in may_saturate]
     programs = [
         Turn(partial(_probe_op, PROGRAM, dtype, findings.profile, False, breadth), PROGRAM, home)
         for home, dtype in enumerate(dict.fromkeys([*formats, *targets]))
     ]
-    between = Turns(programs, within.trouble)
-    between.take(workers, lambda _: None)
-    for found in between.items:
-        findings.include(found)
+    take(Turns(programs, within.trouble))
     return findings

@@ -7,25 +7,27 @@ from gradlaw.backends.base import Backend, BackendFailure, reply_of
 from gradlaw.laws.judge.replies import conventions_needed
 from gradlaw.laws.judge.rule import judgement_of, rule_on
 from gradlaw.laws.search.examiner import Examiner, Hearing, heard
-from gradlaw.laws.search.probe import probe
+from gradlaw.laws.search.probe import probe, without_probing
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.formats import FORMATS
-from gradlaw.spec.profile import EXACT, Profile
+from gradlaw.spec.profile import Profile
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.workers.tasks import Progress, Workers
 
 
-def default_profile(backend: Backend, cases: Sequence[Case], progress: Progress) -> Profile:
+def profile_for(
+    backend: Backend, cases: Sequence[Case], given: Profile | None, progress: Progress
+) -> Profile:
     """As for `check`: exact for our own implementations, and probed for any other."""
     judged = [case.program for case in cases if case.expect]
-    if backend.is_ours or not judged:
-        return EXACT
+    if found := without_probing(given, is_ours=backend.is_ours or not judged):
+        return found
     used = {x.dtype for program in judged for x in program.inputs.values()}
     used |= {s.dtype for p in judged if not p.refusal() for s in p.signatures.values()}
     ops = {op for program in judged for op in program.ops}
     return probe(
-        Workers(backend), ops, [f for f in FORMATS.values() if f in used], progress
+        Workers(backend), ops, [f for f in FORMATS.values() if f in used], progress, stated=given
     ).profile
 
 

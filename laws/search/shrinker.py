@@ -15,6 +15,7 @@ from gradlaw.laws.judge.distances import flat_words
 from gradlaw.laws.search import crops
 from gradlaw.laws.search.examiner import Hearing
 from gradlaw.spec.errors import BadIndex
+from gradlaw.spec.ops import DERIVATIVES
 from gradlaw.spec.program import Program
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.verdicts import Aspect
@@ -105,6 +106,8 @@ class Shrinker:
             expected = answer(everything, FAST)
         except BadIndex:  # a step computes it
             return
+        # The derivative of an input is just zero, and a fault there is another one.
+        used -= {step.names[0] for step in program.steps if step.op in DERIVATIVES}
         for step in reversed(program.steps):
             if step.out in used:
                 inputs = {**program.inputs, step.out: expected.values[step.out]}

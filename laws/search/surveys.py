@@ -14,6 +14,7 @@ from gradlaw.workers.tasks import Bench, Task, Workers
 
 def _survey(op: str, dtype: Format, profile: Profile | None, bench: Bench) -> Iterator[Survey]:
     budget = None if profile is None else 0 if profile.exact else profile.budgets[op, dtype]
+    budget = None if profile and (op, dtype) in profile.error_limits else budget
     with suppress(BackendFailure):
         yield survey_of(bench.backend, op, dtype)._replace(budget=budget)
 

@@ -31,6 +31,7 @@ from gradlaw.spec.conventions import COSTLY, PROGRAM
 from gradlaw.spec.families import PRODUCTS, SUMS
 from gradlaw.spec.formats import Format
 from gradlaw.spec.operands import Role
+from gradlaw.spec.ops import DERIVATIVES
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.shapes import Shape
@@ -319,7 +320,7 @@ class Trial(Sketch):
 
     def _hear_forward_steps(self, program: Program) -> None:
         """A backward pass that is known to give nothing must not hide what the op itself gives."""
-        if program.refusal() or "grad" not in program.ops:
+        if program.refusal() or not program.ops & DERIVATIVES:
             return
         forward = [x.out for x in program.steps if not program.orders[x.out]]
         self.hear(keeping(program, forward), self.measured)
@@ -410,8 +411,9 @@ def cost_of(program: Program, fault: Fault | None) -> Cost | None:
     if not (fault and fault.expected and fault.actual):
         return None
     step = next(step for step in program.steps if step.out == fault.name)
-    source = next((x for x in program.steps if x.out == step.names[0] and step.op == "grad"), step)
+    what = {"grad": "the gradient of ", "jvp": "the tangent of "}.get(step.op)
+    source = next((x for x in program.steps if x.out == step.names[0] and what), step)
     shapes = ", ".join(str(program.signatures[name]) for name in source.names)
-    where = f"{'the gradient of ' * (source is not step)}{source.op}({shapes})"
+    where = f"{'' if source is step else what}{source.op}({shapes})"
     words = (int(flat_words(x)[fault.position]) for x in (fault.expected, fault.actual))
     return Cost(where, fault.actual.dtype, *words)

@@ -17,7 +17,7 @@ from gradlaw.laws.generators.palettes import EDGE_COUNT, Dice
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.distances import flat_words, ulps_apart
-from gradlaw.spec.conventions import ULP_LADDER, most_ulps
+from gradlaw.spec.conventions import MOST_PROBED_FOR_DIV, ULP_LADDER, most_ulps
 from gradlaw.spec.families import BINARY, TRANSCENDENTAL
 from gradlaw.spec.formats import Format
 from gradlaw.spec.ops import OPS
@@ -127,6 +127,19 @@ def measure_ulps(backend: Backend, op: str, dtype: Format) -> int | None:
     )
 
 
+def approximation_of_div(backend: Backend, dtype: Format) -> int | None:
+    """Its largest error, if that is an approximation's: common, small, and no mode of rounding."""
+    found = list(_measurements(backend, "div", dtype))
+    worst = max((int(x.ulps.max(initial=0)) for x in found), default=0)
+    if not 0 < worst <= min(MOST_PROBED_FOR_DIV, most_ulps(dtype)):
+        return None
+    _, _, expected, actual, ulps = found[0]
+    is_larger, is_off = actual > expected, ulps > 0
+    sides = (is_larger[is_off], (is_larger ^ (expected >= dtype.sign_bit))[is_off])
+    is_directed = worst == 1 and is_off.mean() < 0.75 and any(x.all() or not x.any() for x in sides)
+    return None if is_directed or is_off.mean() < 0.01 else worst
+
+
 def _binades(values: Array) -> Array:
     count = len(SURVEY_BINADES)
     rank = np.clip(np.frexp(values)[1] - 1 - SURVEY_BINADES[0], 0, count - 1)
@@ -159,4 +172,6 @@ def budget_for(op: str, dtype: Format, measured: int) -> int:
     """The first rung strictly above what was measured. An exact `sqrt` stays exact."""
     if op not in TRANSCENDENTAL and measured == 0:
         return 0
+    if op == "div":
+        return min(measured + 1, MOST_PROBED_FOR_DIV, most_ulps(dtype))
     return min([most_ulps(dtype), *(rung for rung in ULP_LADDER if rung > measured)])

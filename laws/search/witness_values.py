@@ -102,3 +102,14 @@ def beside(literal: float, dice: Dice) -> Array:
 
 def beyond_the_integers(dice: Dice) -> Array:
     return dice.pick(dice.words([np.nan, np.inf, -np.inf, 2.0**31, 2.0**63, -(2.0**70), 1]))
+
+
+def beyond(dtype: Format, dice: Dice) -> Array:
+    """Finite, and past the largest number of that format."""
+    return dice.words(dice.signs() * dice.significands() * 2.0 ** (dtype.max_exponent + 1))
+
+
+def beside_a_midpoint(dtype: Format, dice: Dice) -> Array:
+    """Just beside a tie of that format, on either side."""
+    ties = 1 + 2.0**-dtype.precision * (1 + 2 * dice.roll(2, byte=3))
+    return dice.words(ties + dice.signs() * 2.0 ** (2 - dice.dtype.precision))

@@ -30,8 +30,8 @@ from gradlaw.spec.families import (
     having,
     with_domain,
 )
-from gradlaw.spec.formats import INTEGERS, Format, boolean, float64, int32
-from gradlaw.spec.ops import Pool
+from gradlaw.spec.formats import INTEGERS, Format, boolean, float8_e4m3fn, float64, int32
+from gradlaw.spec.ops import AvgPool, Pool
 from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.parameters import Reduction
 from gradlaw.spec.program import Program
@@ -47,6 +47,7 @@ _OVERLAPPING = {
     "fold": [call("fold", (13, 12), axis=0, size=12, stride=1, extent=24)],
     "mean": [call("mean", (7,))],
 }
+_ONE_LARGE_WINDOW = call(AvgPool.name, (1, 1, _LONG, _LONG), size=_LONG, stride=1)
 _MEANS_OF = {
     "mean": (call("mean", (7,)), 7),
     "mean_along": (call("mean_along", (8, 7), axis=1), 7),
@@ -147,6 +148,11 @@ class Witnesses:
         for source in sources:
             yield from self.cases([call("cast", _ROW, dtype=self.dtype)], palette, dtype=source)
 
+    def cast_rounding(self) -> Iterator[Program]:
+        is_other = self.dtype.is_for_storage
+        palette = partial(v.beside_a_midpoint, self.dtype) if is_other else p.midpoints
+        return self.cast_into(palette, [f for f in self.others if f is float64])
+
     def subnormals(self) -> Iterator[Program]:
         if self.op == "cast":
             yield from self.cast_into(v.subnormal, self.others)
@@ -168,6 +174,9 @@ class Witnesses:
         yield from self.cases([*self.standard, *stretched], v.distinct, cotangent=p.tiny)
 
     def overflow(self) -> Iterator[Program]:
+        if self.dtype is not float8_e4m3fn:  # only a cast is known to saturate in these
+            yield from self.cast_into(partial(v.beyond, self.dtype), self.others[:1])
+            return
         yield from self.cast_into(p.huge, self.others[:1])
         yield from self.cases([call(op, _ROW, _ROW) for op in ("add", "mul")], v.largest)
 
@@ -278,6 +287,16 @@ class Witnesses:
         words = Words.of_numbers(int32, (len(numbers),), numbers)
         yield self.of_kinds(call("cast", dtype=self.dtype).op, words)
 
+    def scale_rounding(self) -> Iterator[Program]:
+        """Each row's largest element has another significand."""
+        for scheme in (name for name, x in ops.SCHEMES.items() if x.is_mx):
+            sketch = Sketch(self.dtype, FixedSource("witness", self.op))
+            numbers = [(1 + row / 128) * (at == 0) for row in range(128) for at in range(32)]
+            ops.quantize_blocks(
+                sketch.given(Words.of_numbers(self.dtype, (128, 32), numbers)), scheme
+            )
+            yield sketch.program()
+
     def accepted(self, error: str) -> list[Program]:
         programs = invalid_programs(self.op, self.dtype, self.others)
         return [program for program in programs if type(program.refusal()).__name__ == error]
@@ -296,6 +315,7 @@ def _twice_rounded(w: Witnesses) -> float:
 
 _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] = {
     # In the order of probing: a witness may rest on the conventions above it.
+    "scale_rounding": Witnesses.scale_rounding,
     "negative_index": lambda w: w.with_indices([-1, 0, -3], 4),
     "duplicate_index": Witnesses.duplicate_index,
     "no_key": Witnesses.no_key,
@@ -315,6 +335,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
         *w.cases(w.long, p.positive, times=4),
         *w.cases(w.standard, p.huge, times=4 if w.op in MEANS else 0),
         *w.with_reversed_axes(),
+        *w.cases([_ONE_LARGE_WINDOW] * (w.op == AvgPool.name), p.positive),
         *w.cases(w.long, p.ordinary if w.op in FUSED else p.counting, times=2),
     ],
     "squares": lambda w: w.cases(w.standard, v.rows_to_scale, times=6),
@@ -341,7 +362,7 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "literal": lambda w: w.literals(0.1, 12.3),
     "literal_rounding": lambda w: w.literals(_twice_rounded(w)),
     "half_power": lambda w: w.cases(w.with_literal(0.5, -0.5, sides=[1]), p.edges),
-    "cast_rounding": lambda w: w.cast_into(p.midpoints, [f for f in w.others if f is float64]),
+    "cast_rounding": Witnesses.cast_rounding,
     "integer_rounding": Witnesses.integer_rounding,
     "cast_overflow": lambda w: w.cases(
         [call("cast", _ROW, dtype=kind) for kind in INTEGERS], v.beyond_the_integers

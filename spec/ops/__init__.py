@@ -5,6 +5,7 @@ from gradlaw.spec.declaration import OPS as OPS
 from gradlaw.spec.ops.activations import *
 from gradlaw.spec.ops.arithmetic import *
 from gradlaw.spec.ops.attention import *
+from gradlaw.spec.ops.blocks import *
 from gradlaw.spec.ops.broadcasting import *
 from gradlaw.spec.ops.convolutions import *
 from gradlaw.spec.ops.functions import *

@@ -1,10 +1,12 @@
 """The four operations, negation and conversion: the exact result, rounded once."""
 
-from gradlaw.spec.declaration import Reads, Saved, declare
-from gradlaw.spec.formats import INTEGERS, KINDS, Format
+from collections.abc import Sequence
+
+from gradlaw.spec.declaration import Op, Reads, Saved, declare
+from gradlaw.spec.formats import INTEGERS, KINDS, Format, float32
 from gradlaw.spec.ops.elementwise import Aligned, Arithmetic, Computed
-from gradlaw.spec.traits import Bilinear, Linear
-from gradlaw.spec.values import Value
+from gradlaw.spec.traits import Bilinear, Linear, Specialised
+from gradlaw.spec.values import V, Value
 
 
 class Add(Linear, Arithmetic):
@@ -71,6 +73,16 @@ class Cast(Aligned):
 
     def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
         return cast(cotangent, dtype=saved.operand.dtype)
+
+
+def is_widened(op: Op, operands: Sequence[Value]) -> bool:
+    """Whether a storage format must go by way of float32 here (clause `number.storage`)."""
+    return not isinstance(op, Cast | Specialised) and any(x.dtype.is_for_storage for x in operands)
+
+
+def by_way_of_float32(op: Op, operands: Sequence[V], dtype: Format) -> V:
+    result = op(*(cast(x, dtype=float32) if x.dtype.is_for_storage else x for x in operands))
+    return cast(result, dtype=dtype) if dtype.is_for_storage else result
 
 
 add = declare(Add)

@@ -61,6 +61,6 @@ class Curve(Flag):
 
 
 class Function(Computed):
-    """A scalar function. Ours are correctly rounded, and a backend's have a budget of ULPs."""
+    """A scalar function. Ours are correctly rounded, and a backend's have a ULP limit."""
 
     curve: ClassVar[Curve]

@@ -199,7 +199,7 @@ class Pow(Binary, Function):
 
 
 class Fma(Computed):
-    """a * b + c, with one rounding. Like the four operations, it has no budget of ULPs."""
+    """a * b + c, with one rounding. Like the four operations, it has no ULP limit."""
 
     takes = "a[...], b[...], c[...]"
     takes_literal = True

@@ -1,17 +1,19 @@
-"""The matrix product, and the linear layer."""
+"""The matrix product, the linear layer, and the product as a matrix unit takes it."""
 
 from collections.abc import Sequence
 from math import prod
+from typing import Literal
 
 from gradlaw.spec.declaration import Example, Primitive, Reads, Saved, declare
-from gradlaw.spec.errors import BadExtent, BadRank
+from gradlaw.spec.errors import BadExtent, BadRank, FormatMismatch
+from gradlaw.spec.formats import Format, float32
+from gradlaw.spec.ops.arithmetic import cast
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.means import Widened
 from gradlaw.spec.ops.movement import permute, reshape
 from gradlaw.spec.shapes import Shape, broadcast, require_shape
-from gradlaw.spec.traits import (
-    Contracts,
-)
+from gradlaw.spec.traits import Contracts, Specialised
+from gradlaw.spec.units import UNITS
 from gradlaw.spec.values import V, Value
 
 
@@ -25,7 +27,7 @@ class Matmul(Contracts, Primitive):
     def result_shape(self, *shapes: Shape) -> Shape:
         a, b = shapes
         if len(a) < 2 or len(b) < 2:
-            raise BadRank("both operands need rank 2 or more")
+            raise BadRank("both operands need rank 2 or more, though `@` takes vectors too")
         if a[-1] != b[-2]:
             raise BadExtent(f"the inner extents {a[-1]} and {b[-2]} must agree")
         return (*broadcast(a[:-2], b[:-2]), a[-2], b[-1])
@@ -66,5 +68,38 @@ class LinearLayer(Contracts, Widened):
         return reshape(rows, shape=(*x.shape[:-1], weight.shape[0]))
 
 
+class Mma(Specialised, Primitive):
+    """a @ b + c, as the matrix unit of this GPU gives it. c and the result are float32."""
+
+    takes = "a[..., m, k], b[..., k, n], c[..., m, n]"
+    reads = Reads.FIRST | Reads.SECOND
+
+    unit: Literal[*UNITS]  # type: ignore[valid-type]
+
+    def result_format(self, *formats: Format) -> Format:
+        (a, b, c), taken = formats, UNITS[self.unit]
+        if a is not b or c is not float32:
+            raise FormatMismatch("a and b must share one format, and c must be float32")
+        if a not in taken:
+            raise FormatMismatch(f"the {self.unit} takes {', '.join(map(str, taken))}, and no {a}")
+        return float32
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        product = Matmul().result_shape(*shapes[:2])
+        result = broadcast(product, shapes[2])
+        require_shape("each matrix of c", result[-2:], product[-2:])
+        return result
+
+    def align(self, operands: Sequence[V], shape: Shape) -> Sequence[V]:
+        return [*Matmul().align(operands[:2], shape), stretch(operands[2], shape)]
+
+    def backward(self, cotangent: Value, saved: Saved, position: int) -> Value:
+        if position == 2:
+            return cotangent
+        other = transposed(cast(saved.operands[1 - position], dtype=float32))
+        return cast(other @ cotangent if position else cotangent @ other, dtype=saved.operand.dtype)
+
+
 matmul = declare(Matmul)
+mma = declare(Mma)
 linear = declare(LinearLayer)

@@ -37,6 +37,8 @@ class Reshape(Moves, Primitive):
     shape: Regrouping
 
     def result_shape(self, *shapes: Shape) -> Shape:
+        if -1 in self.shape:
+            raise BadExtent("an extent cannot be -1, though the method x.reshape works one out")
         require_extents(*self.shape)
         if prod(self.shape) != prod(shapes[0]):
             raise BadExtent("the two shapes hold different numbers of elements")

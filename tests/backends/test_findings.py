@@ -11,7 +11,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
-LIBRARIES = [name for name in re.findall(r"^## (.*)", PAGE, re.MULTILINE) if name != "Conventions"]
+LIBRARIES = re.findall(r"^## (.*)", PAGE, re.MULTILINE)
 COMPILERS = {"tinygrad": "clang", "torch:compile": "g++", "mlx": "g++"}
 
 

@@ -47,7 +47,7 @@ def test_an_adapter_leaves_its_callers_settings(monkeypatch):
     ],
 )
 def test_a_command_is_split_by_its_systems_rules(system, command, words, monkeypatch):
-    monkeypatch.setattr(loader, "os", SimpleNamespace(name=system, path=os.path))
+    monkeypatch.setattr(loader, "os", SimpleNamespace(name=system, path=os.path, environ={}))
     monkeypatch.setattr(loader, "ProcessBackend", lambda name, command, **options: command)
     assert loader.load(f"cmd:{command}") == words
 

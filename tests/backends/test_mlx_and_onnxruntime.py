@@ -44,11 +44,11 @@ def case(op, shape, data, **params):
 @pytest.mark.parametrize(
     ("backend", "lacking"),
     [
-        ("mlx", "erfc exp2 fma"),
+        ("mlx", "dequantize_blocks erfc exp2 fma mma quantize_blocks"),
         (
             "onnxruntime",
-            "erfc exp2 expm1 fma grad log1p log2 logaddexp remainder rsqrt running_statistics"
-            " trunc variance_along",
+            "dequantize_blocks erfc exp2 expm1 fma grad jvp log1p log2 logaddexp mma"
+            " quantize_blocks remainder rsqrt running_statistics trunc variance_along",
         ),
     ],
 )

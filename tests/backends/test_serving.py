@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from commands import CASE_FILES, case, gradlaw, gradlaw_process, python_backend, tensor
-from gradlaw.files.cases import load_all, read_reply
+from gradlaw.files.cases import cases_in, read_reply
 from gradlaw.laws.search.replay import compared
 from gradlaw.spec.verdicts import Verdict
 
@@ -26,7 +26,7 @@ def served(backend, lines, *options):
 @pytest.mark.parametrize("backend", ["reference", "fast"])
 def test_run_passes_every_stored_case(backend):
     done = gradlaw("run", *CASE_FILES, "--backend", backend)
-    count = len(load_all(CASE_FILES))
+    count = len(list(cases_in(CASE_FILES)))
     assert done == (0, f"{count} cases: {count} exact\n", "")
 
 
@@ -34,7 +34,7 @@ def test_run_passes_every_stored_case(backend):
 def test_serve_answers_every_stored_case(backend):
     lines = [line for path in CASE_FILES for line in path.read_bytes().splitlines()]
     replies, _ = served(backend, lines)
-    for (place, stored), reply in zip(load_all(CASE_FILES), replies, strict=True):
+    for (place, stored), reply in zip(cases_in(CASE_FILES), replies, strict=True):
         verdict = compared(stored.expect, read_reply(reply), by_name=True).verdict
         assert verdict is Verdict.EXACT, place
 

@@ -1,6 +1,6 @@
 """ONNX's nodes in gradlaw's ops. Each gives the result, and how far ONNX's may lie from it.
 
-The distance is 0 where IEEE 754 fixes the result. docs/cross-checks.md derives the others.
+The distance is 0 where IEEE 754 fixes the result. README.md derives the others.
 """
 
 from functools import reduce

@@ -8,10 +8,11 @@ from torch.nn import functional
 import gradlaw as gl
 from gradlaw.backends.libraries.torch import TABLE
 from gradlaw.spec.declaration import Composite
+from gradlaw.spec.families import SPECIALISED
 from gradlaw.spec.ops import OPS
 
 IMAGE = (2, 2, 6, 7)
-# docs/cross-checks.md derives this for |x| <= 2, |g| <= 1, rows of 8 or fewer, and eps >= 1/4.
+# README.md derives this for |x| <= 2, |g| <= 1, rows of 8 or fewer, and eps >= 1/4.
 BOUND = 2.0**-40
 
 # On small integers no sum of these rounds, so its order does not matter.
@@ -88,7 +89,7 @@ def results(row, draw, on):
 
 
 def test_every_composite_is_compared_or_has_a_row_that_check_compares():
-    composites = {name for name, op in OPS.items() if issubclass(op, Composite)}
+    composites = {name for name, op in OPS.items() if issubclass(op, Composite)} - {*SPECIALISED}
     assert composites - {row[0] for row in EXACT + BOUNDED} <= TABLE.rows.keys()
 
 

@@ -121,7 +121,8 @@ def test_every_op_kind_and_extra_is_in_a_corpus_or_has_cases_of_its_own():
         ops.add(place.op)
         steps = (step for x in programs if place.direction == "backward" for step in x.steps)
         extras.update(*(step.declaration.extras for step in steps))
-    assert (ops, extras) == ({*FORWARD_OPS, "program"}, set(EXTRAS))
+    of_those_ops = {x for x in EXTRAS if x.partition(".")[0] in FORWARD_OPS}
+    assert (ops, extras) == ({*FORWARD_OPS, "program"}, of_those_ops)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from commands import CASE_FILES
 from fuzz.damage import with_one_value_changed
 from fuzz.targets import CASES, PROFILE, TARGETS
 from gradlaw.files import json_text, oversize
-from gradlaw.files.cases import load_all, parse_cases
+from gradlaw.files.cases import cases_in, parse_cases
 from gradlaw.files.profiles import parse_profile
 from gradlaw.spec.errors import GradlawError
 from gradlaw.spec.limits import Limits, limited
@@ -103,7 +103,7 @@ def test_the_scan_for_nesting_agrees_with_the_parser(value, limit, chunk):
 
 
 def test_a_written_case_reads_back_the_same():
-    for _, stored in load_all(CASE_FILES):
+    for _, stored in cases_in(CASE_FILES):
         ((_, again),) = parse_cases(json.dumps(stored.to_json()), "again")
         assert again.to_json() == stored.to_json()
         assert (again.program.inputs, again.expect) == (stored.program.inputs, stored.expect)

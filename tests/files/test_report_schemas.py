@@ -17,6 +17,7 @@ from gradlaw.workers import choice
 SCHEMAS = {
     path.name.removesuffix(".schema.json"): json.loads(path.read_text())
     for path in (files("gradlaw") / "schemas").iterdir()
+    if path.name.endswith(".schema.json")
 }
 
 
@@ -44,7 +45,10 @@ def report_of(name, *command):
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_each_is_a_schema_that_the_manual_lists(name):
     Draft202012Validator.check_schema(SCHEMAS[name])
-    assert f"`{name}.schema.json`" in (Path(__file__).parents[2] / "docs/cases.md").read_text()
+    assert (
+        f"`{name}.schema.json`"
+        in (Path(__file__).parents[2] / "src/gradlaw/schemas/README.md").read_text()
+    )
 
 
 def test_the_copies_in_sweeps_schema_agree():

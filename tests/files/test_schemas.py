@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from commands import CASE_FILES, QUICK, case, gradlaw, python_backend, tensor
 from gradlaw.backends.loader import load
 from gradlaw.check.vectors import vectors
-from gradlaw.files.cases import load_all
+from gradlaw.files.cases import cases_in
 from gradlaw.spec.cases import NotOffered
 from gradlaw.spec.formats import FORMATS, float8_e5m2, int32, int64
 
@@ -36,7 +36,7 @@ def test_each_is_a_schema_and_its_copies_of_others_agree(name):
 
 
 def test_cases_replies_and_greetings():
-    cases = [stored for _, stored in load_all(CASE_FILES)]
+    cases = [stored for _, stored in cases_in(CASE_FILES)]
     cases += [list(vectors("sub", dtype))[-8] for dtype in FORMATS.values()]
     cases += [
         vector

@@ -1,4 +1,4 @@
-"""`python -m mutation`: see docs/mutation.md."""
+"""`python -m mutation`: see tests/mutation/README.md."""
 
 import argparse
 import gc
@@ -26,7 +26,9 @@ TREE = Path(__file__).parents[2]
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m mutation", description="See docs/mutation.md.")
+    parser = argparse.ArgumentParser(
+        "python -m mutation", description="See tests/mutation/README.md."
+    )
     add = parser.add_argument
     add("paths", nargs="*", default=[""], help="files or folders to mutate; all by default")
     add("--killers", action="append", metavar="PATTERN", help="use only some, such as 'quick *'")

@@ -185,7 +185,7 @@ def test_a_survey_names_a_literal_operand_and_lists_what_is_flawless(opened):
     page = opened(Report(surveys=surveys(Workers(backend), judged)))
     assert " -0.5 expected" in texts(page, ".examples .text")[0]
     assert texts(page, "#plots > p")[-1].endswith("measured: sqrt in float16.")
-    assert "budget" not in page.inner_text("figure")
+    assert "limit:" not in page.inner_text("figure")
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

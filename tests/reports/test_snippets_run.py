@@ -16,7 +16,7 @@ from commands import case, python_backend, tensor
 from gradlaw.backends.base import BackendFailure, ask
 from gradlaw.backends.libraries import array_api
 from gradlaw.backends.loader import load
-from gradlaw.files.cases import read_case, save_case
+from gradlaw.files.cases import case_text, read_case
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.reports.snippets import change_snippet, failure_snippet, library
 from gradlaw.reports.snippets.assertions import allowed_by
@@ -152,7 +152,7 @@ def test_each_kind_of_fault(kind, has_table, monkeypatch):
 def test_a_large_case_is_loaded_from_its_file(has_table, monkeypatch):
     planted(monkeypatch, "neg", "kernel({x})")
     program, saved = program_of("neg", MANY), Path("it's a case.json")
-    save_case(saved, Case(program))
+    saved.write_text(case_text(Case(program)))
     snippet = snippet_for(adapter(neg=np.copy), program, "numpy" * has_table, saved)
     assert len(snippet) < 600
     assert ("gradlaw" in snippet) != has_table
@@ -332,7 +332,7 @@ def test_each_library_is_read_to_the_bit_in_each_format(name, monkeypatch):
             if "grad" in backend.greeting.ops and dtype.bits > 8:
                 like = Words.of_numbers(dtype, tuple(shape[::-1]), data)
                 program = program.with_gradients("y", "g", like, {"dx": "x"})
-            save_case(saved, Case(program))
+            saved.write_text(case_text(Case(program)))
             last, at = program.outputs[-1], len(data) // 3
             word = ask(backend, program).values[last].unpack()[at]
             for locked in (word, word + 1):
@@ -346,7 +346,7 @@ def test_each_library_is_read_to_the_bit_in_each_format(name, monkeypatch):
         for count in (1, 300):
             data = [True, False] if kind is gl.bool else [kind.largest, ~kind.largest]
             program = program_of("flip", tensor(data * count, dtype=kind.name), axis=0)
-            save_case(saved, Case(program))
+            saved.write_text(case_text(Case(program)))
             for at, said in ((1, None), (0, f"AssertionError: y[0] is {data[1]}, not {data[0]}")):
                 snippet = change_snippet(name, program, "y", at, kind.largest, saved=saved)
                 assert ("gradlaw" in snippet, failure(snippet)) == (False, said)

@@ -13,7 +13,7 @@ from gradlaw.reference import loops
 from gradlaw.spec import conventions, errors
 from gradlaw.spec.clauses import clauses
 from gradlaw.spec.declaration import Composite, Primitive, Reads
-from gradlaw.spec.families import FORWARD_OPS, PUBLIC_OPS
+from gradlaw.spec.families import CHECKED_OPS, PUBLIC_OPS
 from gradlaw.spec.ops import OPS, Comparison
 from gradlaw.spec.ops.elementwise import Computed
 
@@ -31,13 +31,13 @@ def test_each_heading_gives_one_clause():
     assert sorted(re.findall(r"^### `(.+)`$", TEXT, re.MULTILINE)) == sorted(clauses())
 
 
-@pytest.mark.parametrize("name", FORWARD_OPS)
+@pytest.mark.parametrize("name", CHECKED_OPS)
 def test_a_public_op_has_an_example(name):
     assert "```pycon" in TEXT.split(f"### `op.{name}`")[1].split("\n#")[0]
 
 
 def test_an_op_is_a_primitive_or_a_composite():
-    assert sorted([*PRIMITIVES, *COMPOSITES, "grad"]) == sorted(OPS)
+    assert sorted([*PRIMITIVES, *COMPOSITES, "grad", "jvp"]) == sorted(OPS)
 
 
 @pytest.mark.parametrize("name", PRIMITIVES)
@@ -67,12 +67,12 @@ def test_a_composite_has_a_composition_and_no_kernel(name):
 
 
 def test_the_public_ops_are_those_of_the_families():
-    assert sorted([*FORWARD_OPS, "grad"]) == list(PUBLIC_OPS)
+    assert sorted([*CHECKED_OPS, "grad", "jvp"]) == list(PUBLIC_OPS)
 
 
-@pytest.mark.parametrize("name", sorted(set(OPS) - {"grad"}))
+@pytest.mark.parametrize("name", sorted(set(OPS) - {"grad", "jvp"}))
 def test_an_op_is_exported_unless_it_is_internal(name):
-    assert (name in gl.__all__) == hasattr(gl, name) == (not OPS[name].internal)
+    assert (name in gl.__all__) == hasattr(gl, name) == (not OPS[name].internal or name == "detach")
     if name in gl.__all__:
         function = getattr(gl, name)
         assert function.__name__ == name and function.__doc__

@@ -17,6 +17,7 @@ from gradlaw.spec.families import PUBLIC_OPS
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT16 = np.dtype(np.float16)
 NARROW = (BFLOAT16, FLOAT16)
+EIGHT_BITS = (np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2))
 PRODUCTS_AT_ONCE = 2**22
 _serials = itertools.count()
 
@@ -29,7 +30,7 @@ class Var:
 
 
 def wide(array):
-    return array.astype(np.float32) if array.dtype in NARROW else array
+    return array.astype(np.float32) if array.dtype in NARROW + EIGHT_BITS else array
 
 
 def is_kind(dtype):

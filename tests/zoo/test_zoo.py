@@ -32,6 +32,7 @@ CONVENTIONS = {
     "GradientsAreMasked": "note",
     "ReflectedDivisionUsesAReciprocal": "warning",
     "CastRoundsTwice": "warning",
+    "MatmulUsesTf32": "warning",
     "MeanRoundsItsSumFirst": "warning",
     "SqrtGoesByWayOfItsReciprocal": "warning",
     "NormSquaresWithoutScaling": "warning",
@@ -131,7 +132,7 @@ def test_an_elementwise_fault_is_shrunk_to_one_element(name):
     ("name", "cause"),
     [
         ("SumsInBfloat16", "matches a bfloat16 accumulator"),
-        ("MatmulUsesTf32", "TF32"),
+        ("LargeProductsUseTf32", 'matches the convention tf32 = "rounded"'),
     ],
 )
 def test_a_known_model_names_the_cause(name, cause):

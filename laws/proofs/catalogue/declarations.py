@@ -24,10 +24,11 @@ from gradlaw.spec.errors import (
     Refusal,
     TooLarge,
 )
-from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.families import FORWARD_OPS, SPECIALISED
 from gradlaw.spec.formats import DTYPES, FORMATS, INTEGERS, KINDS, Format, boolean, float32, int64
 from gradlaw.spec.operands import Operand, Role
 from gradlaw.spec.ops import OPS, Comparison, Grad, Ranking, matrices
+from gradlaw.spec.ops.gradient import Derivative
 from gradlaw.spec.shapes import Shape, Signature
 from gradlaw.spec.traits import AlongAxis, Decides, Elementwise, Moves
 
@@ -63,11 +64,12 @@ def _kinds_taken(op: Op) -> Collection[Format]:
 
 
 def _format_owed(op: Op, formats: Sequence[Format]) -> object:
-    if isinstance(op, Grad):
-        y, cotangent, x = formats
+    if isinstance(op, Derivative):
+        y, seed, x = formats
         if not (y.is_float and x.is_float):
             return NotDifferentiable
-        return x if cotangent is y else FormatMismatch
+        start, end = (y, x) if isinstance(op, Grad) else (x, y)
+        return end if seed is start else FormatMismatch
     numbers, roles = set(), chain((x.role for x in op.present), repeat(Role.NUMBER))
     for dtype, role in zip(formats, roles, strict=False):
         if dtype not in {Role.BOOL: [boolean], Role.INDEX: INTEGERS}.get(role, [dtype]):
@@ -90,10 +92,10 @@ def _mixtures(count: int) -> Iterable[Sequence[Format]]:
 
 @proof(
     "formats.must_agree",
-    clauses=["number.promotion", "number.kinds", "shape.index", "op.grad", "grad.kinds"],
+    clauses=["number.promotion", "number.kinds", "shape.index", "op.grad", "op.jvp", "grad.kinds"],
     bounds=(
-        "every op but `cast`, with all its optional operands; every format and kind at each"
-        " operand, and of more than three operands, at one at a time"
+        "every op but `cast` and those of accelerators, with all its optional operands; every"
+        " format and kind at each operand, and of more than three operands, at one at a time"
     ),
     strength=Strength.ENUMERATED,
     controls=[
@@ -113,9 +115,9 @@ def _mixtures(count: int) -> Iterable[Sequence[Format]]:
 )
 def nothing_is_promoted(prover: Prover) -> None:
     """Numbers of one format or kind that the op takes give that, or a mask, or positions. Anything
-    else gives FormatMismatch, as a mask or indices of the wrong kind do. The x of `grad` may have a
-    format of its own, and a kind has no gradient."""
-    for declaration in (op for op in OPS.values() if op.name != "cast"):
+    else gives FormatMismatch, as a mask or indices of the wrong kind do. The x of `grad` and `jvp`
+    may have a format of its own, and a kind has no derivative."""
+    for declaration in (op for op in OPS.values() if op.name not in ("cast", *SPECIALISED)):
         op = replace(_valid(declaration), given=tuple(x.name for x in declaration.optional))
         for formats in _mixtures(len(op.present) if op.arity else 3):
             try:

@@ -1,7 +1,7 @@
 """One call of a library's op, and where in a run it was made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from gradlaw.fast.arrays import Array
@@ -50,6 +50,10 @@ class Call(ABC):
     is_random = False
     has_batch_rows = True
     """False for a parameter's gradient, whose rows are no examples."""
+
+    def tf32_switches(self) -> tuple[Collection[str], str]:
+        """The ops of ours that may use TF32 now, and what says so."""
+        return (), ""
 
     @abstractmethod
     def formula(self, scene: Scene, operands: Sequence[Value]) -> object:

@@ -12,11 +12,10 @@ from gradlaw.audit.library import Library
 from gradlaw.audit.long_sums import long_sum
 from gradlaw.audit.replays import Operands, exact_operands, fresh_operands, thinned_operands
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.judge.accuracy import Measure
+from gradlaw.laws.judge.accuracy import EVERY_TEST, Measure
 from gradlaw.laws.judge.replies import conventions_needed
 from gradlaw.laws.search.trial import Cost, cost_of
-from gradlaw.spec.conventions import CONVENTIONS, COSTLY
-from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.conventions import BUDGETED, CONVENTIONS, COSTLY, MULTIPLYING
 from gradlaw.spec.profile import Profile, Scope
 from gradlaw.spec.traits import Contracts
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
@@ -24,7 +23,6 @@ from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 _MOST_FORMULAS_KEPT = 4096
 # In units of roundoff. It only decides when a product is replayed.
 _MOST_USUAL_ERROR = 16
-_EVERY_TEST = Measure.SIZE | Measure.GAIN
 
 
 @dataclass
@@ -67,7 +65,7 @@ class Examination:
         if call.changed:
             message = f"It changed its operand {call.changed[0]}, which it should only read."
             return Examined(Heard(violation(Fault(Aspect.MUTATION, message))))
-        examined = self._under_its_conventions(call, _EVERY_TEST)
+        examined = self._under_its_conventions(call, EVERY_TEST)
         formula = cast("Formula", examined.formula)
         layout = call.op, *((x.dtype, x.shape, x.strides) for x in call.operands)
         claims = [x for x in formula.claims if x.adds]
@@ -109,12 +107,16 @@ class Examination:
         formats = {x.dtype for x in claim.signatures.values() if x.dtype.is_float}
         is_formula = len(ops - {"grad", "broadcast_to", "narrow", "reshape", "permute"}) > 1
         is_float = claim.signatures[claim.result].dtype.is_float
-        ops = ops.intersection(FUNCTIONS) | {"add"} if is_formula and is_float else ops
+        ops = (
+            ops.intersection((*BUDGETED, *MULTIPLYING)) | {"add"}
+            if is_formula and is_float
+            else ops
+        )
         if has_learnt := self.library.learns(ops | formula.asked, formats):
             self._formulas.clear()
         return has_learnt
 
-    def _profile(self, formula: Formula, claim: Claim, measure: Measure) -> Profile:
+    def _profile(self, call: Call, formula: Formula, claim: Claim, measure: Measure) -> Profile:
         profile = self.library.profile
         granted = {
             Scope(name, step.op, dtype): value
@@ -125,12 +127,15 @@ class Examination:
             if dtype is claim.signatures[step.out].dtype or CONVENTIONS[name].reaches_kinds
         }
         profile = profile.changed(granted) if granted else profile
+        products = [step.op for step in claim.steps if step.op in MULTIPLYING]
+        if products and profile.probed and not set(products).isdisjoint(call.tf32_switches()[0]):
+            profile = profile.with_tf32()
         # What is gross only on a replay has not harmed the model, and is a warning.
         return profile if measure else replace(profile, probed=False)
 
     def _heard(self, call: Call, formula: Formula, claim: Claim, measure: Measure) -> Heard:
         actual = in_a_format(cast("Array", call.results[claim.position].array))
-        profile = self._profile(formula, claim, measure)
+        profile = self._profile(call, formula, claim, measure)
         heard = hear(claim, formula.arrays(call), actual, profile, self.budget, measure, self.seed)
         is_open = claim.reason and heard.judgement.verdict.passes
         return Heard(Judgement(Verdict.ALLOWED, claim.reason)) if is_open else heard
@@ -150,7 +155,7 @@ class Examination:
         if not heard.is_suspicion:
             return heard
         fresh = fresh_operands(call, formula, claim, self.seed)
-        for again in self._heard_again(call, claim, fresh, _EVERY_TEST):
+        for again in self._heard_again(call, claim, fresh, EVERY_TEST):
             repeated = {fault.aspect for fault in again.judgement.faults}
             is_outside = any(not aspect.is_measured for aspect in repeated)
             if faults := [x for x in heard.judgement.faults if is_outside or x.aspect in repeated]:

@@ -1,7 +1,7 @@
 """An audit under way: it is handed each call, and keeps what is found."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,8 +24,9 @@ from gradlaw.formulas.scene import RANDOM, UNSET, NoFormula
 from gradlaw.reports.lines import several
 from gradlaw.reports.terminal import warn
 from gradlaw.spec import limits
+from gradlaw.spec.conventions import MULTIPLYING
 from gradlaw.spec.errors import Refusal, UnsafeFloatMode
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import Format, float32
 from gradlaw.spec.verdicts import Judgement, Verdict
 
 Part = tuple[Site, Call]
@@ -113,6 +114,9 @@ class Audit:
         )
         for label, cost in examined.conventions.items():
             outcome.conventions.setdefault(label, []).append((call.op, cost))
+        outcome.notes += [
+            x for x in self._of_its_products(call, examined) if x not in outcome.notes
+        ]
         if judgement.fault:
             key = call.op, record.dtype, examined.claim and examined.claim.position
             finding = self._accuse(key, lambda: self._accusation(site, call, examined))
@@ -123,6 +127,16 @@ class Audit:
                 finding = self._accused[law]
                 record = record._replace(verdict=Verdict.VIOLATION, reason=law, finding=finding)
         return record
+
+    def _of_its_products(self, call: Call, examined: Examined) -> Iterator[str]:
+        names = {label.partition(" = ")[0] for label in examined.conventions}
+        steps = examined.claim.steps if examined.claim and examined.judgement.fault else ()
+        is_accused = _format_of(call) is float32 and any(x.op in MULTIPLYING for x in steps)
+        if (is_accused or "tf32" in names) and (switches := call.tf32_switches()[1]):
+            yield f"The switches for TF32 were: {switches}."
+        units = self._examination(call.backend).library.known_units
+        if units and names & {"tf32", "matrix_unit"}:
+            yield f"Its matrix unit matches {', '.join(units)}."
 
     def _broken_laws(self, site: Site, call: Call, formula: Formula) -> list[str]:
         """A law is tried until a call breaks it."""

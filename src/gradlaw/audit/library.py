@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from gradlaw.backends.adapter import Adapter
@@ -28,6 +28,10 @@ class Library:
     def __init__(self, name: str, profile: Profile | None, aside: Aside) -> None:
         self.name, self._aside = name, aside
         self.profile = replace(profile or _STRICTEST, fused=True)
+        if profile and profile.probed:
+            self.profile = replace(self.profile, ulps={**_STRICTEST.ulps, **profile.ulps})
+        self._stated = profile
+        self.known_units: list[str] = []
         self._probed: set[tuple[str, Format | None]] = set()
 
     @cached_property
@@ -47,7 +51,9 @@ class Library:
         self._probed |= new
         ops, workers, before = {op for op, _ in new}, Workers(self.backend), self.profile
         listed = [dtype for dtype in FORMATS.values() if any(dtype is f for _, f in new)]
-        found = self.asked(lambda: probe(workers, ops, listed, lambda *_: None, refusals=False))
+        probing = partial(probe, refusals=False, stated=self._stated, obeys_switches=False)
+        found = self.asked(lambda: probing(workers, ops, listed, lambda *_: None))
+        self.known_units = found.known_units or self.known_units
         ulps = {**before.ulps, **found.profile.ulps}
-        self.profile = replace(before.changed(found.departures), ulps=ulps)
+        self.profile = replace(before.changed(found.profile.departures), ulps=ulps)
         return self.profile != before

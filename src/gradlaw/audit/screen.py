@@ -10,7 +10,7 @@ import numpy as np
 from gradlaw.audit.claims import Claim
 from gradlaw.fast.arrays import FORMAT_OF, Array, bits_of, finish, widen
 from gradlaw.fast.kernels import FAST, FastKernels
-from gradlaw.laws.bounds.estimates import product
+from gradlaw.laws.bounds.blas import product
 from gradlaw.laws.judge.distances import differs
 from gradlaw.laws.search.pieces import (
     MOST_AT_ONCE,

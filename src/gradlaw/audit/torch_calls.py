@@ -1,7 +1,7 @@
 """One call of an aten op: its operands as they were, its results, and how to make it again."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from gradlaw.audit.calls import Call, Result
 from gradlaw.audit.claims import flattened
 from gradlaw.audit.memory import checksum, copy_of
 from gradlaw.audit.torch_tensors import array_of, format_of, require_readable, tensor_of
+from gradlaw.backends.libraries.torch import tf32_switches
 from gradlaw.fast.arrays import FORMAT_OF, Array
 from gradlaw.formulas.aten import entry_for
 from gradlaw.formulas.scene import NoFormula, Scene
@@ -216,6 +217,9 @@ class TorchCall(Call):
         except TypeError:
             raise NoFormula("") from None
         return schema.entry.row(*positional, **kept)
+
+    def tf32_switches(self) -> tuple[Collection[str], str]:
+        return tf32_switches(self.tensors[0].tensor.device.type) if self.tensors else ((), "")
 
     def again(self, changed: Mapping[int, Array]) -> "TorchCall | None":
         def tensor(at: int, own: _Operand) -> Any:

@@ -22,11 +22,12 @@ from gradlaw.backends.base import Backend, BackendFailure, Greeting
 from gradlaw.engine.conversions import array_words
 from gradlaw.fast.arrays import NUMPY_TYPES, Array, to_array
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.conventions import MULTIPLYING
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.errors import BadIndex, BadRequest, TooLarge, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS
-from gradlaw.spec.formats import Format
-from gradlaw.spec.ops import Grad
+from gradlaw.spec.formats import FORMATS, KINDS, STORAGE_FORMATS, Format
+from gradlaw.spec.ops import DERIVATIVES, PARTS, Grad, Jvp
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.program import Program, Rules, Step, interpret
 from gradlaw.spec.words import Words
@@ -51,11 +52,13 @@ class Adapter(Backend):
     gets an op's extras, such as `conv2d`'s `groups`, only if it names them.
 
     `dtypes` lists the formats, and any of the kinds bool, int32 and int64. No index outside its
-    axis is sent if `checks_indices` is false.
+    axis is sent if `checks_indices` is false. `tf32` lists the products that a switch lets use TF32
+    at any size, and `switches` says for the report what that switch is.
 
     `from_numpy` and `to_numpy` convert to the library's tensors and back. For gradients, either
     list `grad(y, cotangent, x)` among the ops, with `track` to mark each input as differentiable,
-    or give `vjp(function, x)`, which returns a result and a pullback as JAX's does.
+    or give `vjp(function, x)`, which returns a result and a pullback as JAX's does. For
+    forward mode, give `jvp(function, (x,), (tangent,))`, which returns a result and its tangent.
     """
 
     def __init__(
@@ -68,29 +71,50 @@ class Adapter(Backend):
         to_numpy: Callable[[Any], Any] = np.asarray,
         track: Callable[[Any], Any] = _unchanged,
         vjp: Kernel | None = None,
+        jvp: Kernel | None = None,
         version: str = "",
         device: str = "",
         compiles: bool = False,
         negative_axes: bool = True,
         checks_indices: bool = True,
+        tf32: Iterable[str] = (),
+        switches: str = "",
     ) -> None:
         converters = {"from_numpy": from_numpy, "to_numpy": to_numpy, "track": track}
-        _require_functions(converters | ({} if vjp is None else {"vjp": vjp}))
+        modes = {name: x for name, x in (("vjp", vjp), ("jvp", jvp)) if x is not None}
+        _require_functions(converters | modes)
         if isinstance(dtypes, str) or not isinstance(dtypes, Iterable):
             raise BadRequest(f'dtypes must be a list, such as ["float32"], not {brief(dtypes)}')
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
-        self._ops, self._checks_indices = _checked(ops), checks_indices
+        self._ops, self._checks_indices, self._jvp = _checked(ops), checks_indices, jvp
         self._stand_ins = {op: stand_ins(op, kernel) for op, kernel in ops.items()}
         self.for_floats: frozenset[str] = frozenset()
         """The replaced ops whose numbers are never of a kind."""
         self.original: Adapter | None = None
         self.replaced: dict[str, Kernel] = {}
         """The adapter that `replace` began with, and what was put in it since."""
-        listed = frozenset([*ops, *(["grad"] if vjp else [])])
+        listed = frozenset([*ops, *["grad"] * ("vjp" in modes), *["jvp"] * ("jvp" in modes)])
         every = list(map(as_format, dtypes))
-        formats, kinds = (tuple(x for x in every if x.is_float == y) for y in (True, False))
+        formats, kinds, storage = (
+            tuple(x for x in every if x.name in group)
+            for group in (FORMATS, KINDS, STORAGE_FORMATS)
+        )
+        declared = frozenset([tf32] if isinstance(tf32, str) else tf32)
+        for op in declared.difference(MULTIPLYING):
+            raise BadRequest(f"tf32: {unknown('product', op, MULTIPLYING)}")
         self.greeting = Greeting(
-            name, formats, listed, version, device, compiles, negative_axes, kinds, extras_of(ops)
+            name,
+            formats,
+            listed,
+            version,
+            device,
+            compiles,
+            negative_axes,
+            kinds,
+            extras_of(ops),
+            storage,
+            declared,
+            switches,
         )
 
     def replace(self, *, kinds: bool = False, **ops: Kernel) -> Self:
@@ -122,7 +146,7 @@ class Adapter(Backend):
             return NotOffered(_UNCHECKED)
         if found := self.for_floats and kind_among_numbers(program, self.for_floats):
             return NotOffered("its own {} gets {} only by replace(kinds=True)".format(*found))
-        track = self._track if "grad" in program.ops else _unchanged
+        track = self._track if program.ops & DERIVATIVES else _unchanged
         try:
             with np.errstate(all="ignore"):
                 inputs = {name: self._input(x, track) for name, x in program.inputs.items()}
@@ -156,7 +180,11 @@ class Adapter(Backend):
             result = self._forward(step, *with_whole_literals(program, step, operands))
             return self._track(result) if is_a_new_leaf(program, step) else result
 
-        rules: Rules[Any] = {Grad: partial(self._gradient, program, values), Op: forward}
+        rules: Rules[Any] = {
+            Grad: partial(self._gradient, program, values),
+            Jvp: partial(self._tangent, program, values),
+            Op: forward,
+        }
         return interpret(steps, values, rules)
 
     def _require_inside(self, step: Step, values: Values) -> None:
@@ -180,8 +208,10 @@ class Adapter(Backend):
             for name, value in named.items()
         }
         kernel = self._ops[step.op]
+        part = parameters.pop("part", None)
         try:
-            return mistakes.some(kernel(*operands, **parameters), f'ops["{step.op}"]')
+            result = mistakes.some(kernel(*operands, **parameters), f'ops["{step.op}"]')
+            return mistakes.part_of(result, PARTS.index(part), step.op) if part else result
         except TypeError:
             mistakes.require_signature(kernel, step, operands, parameters)
             raise
@@ -189,15 +219,27 @@ class Adapter(Backend):
     def _gradient(self, program: Program, values: Values, step: Step, *operands: Any) -> Any:
         if "grad" in self._ops or self._vjp is None:
             return self._forward(step, *operands)
-        y, cotangent, x = step.names
+        _, cotangent, x = operands
+        pair = self._vjp(self._as_a_function(program, values, step), x)
+        return mistakes.gradient_of(mistakes.pullback_of(pair)(cotangent))
+
+    def _tangent(self, program: Program, values: Values, step: Step, *operands: Any) -> Any:
+        if "jvp" in self._ops or self._jvp is None:
+            return self._forward(step, *operands)
+        _, tangent, x = operands
+        function = self._as_a_function(program, values, step)
+        return mistakes.tangent_of(self._jvp(function, (x,), (tangent,)))
+
+    def _as_a_function(self, program: Program, values: Values, step: Step) -> Kernel:
+        """From the value that a derivative is taken by, to the one that it is taken of."""
+        y, _, x = step.names
         path = program.between(x, y)
         for inner in path:
-            if inner.op == "grad" and any(
+            if inner.op in DERIVATIVES and any(
                 passed.out == x for passed in program.between(inner.names[2], inner.names[0])
             ):
                 raise NotImplementedError("a second derivative with respect to an intermediate")
-        pair = self._vjp(lambda at: self._run(program, path, values | {x: at})[y], values[x])
-        return mistakes.gradient_of(mistakes.pullback_of(pair)(values[cotangent]))
+        return lambda at: self._run(program, path, values | {x: at})[y]
 
 
 def structure(program: Program) -> str:

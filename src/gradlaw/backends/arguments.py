@@ -6,7 +6,7 @@ from typing import Any
 
 from gradlaw.spec.formats import Format
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import OPS, Cast
+from gradlaw.spec.ops import DERIVATIVES, OPS, Cast
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import number_of, word_of
 
@@ -39,7 +39,7 @@ def with_whole_literals(program: Program, step: Step, operands: Sequence[Any]) -
 def is_a_new_leaf(program: Program, step: Step) -> bool:
     """Whether its result is a float that needs tracking, as no gradient passes to any operand."""
     op = step.declaration
-    if "grad" not in program.ops or op.arity is None or program.refusal():
+    if not program.ops & DERIVATIVES or op.arity is None or program.refusal():
         return False
     known, pairs = program.signatures, zip(op.present, step.args, strict=True)
     passes = (operand.has_gradient(known[x].dtype) for operand, x in pairs if isinstance(x, str))

@@ -1,17 +1,26 @@
 """What every backend offers, and how one can fail."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from gradlaw.backends.excuses import excuse_in
 from gradlaw.files.fields import member, require_version, typed, within
-from gradlaw.spec.cases import NotOffered, Outputs, Reply
-from gradlaw.spec.errors import BadCase, GradlawError, unknown
+from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
+from gradlaw.spec.conventions import MULTIPLYING
+from gradlaw.spec.errors import BadCase, BadRequest, GradlawError, unknown
 from gradlaw.spec.families import EXTRAS
-from gradlaw.spec.formats import Format, format_named
+from gradlaw.spec.formats import FORMATS, Format, format_named
 from gradlaw.spec.ops import OPS, Cast
 from gradlaw.spec.program import FORMAT_VERSION, Program
+from gradlaw.spec.traits import Specialised
 from gradlaw.spec.words import Words
+
+_LARGEST_KEPT = 2**20
+# A backend that fails now and then is not spoilt.
+_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,12 @@ class Greeting:
     """On the wire, they stand among the `dtypes`."""
     extras: frozenset[str] = frozenset()
     """The added operands and parameters that it takes, such as `conv2d.groups`."""
+    storage: tuple[Format, ...] = ()
+    """These too stand among the `dtypes`. They are sent only to `cast` and the block formats."""
+    tf32: frozenset[str] = frozenset()
+    """The ops that may use TF32 at any size, by a switch of the library's."""
+    switches: str = ""
+    """Those switches, as they were read."""
 
     def to_json(self) -> dict[str, Any]:
         optional: dict[str, object] = {
@@ -39,10 +54,11 @@ class Greeting:
             "compiles": self.compiles,
         }
         optional |= {"negative_axes": self.negative_axes, "extras": sorted(self.extras)}
+        optional |= {"tf32": sorted(self.tf32), "switches": self.switches}
         return {
             "gradlaw": FORMAT_VERSION,
             "name": self.name,
-            "dtypes": [dtype.name for dtype in self.dtypes + self.kinds],
+            "dtypes": [dtype.name for dtype in self.dtypes + self.storage + self.kinds],
             "ops": sorted(self.ops),
         } | {name: value for name, value in optional.items() if value}
 
@@ -53,25 +69,19 @@ class Greeting:
         formats, ops = member(fields, "dtypes", list), member(fields, "ops", list)
         with within("dtypes"):
             dtypes = tuple(dict.fromkeys(map(format_named, formats)))
-        with within("ops"):
-            for op in ops:
-                if typed(op, str) not in OPS:
-                    raise BadCase(unknown("op", op, OPS))
-        extras = member(fields, "extras", list, [])
-        with within("extras"):
-            for extra in extras:
-                if typed(extra, str) not in EXTRAS:
-                    raise BadCase(unknown("extra", extra, EXTRAS))
         return Greeting(
             member(fields, "name", str),
-            tuple(dtype for dtype in dtypes if dtype.is_float),
-            frozenset(ops),
+            tuple(dtype for dtype in dtypes if dtype.name in FORMATS),
+            _names("ops", ops, "op", OPS),
             str(fields.get("version") or ""),
             str(fields.get("device") or ""),
             member(fields, "compiles", bool, False),
             member(fields, "negative_axes", bool, False),
             tuple(dtype for dtype in dtypes if not dtype.is_float),
-            frozenset(extras),
+            _names("extras", member(fields, "extras", list, []), "extra", EXTRAS),
+            tuple(dtype for dtype in dtypes if dtype.is_for_storage),
+            _names("tf32", member(fields, "tf32", list, []), "product", MULTIPLYING),
+            str(fields.get("switches") or ""),
         )
 
     def lacks(self, program: Program) -> NotOffered | None:
@@ -85,9 +95,17 @@ class Greeting:
         formats |= {op.gives for op in ops if op.gives}
         if not program.refusal():  # a mask may choose between two literals, which are float64
             formats |= {x.dtype for x in program.signatures.values()}
-        if unlisted := formats - {*self.dtypes, *self.kinds}:
+        if unlisted := formats - {*self.dtypes, *self.storage, *self.kinds}:
             return NotOffered(f"the backend does not list {', '.join(sorted(map(str, unlisted)))}")
         return None
+
+
+def _names(field: str, given: list[Any], noun: str, known: Collection[str]) -> frozenset[str]:
+    with within(field):
+        for name in given:
+            if typed(name, str) not in known:
+                raise BadCase(unknown(noun, name, known))
+    return frozenset(given)
 
 
 class BackendFailure(GradlawError):
@@ -105,9 +123,32 @@ class Backend(ABC):
     timeout: float | None = None
     """Seconds for one case, where the backend can be stopped."""
 
+    _answered: Program | None = None
+    """A small case that it has answered."""
+
     @abstractmethod
     def answer(self, program: Program) -> Reply:
         """The reply to a program. Raises BackendFailure if there is none."""
+
+    def restart(self, refusal: Refused) -> None:
+        """After a refusal that has left it unable to answer."""
+        raise BadRequest(
+            f"{self.greeting.name} answers nothing since it raised {refusal.error}:"
+            f" {refusal.message}\nCheck it by name, as py:MODULE:NAME, so that it can be restarted."
+            " If an index outside its axis did this, checks_indices=False sends none."
+        )
+
+    def recover(self, program: Program, reply: Reply) -> None:
+        """An error on a device may spoil it for every later case, whatever its message says."""
+        known = self._answered
+        if isinstance(reply, Outputs) and not program.refusal():
+            size = _size(program)
+            if program.steps and 0 < size < (_size(known) if known else _LARGEST_KEPT):
+                self._answered = program
+        elif isinstance(reply, Refused) and known:
+            with suppress(BackendFailure):
+                if not any(isinstance(self.answer(known), Outputs) for _ in range(_TRIES)):
+                    self.restart(reply)
 
     def close(self) -> None:  # noqa: B027
         """Ends any process that the backend started."""
@@ -119,13 +160,38 @@ class Backend(ABC):
         self.close()
 
 
-def ask(backend: Backend, program: Program) -> Reply:
-    """Sends a program as the protocol promises: only what the greeting lists."""
+def ask(backend: Backend, program: Program, *, recovers: bool = True) -> Reply:
+    """Sends a program as the protocol promises: only what the greeting lists.
+
+    A server does not recover, since its client can restart it.
+    """
     if missing := backend.greeting.lacks(program):
         return missing
     if backend.is_ours:
         return backend.answer(program)
-    return backend.answer(program.resolved(negative_axes=backend.greeting.negative_axes))
+    if _computes_in_storage(program):
+        return NotOffered("a storage format is sent only to cast and to the block formats")
+    program = program.resolved(negative_axes=backend.greeting.negative_axes)
+    try:
+        reply = backend.answer(program)
+    except BackendFailure as failure:
+        if excuse := excuse_in(f"{failure.cause}\n{failure.stderr}") if not failure.hung else None:
+            return excuse
+        raise
+    if recovers:
+        backend.recover(program, reply)
+    return (isinstance(reply, Refused) and excuse_in(f"{reply.error}: {reply.message}")) or reply
+
+
+def _computes_in_storage(program: Program) -> bool:
+    known = program.inputs if program.refusal() else program.signatures
+    return any(x.dtype.is_for_storage for x in known.values()) and not all(
+        isinstance(step.declaration, Cast | Specialised) for step in program.steps
+    )
+
+
+def _size(program: Program) -> int:
+    return sum(x.size for x in program.inputs.values())
 
 
 def reply_of(backend: Backend, program: Program) -> Reply | BackendFailure:

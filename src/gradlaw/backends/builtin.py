@@ -9,7 +9,7 @@ from gradlaw.reference.loops import Loops
 from gradlaw.spec.cases import Refused, Reply
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.families import EXTRAS
-from gradlaw.spec.formats import FORMATS, KINDS
+from gradlaw.spec.formats import FORMATS, KINDS, STORAGE_FORMATS
 from gradlaw.spec.kernels import Kernels
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program
@@ -32,6 +32,7 @@ class Implementation(Backend):
             negative_axes=True,
             kinds=tuple(KINDS.values()),
             extras=frozenset(EXTRAS),
+            storage=tuple(STORAGE_FORMATS.values()),
         )
 
     def answer(self, program: Program) -> Reply:

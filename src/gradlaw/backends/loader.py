@@ -25,6 +25,9 @@ DEFAULT_TIMEOUT = 30.0
 # Importing a large library from a cold disk can take longer than any case.
 _IMPORT_SECONDS = 120.0
 
+# Threads that spin while they wait would starve the other jobs, and JAX would take 75% of a GPU.
+_SHARING = {"OMP_WAIT_POLICY": "PASSIVE", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
 _NAMES = (
     *("reference", "fast", "numpy", "torch", "torch:compile", "torch:cuda", "jax", "jax:jit"),
     *("tinygrad", "mlx", "onnxruntime", "array-api:MODULE", "py:MODULE:NAME", "cmd:COMMAND"),
@@ -83,7 +86,13 @@ def load(name: str, timeout: float = DEFAULT_TIMEOUT) -> Backend:
     if name in IMPLEMENTATIONS:
         return Implementation(IMPLEMENTATIONS[name])
     if kind == "cmd":
-        return ProcessBackend(name, _words(rest), timeout=timeout, start_timeout=timeout)
+        return ProcessBackend(
+            name,
+            _words(rest),
+            timeout=timeout,
+            start_timeout=timeout,
+            environment=_SHARING | os.environ,
+        )
     wire = Spooled(spool) if (spool := new_spool()) else PACKED
     arguments = [name, json.dumps(vars(limits.current())), *map(str, wire.descriptors)]
     return ProcessBackend(
@@ -92,8 +101,7 @@ def load(name: str, timeout: float = DEFAULT_TIMEOUT) -> Backend:
         timeout=timeout,
         start_timeout=max(timeout, _IMPORT_SECONDS),
         wire=wire,
-        # Threads that spin while they wait would starve the other jobs.
-        environment={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
+        environment=_SHARING | os.environ,
     )
 
 

@@ -78,6 +78,20 @@ def gradient_of(returned: Any) -> Any:
     )
 
 
+def tangent_of(returned: Any) -> Any:
+    if isinstance(returned, tuple | list) and len(returned) == 2:
+        return some(returned[1], "jvp")
+    raise mistake(f"jvp must return a pair (result, tangent), and returned {_kind(returned)}")
+
+
+def part_of(returned: Any, at: int, op: str) -> Any:
+    if isinstance(returned, tuple | list) and at < len(returned):
+        return returned[at]
+    raise mistake(
+        f'ops["{op}"] must return the elements and the scales, and returned {_kind(returned)}'
+    )
+
+
 def some(returned: Any, source: str) -> Any:
     if returned is None:
         raise mistake(f"{source} returned None, not a tensor")

@@ -101,6 +101,9 @@ class ProcessBackend(Backend):
             return replace(reply, stderr=child.stderr_since_sent())
         return reply
 
+    def restart(self, refusal: Refused) -> None:
+        self.close()
+
     def close(self) -> None:
         if self._child:
             self._child.end()

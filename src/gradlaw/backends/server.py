@@ -61,7 +61,7 @@ def _reply(backend: Backend, line: bytes | None, wire: Wire) -> dict[str, Any]:
         program = read_case(parse_line(line), wire.read).program
         if isinstance(refusal := program.refusal(), TooLarge):
             raise refusal
-        reply = ask(backend, program)
+        reply = ask(backend, program, recovers=False)
     except Refusal as refusal:
         return Refused(type(refusal).__name__, str(refusal)).to_json()
     except BackendFailure as failure:

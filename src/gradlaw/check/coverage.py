@@ -11,7 +11,7 @@ from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.reach import Reach
 from gradlaw.laws.search.results import Result
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.families import EXTRAS, FORWARD_OPS
+from gradlaw.spec.families import CHECKED_OPS, EXTRAS
 from gradlaw.spec.verdicts import Verdict
 
 
@@ -70,7 +70,7 @@ def reached(results: Sequence[Result]) -> Reached:
     for result in judged:
         reach.include(result.tally.reach)
     return Reached(
-        [op for op in FORWARD_OPS if judged_anything([x for x in judged if x.op == op])],
+        [op for op in CHECKED_OPS if judged_anything([x for x in judged if x.op == op])],
         list(dict.fromkeys(x.dtype.name for x in judged)),
         min(reach.order, 2),
         reach.rank,
@@ -81,7 +81,7 @@ def reached(results: Sequence[Result]) -> Reached:
 
 
 def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, list[str]]]:
-    ops = [op for op in FORWARD_OPS if any(x.op == op for x in results)]
+    ops = [op for op in CHECKED_OPS if any(x.op == op for x in results)]
     yield "ops that it does not list", [op for op in ops if op not in greeting.ops]
     extras = (x for x in EXTRAS if x.partition(".")[0] in greeting.ops.intersection(ops))
     yield "extras that it does not list", [x for x in extras if x not in greeting.extras]
@@ -97,6 +97,8 @@ def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, 
     yield from sorted(declined.items(), reverse=True)
     if "grad" not in greeting.ops:
         yield "gradients", ["it lists no grad"]
+    elif "jvp" not in greeting.ops:
+        yield "forward mode", ["it lists no jvp"]
     if any(x.law == "op.layouts" for x in results):
         needs = {name: set(layout.needs) - greeting.ops for name, layout in LAYOUTS.items()}
         lacking = " or ".join(sorted(set().union(*needs.values())))

@@ -16,9 +16,11 @@ from gradlaw.spec.formats import float32
 from gradlaw.spec.symptoms import (
     DIRECTIONS,
     EXTREMES,
+    FORWARD,
     NUMERIC,
     REFUSAL,
     SLIGHT,
+    TANGENT,
     Harm,
     Kind,
     Symptom,
@@ -111,6 +113,8 @@ def _explains(group: Group, member: Member) -> bool:
         return False
     if DIRECTIONS.index(directions[0]) > DIRECTIONS.index(directions[1]):
         return False
+    if directions[1] == TANGENT and directions[0] not in (FORWARD, TANGENT):
+        return False  # a library may write the two modes' rules apart
     if lead.symptom.kind in NUMERIC and not _is_as_grave(own, member):
         return False
     if len(other.ops) > 1 or directions[0] != directions[1]:

@@ -9,6 +9,7 @@ from gradlaw.check.outcome import Outcome, Request
 from gradlaw.check.plan import (
     Job,
     formats_to_check,
+    is_beside_the_point,
     ops_to_probe,
     plan,
     unlisted,
@@ -17,14 +18,14 @@ from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.judge.blame import VIEWS
 from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner
-from gradlaw.laws.search.probe import Findings, home_of, probe
+from gradlaw.laws.search.probe import Findings, home_of, probe, without_probing
 from gradlaw.laws.search.results import Result
 from gradlaw.laws.search.sightings import family_of
 from gradlaw.laws.search.trial import Setting, Tally
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import Format
-from gradlaw.spec.profile import EXACT, Profile
+from gradlaw.spec.profile import Profile
 from gradlaw.spec.symptoms import Known, Pattern, Sign, pinned
 from gradlaw.spec.verdicts import Aspect, Verdict
 from gradlaw.workers.tasks import Bench, Progress, Workers
@@ -135,6 +136,7 @@ def run_check(
     """`found` is told of each result as it comes. On Ctrl-C it returns what it has."""
     started, greeting = time.monotonic(), workers.greeting
     jobs = plan(request.selection, formats_to_check(greeting, request.budget), ours=workers.is_ours)
+    jobs = [job for job in jobs if not is_beside_the_point(job, request.selection, greeting)]
     outcome = Outcome(request, greeting, planned=len(jobs))
     listed = []
     for job in jobs:
@@ -148,8 +150,8 @@ def run_check(
             raise BadRequest(f"--accept {pattern} matches no op and format that is to be checked")
     turns = Turns[Result]([])
     try:
-        if request.profile or workers.is_ours:
-            outcome.profile = request.profile or EXACT
+        if profile := without_probing(request.profile, is_ours=workers.is_ours):
+            outcome.profile = profile
         else:
             outcome.findings = probed(workers, request, listed, progress)
             outcome.profile = outcome.findings.profile
@@ -169,4 +171,5 @@ def run_check(
 def probed(workers: Workers, request: Request, jobs: list[Job], progress: Progress) -> Findings:
     ops = ops_to_probe(jobs, request.selection, workers.greeting)
     formats = list(dict.fromkeys(job.dtype for job in jobs if job.dtype.is_float))
-    return probe(workers, ops, formats, progress, quick=request.budget.name == "quick")
+    is_quick = request.budget.name == "quick"
+    return probe(workers, ops, formats, progress, quick=is_quick, stated=request.profile)

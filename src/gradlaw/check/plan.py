@@ -14,10 +14,10 @@ from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.law import Law
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest, unknown
-from gradlaw.spec.families import FUNCTIONS, FUSED, PUBLIC_OPS
-from gradlaw.spec.formats import DTYPES, Format, float32
+from gradlaw.spec.families import FUNCTIONS, FUSED, PUBLIC_OPS, SPECIALISED
+from gradlaw.spec.formats import DTYPES, Format, float32, refuse_storage
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import DERIVATIVES, OPS
 
 
 class Job(NamedTuple):
@@ -36,6 +36,7 @@ class Selection:
     """Names, patterns such as `max_*`, or the part of a name before its dot."""
 
     def __post_init__(self) -> None:
+        refuse_storage(*self.dtypes)
         for op in self.ops:
             if op not in PUBLIC_OPS:
                 raise BadRequest(unknown("op", op, PUBLIC_OPS))
@@ -55,7 +56,8 @@ class Selection:
 
     def program_ops(self, greeting: Greeting) -> frozenset[str]:
         """The ops that random programs are made of."""
-        chosen = greeting.ops & (set(self.ops) - {"grad"} or greeting.ops)
+        chosen = greeting.ops & (set(self.ops) - DERIVATIVES or greeting.ops)
+        chosen -= {*SPECIALISED, "jvp"}
         return frozenset(op for op in chosen if not kinds_missing(OPS[op], greeting.kinds))
 
 
@@ -98,11 +100,21 @@ def _takes_only_masks(op: str) -> bool:
     return op != PROGRAM and all(x.role is Role.BOOL for x in OPS[op].operands)
 
 
+def is_beside_the_point(job: Job, selection: Selection, greeting: Greeting) -> bool:
+    """Few backends have forward mode or the specialised ops, so each law need not tell of it."""
+    is_lacking = not {*SPECIALISED, "jvp"}.intersection([job.op, *LAWS[job.law].uses]).issubset(
+        [*greeting.ops, *selection.ops]
+    )
+    is_lacking |= LAWS[job.law].needs_storage and not greeting.storage
+    return is_lacking and not selection.laws
+
+
 def unlisted(job: Job, selection: Selection, greeting: Greeting) -> list[str]:
     """What a job needs and the backend does not list."""
     missing = [] if job.dtype in greeting.dtypes + greeting.kinds else [job.dtype.name]
     if job.op == PROGRAM:
         return missing if selection.program_ops(greeting) - {"grad", "cast"} else ["any op"]
+    missing += ["any storage format"] * (LAWS[job.law].needs_storage and not greeting.storage)
     needed = (job.op, *LAWS[job.law].uses)
     kinds = {x.name for op in needed for x in kinds_missing(OPS[op], greeting.kinds)}
     ops = [op for op in needed if op not in greeting.ops]

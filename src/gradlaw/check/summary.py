@@ -16,6 +16,7 @@ from gradlaw.spec.symptoms import Symptom
 from gradlaw.spec.verdicts import Verdict
 
 _OPS_NAMED, _MOST_GAPS_NAMED = 6, 40
+_OF_PRODUCTS = {"matches": "its matrix unit matches", "switches": "its switches for TF32"}
 _DERIVATIVES = (
     "values, and no gradient",
     "values and gradients",
@@ -27,12 +28,13 @@ def departures_in_words(profile: Profile, formats: Iterable[Format]) -> dict[str
     """For each `convention = value`, the ops and formats in which it holds."""
     formats, found = list(formats), {}
     for name, convention in CONVENTIONS.items():
-        applicable = [dtype for dtype in convention.formats if dtype in formats]
-        for value in convention.values[1:]:
+        applicable = [dtype for dtype in convention.usual_formats if dtype in formats]
+        for value in (x for x in convention.values if (name, x) in profile.choices):
             ops_by_formats: dict[str, list[str]] = {}
             for op in convention.ops:
                 held = [f for f in convention.formats if profile.value(name, op, f) == value]
-                where = "" if set(applicable) <= set(held) else f" in {', '.join(map(str, held))}"
+                is_usual = set(applicable) <= set(held) <= set(convention.usual_formats)
+                where = "" if is_usual else f" in {', '.join(map(str, held))}"
                 if held:
                     ops_by_formats.setdefault(where, []).append(op)
             if ops_by_formats:
@@ -60,6 +62,10 @@ def profile_lines(
         )
     for name, order in measured["summation"].items():
         lines += wrapped(f"  {'order of 64 terms in ' + name:<32} ", order)
+    for name, text in measured.get("products", {}).items():
+        lines += wrapped(f"  {_OF_PRODUCTS.get(name, name):<32} ", text)
+    if stated := dict.fromkeys(op for op, _ in profile.error_limits):
+        conventions += wrapped(f"  {'stated error limits':<32} ", ", ".join(stated))
     return [
         conventions or ["It keeps the spec's conventions."],
         ["Measured:", *lines] if lines else [],

@@ -61,6 +61,10 @@ def explain(
         str | None,
         typer.Option(metavar="VALUE", help="Starts the backward pass. The default is all ones."),
     ] = None,
+    tangent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]VALUE", help="Adds forward mode, from this input's tangent."),
+    ] = None,
     order: Annotated[
         int | None,
         typer.Option(metavar="0|1|2", help="How many backward passes. An expression gets one."),
@@ -83,7 +87,9 @@ def explain(
     timeout: options.Timeout = 30,
 ) -> int:
     require_apart([html], [Path(expression.strip()), *options.files_read(backend, profile)])
-    subject = subject_of(expression.strip(), values or [], dtype, cotangent, order, case)
+    subject = subject_of(
+        expression.strip(), values or [], dtype, cotangent, order, case, tangent or ()
+    )
     if profile and not backend:
         raise BadRequest("--profile judges a backend, so it needs --backend")
     strictness = chosen_profile(profile, exact=False)

@@ -64,6 +64,8 @@ def lock(
 def corpus_of(ops: list[str] | None, dtypes: list[str] | None) -> Corpus:
     if "grad" in split(ops):
         raise BadRequest("`grad` is not locked on its own: each op's results hold its gradients")
+    if "jvp" in split(ops):
+        raise BadRequest("a lock holds no tangents; `gradlaw check --op jvp` judges them")
     return Corpus(Selection(tuple(split(ops))).ops, tuple(map(format_named, split(dtypes))))
 
 

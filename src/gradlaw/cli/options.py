@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gradlaw.backends.loader import DEFAULT_TIMEOUT, files_named_by
+from gradlaw.files.profiles import NAMED
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.limits import Limits, limited
 from gradlaw.workers.tasks import core_count
@@ -36,7 +37,9 @@ Laws = Annotated[
 Exact = Annotated[bool, typer.Option("--exact", help="Pass only the reference's words.")]
 Profile = Annotated[
     str | None,
-    typer.Option(metavar="spec|FILE", help="Judge under this profile, and do not probe for one."),
+    typer.Option(
+        metavar="NAME|FILE", help="Judge under this profile: spec, wgsl, metal-fast, or a file."
+    ),
 ]
 Timeout = Annotated[
     float,
@@ -86,7 +89,7 @@ def job_count(jobs: int | None) -> int:
 def files_read(backend: str | None, profile: str | None = None) -> list[Path]:
     """Those that these two options name. No report may replace one."""
     return files_named_by(backend or "") + (
-        [Path(profile)] if profile and profile != "spec" else []
+        [Path(profile)] if profile and profile not in NAMED else []
     )
 
 

@@ -12,7 +12,7 @@ from gradlaw.files.text import is_standard_output, require_apart, write_text
 from gradlaw.laws.search.probe import probe as run_probe
 from gradlaw.reports.lines import joined
 from gradlaw.reports.terminal import progress_bar, show, warn
-from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.families import CHECKED_OPS
 from gradlaw.workers.choice import start_workers
 
 
@@ -34,14 +34,14 @@ def probe(
         start_workers(backend, timeout, options.job_count(jobs)) as workers,
     ):
         greeting = workers.greeting
-        findings = run_probe(workers, FORWARD_OPS, greeting.dtypes, progress)
+        findings = run_probe(workers, CHECKED_OPS, greeting.dtypes, progress)
     if findings.unanswered:
         warn(f"not probed, because the backend hung: {', '.join(sorted(findings.unanswered))}")
     identity = {"backend": greeting.name, "version": greeting.version, "device": greeting.device}
-    text = profile_text(findings.profile, findings.measured, greeting.dtypes, **identity)
+    text = profile_text(findings.to_declare, findings.measured, greeting.dtypes, **identity)
     if output is None:
         print(text, end="")
     else:
         write_text(output, text)
-        show(joined([*profile_lines(findings.profile, findings, ()), [f"Wrote {output}"]]))
+        show(joined([*profile_lines(findings.to_declare, findings, ()), [f"Wrote {output}"]]))
     return 0

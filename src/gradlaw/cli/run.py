@@ -17,7 +17,7 @@ from gradlaw.files.case_spool import spooled
 from gradlaw.files.cases import Located, cases_in, reply_pieces, require_printable
 from gradlaw.files.profiles import chosen_profile
 from gradlaw.laws.search.examiner import Examiner, Hearing
-from gradlaw.laws.search.replay import default_profile, run_case
+from gradlaw.laws.search.replay import profile_for, run_case
 from gradlaw.reports.faults import case_lines, fault_lines
 from gradlaw.reports.lines import counted, several
 from gradlaw.reports.report import Finding, Report
@@ -39,9 +39,11 @@ def run(
     verdicts: Counter[Verdict] = Counter()
     statuses = set()
     with spooled(cases_in(files)) as cases, load(backend, timeout) as loaded:
-        if strictness is None:
+        if strictness is None or strictness.probed:
             with progress_bar() as progress:
-                strictness = default_profile(loaded, _one_of_each_kind(loaded, cases), progress)
+                strictness = profile_for(
+                    loaded, _one_of_each_kind(loaded, cases), strictness, progress
+                )
         try:
             for located in cases:
                 hearing = _heard(Examiner(loaded, strictness), located.case)

@@ -13,8 +13,8 @@ from gradlaw.files.text import read_text, write_text
 from gradlaw.files.toml_text import flattened, parse_toml, spelled_safely, table
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadCase, brief, unknown
-from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import DTYPES, format_named
+from gradlaw.spec.families import CHECKED_OPS
+from gradlaw.spec.formats import EVERY_DTYPE, format_named
 from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.symptoms import (
     DIRECTIONS,
@@ -27,7 +27,7 @@ from gradlaw.spec.symptoms import (
     Trait,
 )
 
-_NAMES = {"op": (*FORWARD_OPS, PROGRAM), "format": tuple(DTYPES), "direction": DIRECTIONS}
+_NAMES = {"op": (*CHECKED_OPS, PROGRAM), "format": tuple(EVERY_DTYPE), "direction": DIRECTIONS}
 _KINDS = [kind for kind in Kind if kind is not Kind.CLAIM]
 _HEADING = "Known failures, for `gradlaw check --accepted`. Anything worse or else fails."
 

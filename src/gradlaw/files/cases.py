@@ -14,7 +14,7 @@ from gradlaw.fast.arrays import to_array
 from gradlaw.files.fields import member, only_known, require_version, typed, whole, within
 from gradlaw.files.json_text import Misplaced, documents
 from gradlaw.files.tensors import read_element, read_tensor
-from gradlaw.files.text import line_too_long, read_lines, write_text
+from gradlaw.files.text import line_too_long, read_lines
 from gradlaw.spec import limits
 from gradlaw.spec.cases import Case, NotOffered, Outputs, Refused, Reply
 from gradlaw.spec.declaration import Op
@@ -37,10 +37,6 @@ class Located(NamedTuple):
 
     place: str
     case: Case
-
-
-def load_all(paths: Iterable[Path]) -> list[Located]:
-    return list(cases_in(paths))
 
 
 def cases_in(paths: Iterable[Path]) -> Iterator[Located]:
@@ -85,10 +81,6 @@ def case_text(case: Case) -> str:
 def case_file_name(case: Case, stem: str) -> str:
     """Named by its content, so that saving another case never replaces it."""
     return f"{stem}.{hashlib.sha256(case_text(case).encode()).hexdigest()[:8]}.json"
-
-
-def save_case(path: Path, case: Case) -> None:
-    write_text(path, case_text(case))
 
 
 def require_printable(program: Program) -> None:

@@ -24,6 +24,8 @@ _TYPES: dict[str, np.dtype[Any]] = {
     **{x: NUMPY_TYPES[format_named(x)] for x in ("F64", "F32", "BF16", "F16", "F8_E5M2")},
     **{f"{x}{8 * n}": np.dtype(f"{x.lower()}{n}") for x in "IU" for n in (1, 2, 4, 8)},
     "F8_E4M3": NUMPY_TYPES[format_named("e4m3fn")],
+    **{f"F8_{x}": NUMPY_TYPES[format_named(x)] for x in ("E4M3FNUZ", "E5M2FNUZ")},
+    "F8_E8M0": NUMPY_TYPES[format_named("e8m0fnu")],
     "BOOL": np.dtype(bool),
     "C64": np.dtype(np.complex64),
 }

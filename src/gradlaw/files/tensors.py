@@ -10,7 +10,7 @@ from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, brief, several
 from gradlaw.spec.formats import Format, boolean, float64, format_named
 from gradlaw.spec.parameters import integers
-from gradlaw.spec.rounding import convert, word_of, wrapped
+from gradlaw.spec.rounding import convert, holds, word_of, wrapped
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
 
@@ -30,9 +30,11 @@ def read_element(element: object, dtype: Format) -> int:
                 )
             return int(element, 16)
         if _NAMED.fullmatch(element):
+            if not holds(dtype, float(element)):
+                raise BadCase(f"{dtype} has no NaN")
             return word_of(dtype, float(element))
     elif isinstance(element, NegativeZero):
-        return dtype.sign_bit
+        return word_of(dtype, -0.0)
     elif isinstance(element, int | float) and not isinstance(element, bool):
         return convert(float64, dtype, word_of(float64, element))
     elif element is None:
@@ -91,7 +93,7 @@ def read_tensor(document: object) -> tuple[Words, frozenset[int]]:
     any_nan = frozenset(
         position
         for position, word in enumerate(words)
-        if word == dtype.nan and not _WORD.fullmatch(str(elements[position]))
+        if word == dtype.nan and dtype.is_nan(word) and not _WORD.fullmatch(str(elements[position]))
     )
     return Words.pack(dtype, shape, words), any_nan
 

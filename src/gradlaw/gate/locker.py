@@ -16,6 +16,7 @@ from gradlaw.gate.places import lacked_by, own_cases, places
 from gradlaw.gate.records import record_of
 from gradlaw.laws.search.probe import home_of, probe
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.formats import refuse_storage
 from gradlaw.spec.profile import SPEC, Profile
 from gradlaw.spec.symptoms import Sign, pinned, widest
 from gradlaw.spec.verdicts import Verdict, gravest
@@ -109,6 +110,7 @@ def _unrepeated(first: Record, again: Examination) -> Record:
 
 
 def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
+    refuse_storage(*corpus.dtypes)
     with start() as workers:
         greeting = workers.greeting
         unlisted = [op for op in corpus.ops if op not in greeting.ops]

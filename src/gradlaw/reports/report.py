@@ -10,8 +10,8 @@ from gradlaw.laws.search.ulps import Survey
 from gradlaw.reports.lines import WIDTH, aligned, joined, wrapped
 from gradlaw.reports.plots import Plot
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.families import FORWARD_OPS
-from gradlaw.spec.formats import DTYPES, Format
+from gradlaw.spec.families import CHECKED_OPS
+from gradlaw.spec.formats import EVERY_DTYPE, Format
 from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.verdicts import Verdict
 
@@ -134,7 +134,7 @@ class Report:
     @property
     def formats(self) -> list[Format]:
         used = {cell.dtype for cell in self.cells}
-        return [dtype for dtype in DTYPES.values() if dtype in used]
+        return [dtype for dtype in EVERY_DTYPE.values() if dtype in used]
 
     @property
     def grid(self) -> dict[str, list[list[Cell]]]:
@@ -143,7 +143,7 @@ class Report:
         for cell in sorted(self.cells, key=lambda cell: list(Grade).index(cell.grade)):
             squares.setdefault((cell.op, cell.dtype), []).append(cell)
         formats = self.formats
-        ops = (*FORWARD_OPS, PROGRAM, *sorted(op for op, _ in squares))
+        ops = (*CHECKED_OPS, PROGRAM, *sorted(op for op, _ in squares))
         rows = {op: [squares.get((op, f), []) for f in formats] for op in dict.fromkeys(ops)}
         return {op: row for op, row in rows.items() if any(row)}
 

@@ -66,7 +66,7 @@ def _plot(survey: Survey) -> Plot:
         survey.worst and survey.worst.binade,
         survey.budget,
         special=_SPECIAL,
-        wrong="above the budget",
+        wrong="above the limit",
     )
 
 

@@ -11,7 +11,7 @@ from gradlaw.files.tensors import read_element
 from gradlaw.reports.plots import MOST_COLUMNS
 from gradlaw.spec.errors import BadCase, BadRequest, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS, having
-from gradlaw.spec.formats import Format, boolean, format_named
+from gradlaw.spec.formats import Format, boolean, format_named, refuse_storage
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import decimal, holds, word_of
@@ -156,7 +156,7 @@ def chosen_inputs(
         raise BadRequest(f"{op} {cause}; a sweep takes {', '.join(SWEPT_OPS)}")
     if (op == "cast") != (into is not None):
         raise BadRequest("cast needs --into FORMAT" if into is None else "only cast takes --into")
-    source = format_named(dtype)
+    refuse_storage(source := format_named(dtype))
     inputs = Inputs(op, source, source if into is None else format_named(into), 0, 0)
     program = inputs.smallest_program
     if refusal := program.refusal():

@@ -6,7 +6,7 @@ from functools import partial
 
 from gradlaw.backends.base import Greeting
 from gradlaw.files.tally import Tally
-from gradlaw.laws.search.probe import probe
+from gradlaw.laws.search.probe import probe, without_probing
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.profile import EXACT, Profile
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
@@ -50,8 +50,8 @@ def prepare(
     if missing := workers.greeting.lacks(inputs.smallest_program):
         raise BadRequest(f"nothing can be swept: {missing.reason}")
     sweep = Sweep(inputs, method, workers.greeting, (profile or EXACT).strictness)
-    if not (profile or workers.is_ours):
-        findings = probe(workers, [inputs.op], [inputs.scope], progress)
+    if not without_probing(profile, is_ours=workers.is_ours):
+        findings = probe(workers, [inputs.op], [inputs.scope], progress, stated=profile)
         sweep.strictness, profile = "probed", findings.profile
         if findings.unanswered:
             message = "It hung while its conventions were probed; --profile skips the probe."

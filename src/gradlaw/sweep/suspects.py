@@ -9,6 +9,7 @@ from gradlaw.fast.arrays import Array
 from gradlaw.laws.judge.replies import rulings
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.spec.conventions import ACCEPTANCES
+from gradlaw.spec.families import FUNCTIONS
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.words import Words
 from gradlaw.sweep.differences import is_subnormal
@@ -31,7 +32,9 @@ def bearing_on(inputs: Inputs, profile: Profile) -> Profile:
     profile = profile.bearing_on(inputs.smallest_program).without(_IRRELEVANT)
     departures = {s: value for s, value in profile.departures.items() if s.dtype is inputs.scope}
     key = (inputs.op, inputs.dtype)
-    ulps = {key: profile.budgets[key]} if key in profile.budgets and not profile.exact else {}
+    is_budgeted = inputs.op in FUNCTIONS or key in profile.ulps
+    is_budgeted &= not profile.exact and key not in profile.error_limits
+    ulps = {key: profile.budgets[key]} if is_budgeted else {}
     return replace(profile, departures=departures, ulps=ulps)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.backends.builtin import Implementation
-from gradlaw.fast import pooling, products
+from gradlaw.fast import pooling, products, units
 from gradlaw.fast.blocks import blocks
 from gradlaw.fast.kernels import FAST, FastKernels
 from gradlaw.laws.catalogue import LAWS
@@ -39,6 +39,7 @@ from gradlaw.spec.ops import (
 from gradlaw.spec.profile import EXACT
 from gradlaw.spec.rounding import word_of
 from gradlaw.spec.shapes import resolve_axis
+from gradlaw.spec.units import Unit
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
 from gradlaw.spec.words import Words
 from zoo.engine import EngineAdapter
@@ -94,13 +95,25 @@ def checked(name, examiner, op=None):
 JUDGED_ALONE = [
     name
     for name, law in LAWS.items()
-    if name.startswith(("op.", "program.", "logits.", "cast.kinds")) and not law.of_the_spec
+    if name.startswith(
+        (
+            "op.",
+            "program.",
+            "logits.",
+            "cast.kinds",
+            "cast.storage",
+            "mma.value",
+            "blocks.quantize",
+            "blocks.dequantize",
+        )
+    )
+    and not law.of_the_spec
 ]
 MYTHS = [name for name, law in LAWS.items() if law.is_myth]
 OF_THE_RULES = [name for name in LAWS if name.startswith("derivative.")]
 OF_ERRORS = ["reduce_to.errors", "op.errors"]
 # Garbling tells nothing of these, so each has a fault of its own below.
-UNMOVED = ["sum_to_size.retains", "cross_entropy.ignores", "index.far"]
+UNMOVED = ["sum_to_size.retains", "cross_entropy.ignores", "index.far", "product.kept"]
 SET_APART = [*JUDGED_ALONE, *MYTHS, *OF_THE_RULES, *OF_ERRORS, *UNMOVED]
 
 
@@ -129,6 +142,16 @@ class ByFloatIndices(FastKernels):
 def test_a_rounded_index_is_rejected():
     result = checked("index.far", Examiner(Implementation(ByFloatIndices()), EXACT))
     assert result.verdict is Verdict.VIOLATION
+
+
+class OnAPoorUnit(FastKernels):
+    def matmul(self, a, b):
+        return units.by_unit(Unit(4, 22), a, b, np.zeros((len(a), b.shape[1]), np.float32))
+
+
+def test_a_unit_of_22_bits_is_rejected():
+    result = checked("product.kept", OwnOracle(Implementation(OnAPoorUnit()), EXACT), "matmul")
+    assert result.failure.fault.aspect is Aspect.CLAIM
 
 
 def test_the_wrong_error_is_rejected(monkeypatch):

@@ -153,7 +153,7 @@ def test_the_spec_profile_does_not_allow_it(engine, op, dtype, convention, value
         "SumToSizeAlwaysAdds",
         "TimesZeroIsFolded",
         "ExpHasEighteenBits",
-        "MatmulUsesTf32",
+        "LargeProductsUseTf32",
     ],
 )
 def test_a_fault_is_never_taken_for_a_convention(name):
@@ -172,7 +172,7 @@ def test_a_declared_split_is_owed():
 
 
 def test_every_convention_has_a_witness():
-    assert sorted(PROBING_ORDER) == sorted(CONVENTIONS)
+    assert sorted([*PROBING_ORDER, "tf32", "matrix_unit"]) == sorted(CONVENTIONS)
 
 
 @pytest.mark.parametrize(
@@ -224,3 +224,9 @@ def test_a_written_profile_reads_back_the_same(tmp_path):
     assert (
         {s: v for s, v in read.departures.items() if s.dtype in listed} == findings.departures != {}
     )
+
+
+def test_a_narrow_accumulator_in_a_pool_is_found():
+    report = gl.check("jax", ops="avg_pool", dtypes="bfloat16", laws="op.tangent", budget="quick")
+    assert report.passed, report
+    assert "narrow" in str(report.to_json()["profile"]["conventions"]["accumulator"]["avg_pool"])

@@ -136,7 +136,7 @@ def table_of(module: str) -> Table:
         OTHERWISE: "xp.reshape(xp.take({x}, xp.reshape({indices}, (-1,)), axis={axis}),"
         " {replace_axis(x.shape, axis, *indices.shape)})",
     }
-    forced = "np.from_dlpack(xp.asarray({x}, copy=True))"
+    forced = 'np.from_dlpack(xp.asarray({x}, copy=True), device="cpu")'
     words = forced + ".view(np.uint{bits})"
     return Table({"xp": f"import {module} as xp"}, tensor, rows, words=words, forced=forced)
 
@@ -164,7 +164,7 @@ def array_api_adapter(module: str) -> Adapter:
         return (
             x
             if isinstance(x, np.ndarray | np.generic)
-            else np.from_dlpack(xp.asarray(x, copy=True))
+            else np.from_dlpack(xp.asarray(x, copy=True), device="cpu")
         )
 
     # A library may narrow 64 bits on the way in, as JAX does unless it is told otherwise.

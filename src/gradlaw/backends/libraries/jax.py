@@ -1,12 +1,13 @@
-"""The `jax` and `jax:jit` adapters: JAX's own ops and `jax.vjp`."""
+"""The `jax` and `jax:jit` adapters: JAX's own ops, `jax.vjp` and `jax.jvp`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gradlaw.backends.adapter import Adapter, Values, structure
 from gradlaw.backends.libraries.array_api import AT_INDICES, adding_rows, standard_rows
 from gradlaw.backends.libraries.table import ONLY_HEADS, OTHERWISE, Table, declined
 from gradlaw.spec.cases import Reply
+from gradlaw.spec.conventions import MULTIPLYING
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import FORMATS, KINDS
 from gradlaw.spec.program import Program
@@ -37,6 +38,7 @@ TABLE = Table(
     imports=_IMPORTS | _X64,
     tensor="jax.device_put(np.array({elements}).astype(jnp.{dtype}).reshape({shape}))",
     vjp="jax.vjp",
+    jvp="jax.jvp",
     compilers={"jit": "@jax.jit"},
     rows={
         **standard_rows("jnp"),
@@ -92,12 +94,23 @@ TABLE = Table(
 )
 
 
+def tf32_switches() -> tuple[Sequence[str], str]:
+    """The ops that may use TF32 now, and what says so."""
+    import jax
+
+    value = jax.config.jax_default_matmul_precision
+    is_by_default = value in (None, "default", "bfloat16") and jax.default_backend() == "gpu"
+    is_on = is_by_default or value in ("high", "bfloat16_3x", "tensorfloat32", "TF32_TF32_F32")
+    return MULTIPLYING if is_on else (), f"jax_default_matmul_precision = {value}"
+
+
 class JaxAdapter(Adapter):
     def __init__(self, *, jit: bool) -> None:
         import jax
 
         if jit and jax.config.jax_disable_jit:
             raise BadRequest("jax.jit is switched off, as by JAX_DISABLE_JIT")
+        tf32, switches = tf32_switches()
         super().__init__(
             "jax:jit" if jit else "jax",
             # JAX documents its float8 types as experimental, for casts and matrix products only.
@@ -105,9 +118,12 @@ class JaxAdapter(Adapter):
             ops=replace(TABLE, imports=_IMPORTS).kernels(),
             from_numpy=jax.device_put,
             vjp=jax.vjp,
+            jvp=jax.jvp,
             version=jax.__version__,
             device=jax.devices()[0].device_kind,
             compiles=True,
+            tf32=tf32,
+            switches=switches,
         )
         self._jit = jax.jit if jit else None
         self._compiled: dict[tuple[object, ...], Callable[[Values], Values]] = {}
@@ -117,6 +133,9 @@ class JaxAdapter(Adapter):
 
         with jax.enable_x64(True):
             return super().answer(program)
+
+    def _is_not_offered(self, error: Exception) -> bool:
+        return super()._is_not_offered(error) or "(jvp) to a custom_vjp function" in str(error)
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
         if not self._jit:

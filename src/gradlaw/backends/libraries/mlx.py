@@ -1,5 +1,6 @@
-"""The `mlx` adapter: MLX's own ops and `mx.vjp`, on its default device."""
+"""The `mlx` adapter: MLX's own ops, `mx.vjp` and `mx.jvp`, on its default device."""
 
+import re
 from importlib.metadata import version
 from importlib.util import find_spec, module_from_spec
 from typing import Any
@@ -19,9 +20,14 @@ from gradlaw.backends.libraries.table import (
 from gradlaw.fast.arrays import NUMPY_TYPES
 from gradlaw.spec.formats import KINDS, bfloat16
 
+_NO_FORWARD_RULE = re.compile(r"jvp.*(not (yet )?implemented|NYI)", re.IGNORECASE)
 _VJP = """
 def vjp(function, x):
     return function(x), lambda cotangent: mx.vjp(function, [x], [cotangent])[1]
+"""
+_JVP = """
+def jvp(function, primals, tangents):
+    return [each[0] for each in mx.jvp(function, primals, tangents)]
 """
 _LAYER = """
 def layer(module, training=True, **parameters):
@@ -79,6 +85,7 @@ TABLE = Table(
         "nn": "import mlx.nn as nn",
         "setitem": "from operator import setitem",
         "vjp": _VJP,
+        "jvp": _JVP,
         "layer": _LAYER,
     },
     tensor="mx.array({elements}, mx.{dtype}).reshape({shape})",
@@ -86,6 +93,7 @@ TABLE = Table(
     forced="mx.eval({x})",
     words="np.array({x}.view(mx.uint{bits}))",
     vjp="vjp",
+    jvp="jvp",
     rows={
         **standard_rows("mx"),
         **{op: f"nn.{op}({{x}})" for op in ("relu", "silu", "softplus")},
@@ -209,6 +217,14 @@ def mlx_adapter() -> Adapter:
     def vjp(function: Any, x: Any) -> Any:
         return None, lambda cotangent: mx.vjp(function, [x], [cotangent])[1]
 
+    def jvp(function: Any, primals: Any, tangents: Any) -> Any:
+        try:
+            return [each[0] for each in mx.jvp(function, primals, tangents)]
+        except (ValueError, RuntimeError) as error:
+            if _NO_FORWARD_RULE.search(str(error)):
+                raise NotImplementedError(str(error)) from None
+            raise
+
     is_cpu = mx.default_device() == mx.cpu
     return Adapter(
         "mlx",
@@ -219,6 +235,7 @@ def mlx_adapter() -> Adapter:
         from_numpy=lambda array: mx.array(array, getattr(mx, TABLE.named(array.dtype.name))),
         to_numpy=to_numpy,
         vjp=vjp,
+        jvp=jvp,
         checks_indices=False,  # as it documents; a wild write would harm later cases
         version=version("mlx"),
         device="cpu" if is_cpu else mx.device_info()["device_name"],

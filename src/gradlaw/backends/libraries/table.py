@@ -122,6 +122,8 @@ class Table:
     """What follows that, if a gradient will be asked for."""
     vjp: str = ""
     """The function that differentiates, where there is no row for `grad`."""
+    jvp: str = ""
+    """That of forward mode, if there is one."""
     compilers: Mapping[str, str] = field(default_factory=dict)
     """The decorator of each variant that compiles."""
     words: str = "np.asarray({x}).view(np.uint{bits})"

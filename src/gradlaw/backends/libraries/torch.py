@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
 from types import FunctionType
 from typing import Any
 
@@ -19,17 +21,32 @@ from gradlaw.backends.libraries.table import (
 )
 from gradlaw.engine.conversions import array_words, to_torch
 from gradlaw.fast.arrays import to_array
+from gradlaw.spec.conventions import MULTIPLYING
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.families import having
 from gradlaw.spec.formats import DTYPES
 from gradlaw.spec.program import Program, Step
+from gradlaw.spec.traits import Convolves
 
 # How torch words its refusal of a format, or of a case that it documents as outside its range.
 _NOT_OFFERED = re.compile(
     r"not implemented for|Promotion for Float8|Unsupported dtype|pad should be .* half"
     r"|cannot be converted to type .* without overflow|does not currently support double backward"
     r"|derivative for \S+ is not implemented|Expected more than 1 value per channel"
-    r"|batch_norm eps must be positive"
+    r"|batch_norm eps must be positive|Nested forward mode AD is not supported"
 )
+
+
+# For matrix products and for convolutions: the switch since torch 2.9, and the one before it.
+_SWITCHES = {
+    "cuda": (
+        ("cuda.matmul.fp32_precision", "cuda.matmul.allow_tf32"),
+        ("cudnn.conv.fp32_precision", "cudnn.allow_tf32"),
+    ),
+    **dict.fromkeys(
+        ("cpu", "xpu"), (("mkldnn.matmul.fp32_precision",), ("mkldnn.conv.fp32_precision",))
+    ),
+}
 
 
 def _index(indices: str) -> str:
@@ -74,8 +91,17 @@ _BATCH_NORM = "F.batch_norm({x}, STATISTICS, {weight}, {bias}, {training}, {mome
 # It changes the running statistics in place, and refuses those that require a gradient.
 _COPIES = "{running_mean}.detach().clone(), {running_var}.detach().clone()"
 
+_JVP = """
+def jvp(function, primals, tangents):
+    with torch.autograd.forward_ad.dual_level():
+        duals = map(torch.autograd.forward_ad.make_dual, primals, tangents)
+        y, tangent = torch.autograd.forward_ad.unpack_dual(function(*duals))
+    return y, torch.zeros_like(y) if tangent is None else tangent
+"""
+
 TABLE = Table(
-    imports={"torch": "import torch", "F": "import torch.nn.functional as F"},
+    imports={"torch": "import torch", "F": "import torch.nn.functional as F", "jvp": _JVP},
+    jvp="jvp",
     tensor="torch.tensor({elements}, dtype=torch.{dtype}{device}).reshape({shape})",
     tracked=".requires_grad_()",
     compilers={"compile": "@torch.compile"},
@@ -169,6 +195,28 @@ TABLE = Table(
 )
 
 
+def formats_on(device_type: str) -> list[str]:
+    every = [*DTYPES, "float8_e4m3fnuz", "float8_e5m2fnuz"]
+    return [x for x in every if device_type != "mps" or not x.startswith(("float8", "float64"))]
+
+
+def tf32_switches(device_type: str) -> tuple[list[str], str]:
+    """The ops that may use TF32 on such a device now, and what says so."""
+    import torch
+
+    convolutions = having(Convolves)
+    governed = ([op for op in MULTIPLYING if op not in convolutions], convolutions)
+    declared, said = list[str](), []
+    for ops, paths in zip(governed, _SWITCHES.get(device_type, ()), strict=False):
+        for path in paths:
+            with suppress(AttributeError):
+                value = attrgetter(path)(torch.backends)
+                declared += ops if value in ("tf32", True) else ()
+                said.append(f"torch.backends.{path} = {value}")
+                break
+    return declared, ", ".join(said)
+
+
 class TorchAdapter(Adapter):
     def __init__(self, name: str, device: str, *, compiles: bool = False) -> None:
         import torch
@@ -178,23 +226,39 @@ class TorchAdapter(Adapter):
             torch.zeros(1, device=place).cpu()
         except Exception as error:
             raise BadRequest(f"torch cannot use the device {device!r}: {error}") from None
+        tf32, switches = tf32_switches(place.type)
         super().__init__(
             name,
-            dtypes=[dtype for dtype in DTYPES if (device, dtype) != ("mps", "float64")],
+            dtypes=formats_on(place.type),
             ops=TABLE.kernels(),
             from_numpy=lambda array: to_torch(array).to(place),
             to_numpy=lambda x: to_array(array_words(x)),
             track=torch.Tensor.requires_grad_,
+            jvp=None if compiles else self._with_duals,
             version=torch.__version__,
             device=torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
             compiles=compiles,
             # Elsewhere a wrong index ends the process, or spoils the device for later cases.
             checks_indices=place.type == "cpu" and not compiles,
+            tf32=tf32,
+            switches=switches,
         )
         self._autograd = self._ops["grad"]
 
     def _is_not_offered(self, error: Exception) -> bool:
         return super()._is_not_offered(error) or bool(_NOT_OFFERED.search(str(error)))
+
+    def _with_duals(self, function: Any, primals: Any, tangents: Any) -> Any:
+        import torch
+        from torch.autograd import forward_ad
+
+        with forward_ad.dual_level():
+            y, tangent = forward_ad.unpack_dual(
+                function(*map(forward_ad.make_dual, primals, tangents))
+            )
+        if tangent is None and self.replaced:  # a registered op with no forward rule drops it
+            raise NotImplementedError("no tangent came through")
+        return y, torch.zeros_like(y) if tangent is None else _distinct(tangent, tangents)
 
     def _forward(self, step: Step, *operands: Any) -> Any:
         return _distinct(super()._forward(step, *operands), operands)

@@ -60,9 +60,15 @@ def subtract(a: Operand, b: Operand, alpha: float = 1) -> Any:
     return a - scaled(b, alpha)
 
 
+def _odd(of_a_size: Row, x: Value) -> Value:
+    """With `sign` and `abs` there would be no gradient at zero."""
+    y: Value = of_a_size(ops.where(is_negative := x < 0, -x, x))
+    return ops.where(is_negative, -y, y)
+
+
 def fmod(a: Any, b: Any) -> Any:
     a = a if isinstance(a, Value) else tensor_of(a, b.dtype)
-    return ops.sign(a) * (abs(a) % abs(b))
+    return _odd(lambda size: size % abs(b), a)
 
 
 def _whole_quotient(remainder: Row, a: Any, b: Any) -> Any:
@@ -144,7 +150,10 @@ def _logit_backward(g: Value, x: Value, eps: float | None) -> Value:
 
 def _times_a_logarithm(logarithm: Row) -> Row:
     def formula(a: Value, b: Value) -> Value:
-        return ops.where(ops.equal(a, 0) & ops.equal(b, b), 0, a * logarithm(b))
+        """Where the logarithm is a number, a zero `a` still has its gradient."""
+        y: Value = logarithm(b)
+        has_none = ops.equal(a, 0) & ops.equal(b, b) & (ops.isnan(y) | ops.isinf(y))
+        return ops.where(has_none, 0, a * y)
 
     return _on_promoted(formula, floats=True, literals=False)
 
@@ -156,7 +165,7 @@ define(
         "tan": _of_reals(lambda x: ops.sin(x) / ops.cos(x)),
         "sinh": _of_reals(lambda x: (ops.expm1(x) - ops.expm1(-x)) * 0.5),
         "cosh": _of_reals(lambda x: (ops.exp(x) + ops.exp(-x)) * 0.5),
-        "asinh": _of_reals(lambda x: ops.sign(x) * ops.log(abs(x) + ops.sqrt(x * x + 1))),
+        "asinh": _of_reals(partial(_odd, lambda x: ops.log(x + ops.sqrt(x * x + 1)))),
         "acosh": _of_reals(lambda x: ops.log(x + ops.sqrt((x - 1) * (x + 1)))),
         "atanh": _of_reals(_tanh_inverse),
         "logit": _logit,

@@ -18,6 +18,7 @@ from gradlaw.reports.snippets.code import (
 )
 from gradlaw.spec.errors import Refusal
 from gradlaw.spec.formats import Format
+from gradlaw.spec.ops import DERIVATIVES
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.rounding import decimal
 from gradlaw.spec.words import Words
@@ -39,7 +40,7 @@ class LibraryCalls(Calls):
             )
         for name, x in program.inputs.items():
             made = self._made(_loaded(name, x.dtype) if saved else _elements(x), x)
-            is_tracked = x.dtype.is_float and "grad" in program.ops
+            is_tracked = x.dtype.is_float and bool(program.ops & DERIVATIVES)
             self.setup.append(f"{name} = {made}{table.tracked * is_tracked}")
         steps, self._outputs = list(program.steps), program.outputs
         self._refused = refused = program.refused_step
@@ -80,11 +81,13 @@ class LibraryCalls(Calls):
                 tracked = table.tracked * (not self._refused and is_a_new_leaf(program, step))
                 lines.append(f"{step.out} = {table.spelled(program, step)}{tracked}")
                 continue
-            y, cotangent, x = step.names
+            y, seed, x = step.names
             lines += block(
                 f"def {y}_of({x}):", [*self._lines(program.between(x, y)), f"return {y}"]
             )
-            lines.append(f"({step.out},) = {table.vjp}({y}_of, {x})[1]({cotangent})")
+            pulled = f"({step.out},) = {table.vjp}({y}_of, {x})[1]({seed})"
+            pushed = f"{step.out} = {table.jvp}({y}_of, ({x},), ({seed},))[1]"
+            lines.append(pushed if step.op == "jvp" else pulled)
         return lines
 
     def _compiled(self, compiler: str, steps: list[Step]) -> list[str]:
@@ -101,7 +104,11 @@ class LibraryCalls(Calls):
 def library_calls(backend: str, program: Program, saved: Path | None) -> LibraryCalls | None:
     """None without a table, or where the table cannot spell this program to the bit."""
     table = table_of(backend)
-    if table is None or program.ops - {*table.rows, *(["grad"] if table.vjp else [])}:
+    if table is None or program.ops - {
+        *table.rows,
+        *["grad"] * bool(table.vjp),
+        *["jvp"] * bool(table.jvp),
+    }:
         return None
     # Any other format arrives by a conversion, which may rewrite a NaN.
     if any(x.dtype.name not in NUMPYS_OWN and _has_payload(x) for x in program.inputs.values()):
