@@ -1,4 +1,4 @@
-"""An executable specification of tensor ops and reverse-mode autodiff, exact to the bit.
+"""An executable specification of tensor ops and autodiff, exact to the bit.
 
 The names in `__all__` are the public API. Each is imported on first use, so that the command line
 and pytest start quickly, and `gradlaw.spec` and `gradlaw.reference` load without numpy.
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from gradlaw.backends.loader import adapter as adapter
     from gradlaw.check.api import check as check
     from gradlaw.engine.autodiff import *
+    from gradlaw.engine.custom_rules import custom_vjp as custom_vjp
+    from gradlaw.engine.factories import *
+    from gradlaw.engine.manners import *
     from gradlaw.engine.tensor import Tensor as Tensor
     from gradlaw.engine.tensor import tensor as tensor
     from gradlaw.engine.tracer import record as record
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
     from gradlaw.spec.errors import *
     from gradlaw.spec.formats import *
     from gradlaw.spec.limits import *
-    from gradlaw.spec.ops import *
+    from gradlaw.spec.ops import *  # type: ignore[assignment]
     from gradlaw.spec.program import Program as Program
     from gradlaw.version import __version__ as __version__
 
@@ -45,7 +48,10 @@ _EXPORTS = {
     "backends.api": ["BackendRefused", "run"],
     "backends.loader": ["adapter"],
     "check.api": ["check"],
-    "engine.autodiff": ["grad", "vjp"],
+    "engine.autodiff": ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"],
+    "engine.custom_rules": ["custom_vjp"],
+    "engine.factories": ["arange", "ones", "zeros"],
+    "engine.manners": ["mean", "sum"],
     "engine.tensor": ["Tensor", "tensor"],
     "engine.tracer": ["record"],
     "explain.explanation": ["explain"],
@@ -59,11 +65,11 @@ def _homes() -> dict[str, str]:
     from gradlaw.spec import errors, families, formats
 
     raised = [errors.GradlawError, errors.BadRequest, errors.UnsafeFloatMode]
-    exports = _EXPORTS | {
+    exports = {
         "spec.errors": [error.__name__ for error in raised + errors.Refusal.__subclasses__()],
-        "spec.formats": ["Format", *formats.DTYPES],
-        "spec.ops": list(families.FORWARD_OPS),
-    }
+        "spec.formats": ["Format", *formats.EVERY_DTYPE],
+        "spec.ops": [*families.CHECKED_OPS, "detach"],
+    } | _EXPORTS
     return {name: home for home, names in exports.items() for name in names}
 
 
@@ -75,7 +81,8 @@ def __getattr__(name: str) -> "Any":
     if name == "testing":
         return import_module("gradlaw.testing")
     if name.startswith("_") or name not in (homes := _homes()):
-        raise AttributeError(f"module 'gradlaw' has no attribute {name!r}")
+        hint = "" if name[:1] == "_" else import_module("gradlaw.engine.spellings").instead_of(name)
+        raise AttributeError(f"module 'gradlaw' has no attribute {name!r}{hint}")
     home = import_module(f"gradlaw.{homes[name]}")
     found = globals()[name] = getattr(home, "boolean" if name == "bool" else name)
     return found

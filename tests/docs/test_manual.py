@@ -28,6 +28,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 PATTERNS = ("*.md", "docs/*.md", "examples/*/README.md", "lessons/*.md")
+PATTERNS += ("benchmarks/*.md", "fast/*.md", "laws/*/*.md", "tests/*/*.md", "src/*/schemas/*.md")
 PAGES = sorted(str(page.relative_to(ROOT)) for x in PATTERNS for page in ROOT.glob(x))
 # These have tests of their own, which give them more than this runner can.
 RUN_ELSEWHERE = {
@@ -162,6 +163,11 @@ def test_every_link_resolves(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page for page in PAGES if page.startswith("docs/") and f"({page}" not in readme] == []
+
+
+def test_the_manual_is_short():
+    pages = [page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md")]
+    assert len(pages) <= 14 and sum(len(page.split()) for page in pages) <= 20_000
 
 
 def test_the_generated_files_are_current():

@@ -77,7 +77,7 @@ def test_a_number_is_rounded_once(number, dtype, rounded, on):
     assert float(gl.tensor(number, dtype, on=on)) == rounded
 
 
-@pytest.mark.parametrize("other", [np.float64(2), np.ones(1), np.ones(1, int), gl.tensor(2)])
+@pytest.mark.parametrize("other", [np.array(2.0), np.ones(1), np.ones(1, int), gl.tensor(2)])
 def test_a_constant_in_another_format_is_refused(other, on):
     x = gl.tensor([1], gl.float32, on=on)
     for operands in ((x, other), (other, x)):

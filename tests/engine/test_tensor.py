@@ -90,7 +90,7 @@ def test_a_tensor_cannot_be_changed(on):
     assert (original.tolist(), x.tolist()) == ([1, 2], [2, 3])
     with pytest.raises(AttributeError):
         x.shape = (2, 1)
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="immutable"):
         x[0] = 1
 
 
@@ -132,7 +132,7 @@ MISUSES = [
     (lambda: gl.exp(np.ones(2)), gl.BadCase, "gradlaw.tensor"),
     (lambda: X + [1, 2], gl.BadCase, "gradlaw.tensor"),  # noqa: RUF005
     (lambda: X @ 2, gl.BadCase, "matmul"),
-    (lambda: gl.sum(X, 0), gl.BadCase, "sum: too many arguments"),
+    (lambda: gl.exp(X, 0), gl.BadCase, "exp: too many arguments"),
     (lambda: gl.softmax(X, axes=0), gl.BadCase, "did you mean 'axis'"),
     (lambda: gl.softmax(X, 0, axis=0), gl.BadCase, "too many arguments"),
     (lambda: float(X), gl.BadRank, "not one number"),

@@ -68,10 +68,10 @@ def test_why_a_zero_has_its_sign(explain, arguments, reason):
         ("x/3 x=0x00000002", "^ underflow: below 1.1754944e-38"),
         ("1/x x=-0", "-> -inf 0xff800000 ^ infinite"),
         ("x-x x=inf", "^ NaN: inf - inf has no real value"),
-        ("x/3 x=1", "1.0 / 3.0 = 0.3333333333333... -> 0.33333334 0x3eaaaaab +0.333 ULP"),
+        ("x/3 x=1", "1.0 / 3.0 = 0.3333333333333... -> 0.3333333432674... 0x3eaaaaab +0.333 ULP"),
         ("x*0.1 x=1 --dtype bf16", "the literal = 0.1 -> 0.10009765... 0x3dcd +0.2 ULP"),
-        ("x x=16777217", "x = 16777217 -> 16777216 0x4b800000 -0.5 ULP"),
-        ("0.1+0.2 --dtype f64", "-> 0.30000000000000004 0x3fd3333333333334 +0.5 ULP"),
+        ("x x=16777217", "x = 16777217 -> 16777216.0 0x4b800000 -0.5 ULP"),
+        ("0.1+0.2 --dtype f64", "-> 0.300000000000000044408... 0x3fd3333333333334 +0.5 ULP"),
         ("tanh(x) x=1e5", "= 0.9999999999999... -> 1.0 0x3f800000 <0.001 ULP"),
         ("x**0.25 x=16", "= 2 -> 2.0 0x40000000 exact"),
         ("exp(exp(x)) x=80", "= (a vast number) -> inf"),
@@ -257,3 +257,15 @@ def test_reprs_show_a_negative_zero():
     x = gl.tensor([0.0, -0.0], gl.float16)
     assert "[0.0, -0.0]" in repr(x)
     assert repr(gl.record(lambda x: x * -0.0, x)).count("-0.0") == 2
+
+
+def test_forward_mode_stands_beside_reverse(explain):
+    text = explain("exp(x) * w", "x=0", "w=3", "--tangent", "x=2", "--tangent", "w=1")
+    for part in ("Forward mode from x", "t1_dot = x_dot * t1", "y_dot_x = 6.0", "y_dot_w = 1.0"):
+        assert part in text
+    assert text.index("Forward mode from w") < text.index("Backward from y")
+
+
+def test_too_large_a_tensor_is_refused_before_any_work():
+    with pytest.raises(gl.TooLarge, match="65,536"):
+        gl.explain(lambda x: gl.sum(x * x), gl.ones(16_000))

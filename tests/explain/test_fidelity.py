@@ -14,20 +14,20 @@ from gradlaw.explain.job import trace_of
 from gradlaw.explain.marks import is_rounding
 from gradlaw.explain.subjects import Subject, differentiated
 from gradlaw.explain.workings import Working
-from gradlaw.files.cases import load_all
+from gradlaw.files.cases import cases_in
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import draw_call
 from gradlaw.laws.generators.operands import variant
 from gradlaw.laws.generators.sketch import one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.reference.loops import REFERENCE
-from gradlaw.spec.families import FORWARD_OPS
+from gradlaw.spec.families import DIFFERENTIABLE, FORWARD_OPS
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.ops import OPS
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.words import Words
 
-SAVED = load_all([Path(__file__).parents[1] / "cases"])
+SAVED = list(cases_in([Path(__file__).parents[1] / "cases"]))
 
 
 def small_call(op, dtype, palette):
@@ -139,3 +139,15 @@ def test_a_python_function_is_explained_as_it_runs(function):
     expected = function(x), first(x), gl.grad(lambda x: gl.sum(first(x)))(x)
     traced = trace_of(subject.program, {}).outputs
     assert [tuple(value.words.unpack()) for value in traced] == [y.words for y in expected]
+
+
+@pytest.mark.parametrize("op", DIFFERENTIABLE)
+def test_forward_mode_over_each_op_and_its_gradients(op):
+    program = small_call(op, gl.float32, palettes.specials)
+    first, *gradients = program.steps
+    x = gradients[0].args[2]
+    steps = [Step(f"t{y.out}", "jvp", (y.out, x, x)) for y in (first, *gradients)]
+    program = Program(program.inputs, (*program.steps, *steps), tuple(step.out for step in steps))
+    assert_traced_as_the_reference(program)
+    explanation = Explanation(Subject(op, program), opened=True)
+    assert "Forward mode from" in str(explanation) and explanation.html()

@@ -31,7 +31,9 @@ def visit(browser, tmp_path):  # noqa: F811
         page = contexts[-1].new_page()
         for event in ("pageerror", "console", "dialog"):
             page.on(event, lambda what: complaints.append(what))
-        page.on("request", lambda asked: asked.url == path.as_uri() or complaints.append(asked))
+        page.on(
+            "request", lambda asked: asked.url.startswith(path.as_uri()) or complaints.append(asked)
+        )
         page.goto(path.as_uri())
         return page
 
@@ -169,3 +171,55 @@ def test_masks_and_indices_have_no_bit_fields_and_the_nan_is_taught(explain, vis
     assert "x[1]" in page.inner_text(".receives-names")
     page.click('.cell[title="dx[0] = NaN"]')
     assert "but not out of its gradient" in page.inner_text("#panel")
+
+
+def product(**options):
+    x, w = [[1.1, 2.3, 3.7], [256, 0.3, -5.1]], [0.7, 1.3, 2.9]
+    return gl.explain(lambda x, w: x * w, x, w, dtype=gl.bfloat16, **options).html()
+
+
+def is_in_view(page, selector, pane):
+    outer = page.locator(pane).bounding_box()
+    return all(
+        outer[start] - 1 <= box[start] and box[start] + box[size] <= outer[start] + outer[size] + 1
+        for box in (each.bounding_box() for each in page.locator(selector).all())
+        for start, size in (("x", "width"), ("y", "height"))
+    )
+
+
+def test_what_fed_a_gradient_is_in_view_and_no_arrow_hides(visit):
+    page = visit(product(), viewport={"width": 1280, "height": 720})
+    page.click('[title^="dw[0]"]')
+    assert page.locator(".cell.fed").count() == 4 and is_in_view(page, ".cell.fed", "#drawing")
+    assert "1.0 * 1.1015625" in page.inner_text(".working")
+    hidden = """path => Array.from({length: 99}, (_, at) => {
+        const point = path.getPointAtLength(path.getTotalLength() * (at + 2) / 130);
+        const {x, y} = point.matrixTransform(path.getScreenCTM());
+        return document.elementFromPoint(x, y).closest(".card");
+    }).filter(Boolean).length"""
+    assert page.eval_on_selector("path.read", hidden) == 0
+
+
+def test_on_a_phone_the_working_is_in_view_and_a_reload_keeps_it(visit):
+    page = visit(product(tangent=1), viewport={"width": 390, "height": 720})
+    page.click('[title^="dw[1]"]')
+    page.reload()
+    assert named(page, "picked") == {"dw[1]"}
+    assert is_in_view(page, ".rounding td", "#reading")
+    assert "Forward mode from x" in page.inner_text("#graph")
+
+
+def test_left_out_operations_unfold_and_hide_no_cancellation(visit):
+    terms = [1.5] * 20 + [4096, -4096 - 29] + [0.25] * 25
+    page = visit(gl.explain(gl.sum, terms, order=0).html())
+    assert "4126.0 + -4125.0" in page.inner_text(".working")
+    while page.locator(".unfold").count():
+        page.locator(".unfold").first.click()
+    assert page.locator(".rounding").count() == 46
+
+
+def test_channels_are_divided_and_near_numbers_told_apart(visit):
+    row = [1.0000001, 1.0000002, 3, 4, 5]
+    page = visit(gl.explain(gl.neg, [[[row] * 2] * 2], dtype=gl.float32, order=0).html())
+    assert page.locator(".divider").count() == 2
+    assert page.locator(".cell").all_inner_texts()[:2] == ["1.0000001", "1.0000002"]

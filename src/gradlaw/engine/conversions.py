@@ -1,17 +1,18 @@
 """From Python's, numpy's, torch's and JAX's values to words."""
 
 import sys
+from collections.abc import Collection
 from fractions import Fraction
 from importlib import import_module
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, bits_of, to_words
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, brief
-from gradlaw.spec.formats import DTYPES, FORMATS, KINDS, Format, boolean, float64
+from gradlaw.spec.formats import DTYPES, EVERY_DTYPE, FORMATS, KINDS, Format, boolean, float64
 from gradlaw.spec.rounding import Number, holds, number_of
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.values import Value
@@ -27,6 +28,13 @@ def as_number(value: object) -> Number | None:
     if isinstance(value, float | Fraction) and not isinstance(value, np.generic):
         return value
     return None
+
+
+def as_literal_beside(formats: Collection[Format], operand: object) -> object:
+    """numpy's float is a literal beside tensors of another format. Beside its own, it is a word."""
+    own = FORMAT_OF.get(operand.dtype) if isinstance(operand, np.generic) else None
+    is_literal = own and own.is_float and formats and own not in formats
+    return float(cast("float", operand)) if is_literal else operand
 
 
 def is_array(value: object) -> bool:
@@ -63,8 +71,8 @@ def array_words(value: Any, dtype: Format | None = None) -> Words:
 
 def _from_torch(torch: Any, tensor: Any) -> Any:
     tensor = tensor.detach().cpu().clone()  # a clone has real memory, with no lazy zero or sign
-    dtype = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
-    if dtype is None:
+    dtype = EVERY_DTYPE.get(str(tensor.dtype).removeprefix("torch."))
+    if dtype is None or not dtype.is_float:
         if tensor.is_floating_point():
             raise FormatMismatch(f"{tensor.dtype} is none of the formats ({', '.join(FORMATS)})")
         return tensor
@@ -88,7 +96,7 @@ def nested_words(values: object, dtype: Format | None = None) -> Words:
 
 
 def _words(dtype: Format, shape: Shape, numbers: list[Number]) -> Words:
-    for number in () if dtype.is_float else numbers:
+    for number in () if dtype.name in FORMATS else numbers:
         if not holds(dtype, number):
             raise FormatMismatch(f"{dtype} does not hold {brief(number)}; `cast` converts a tensor")
     return Words.of_numbers(dtype, shape, numbers)
@@ -127,5 +135,6 @@ def _element(value: object, dtype: Format) -> Number:
 def to_torch(array: Array) -> Any:
     """On the same memory. torch takes no bfloat16 or float8, so the words cross as integers."""
     torch = import_module("torch")
-    dtype = getattr(torch, FORMAT_OF[array.dtype].name)
+    if not (dtype := getattr(torch, name := FORMAT_OF[array.dtype].name, None)):
+        raise FormatMismatch(f"torch has no type for {name}; `cast` converts")
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)

@@ -9,7 +9,7 @@ from gradlaw.spec.declaration import Composite, Primitive
 from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.families import TRANSCENDENTAL
 from gradlaw.spec.kernels import Fused, Kernels
-from gradlaw.spec.ops.attention import Attention
+from gradlaw.spec.ops import DERIVATIVES, Attention, Mma
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.traits import Contracts
@@ -45,7 +45,7 @@ class _DryRun(Kernels[Signature]):
             )
         result = op.check(operands)[1]
         work = max(prod(x.shape) for x in (*operands, result))
-        if isinstance(op, Contracts):
+        if isinstance(op, Contracts | Mma):
             work += 2 * prod(result.shape) * operands[0].shape[-1]
         self.spend(work * _FUNCTION_COST if op.name in TRANSCENDENTAL else work)
         return result
@@ -68,7 +68,7 @@ class _DryRun(Kernels[Signature]):
 def _is_harmless(program: Program, sizes: Sequence[int]) -> bool:
     if len(sizes) > _HARMLESS_NAMES or max(sizes, default=0) > _HARMLESS_SIZE:
         return False
-    if sum(step.op == "grad" for step in program.steps) > _HARMLESS_GRADS:
+    if sum(step.op in DERIVATIVES for step in program.steps) > _HARMLESS_GRADS:
         return False
     # A large padding makes a large intermediate between a small operand and a small result.
     parameters = (value for step in program.steps for value in step.params.values())

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
-from gradlaw.engine.autodiff import gradient_or_zero
-from gradlaw.engine.tape import Tape, pull_back
+from gradlaw.engine.autodiff import derivative_or_zero
+from gradlaw.engine.tape import Tape, pull_back, push_forward
 from gradlaw.engine.tensor import Tensor, loaded, slot_on, stored, watched
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.kernels import Kernels
-from gradlaw.spec.ops import Grad, reshape
+from gradlaw.spec.ops import DERIVATIVES, Grad, Jvp, reshape
 from gradlaw.spec.program import Program, Rules, Step, walk
 
 
 class Interpreter:
-    """Holds a program's values by name, all on one tape, so that any `grad` step can follow."""
+    """Holds a program's values by name, all on one tape, so that any derivative can follow."""
 
     def __init__(self, inputs: Mapping[str, Tensor], tape: Tape | None) -> None:
         self.tape = tape
@@ -40,16 +40,28 @@ class Interpreter:
         try:
             (found,) = pull_back(tape.entries, end, cotangent, [start])
             # A rule may hand the cotangent itself through, and each name needs a slot of its own.
-            return reshape(gradient_or_zero(found, x), shape=x.shape)
+            return reshape(derivative_or_zero(found, x), shape=x.shape)
         finally:
             tape.is_open = True
+
+    def tangent(self, step: Step, y: Tensor, tangent: Tensor, x: Tensor) -> Tensor:
+        tape = cast("Tape", self.tape)
+        starts = {cast("int", slot_on(tape, x)): tangent}
+        (found,) = push_forward(tape.entries, starts, [slot_on(tape, y)])
+        return reshape(derivative_or_zero(found, y), shape=y.shape)
+
+
+def tape_for(steps: Iterable[Step], order: int) -> Tape | None:
+    """`order` is that of the highest derivative among the steps."""
+    is_plain = order == 1 and all(step.op != Jvp.name for step in steps)
+    return Tape(first_order=is_plain) if order else None
 
 
 def evaluate(program: Program, kernels: Kernels[Any]) -> dict[str, Tensor]:
     """The program's outputs. Raises the named error before anything is computed."""
     if refusal := program.refusal():
         raise refusal
-    order = max(program.orders.values()) if "grad" in program.ops else 0
+    order = max(program.orders.values()) if program.ops & DERIVATIVES else 0
     inputs = {name: loaded(words, kernels) for name, words in program.inputs.items()}
     return computed(program.steps, inputs, program.outputs, order)
 
@@ -57,9 +69,12 @@ def evaluate(program: Program, kernels: Kernels[Any]) -> dict[str, Tensor]:
 def computed(
     steps: Sequence[Step], inputs: Mapping[str, Tensor], wanted: Sequence[str], order: int
 ) -> dict[str, Tensor]:
-    """`order` is that of the highest derivative among the steps."""
-    machine = Interpreter(inputs, Tape(first_order=order == 1) if order else None)
-    rules: Rules[Tensor] = {Grad: machine.gradient, Op: lambda step, *xs: step.declaration(*xs)}
+    machine = Interpreter(inputs, tape_for(steps, order))
+    rules: Rules[Tensor] = {
+        Grad: machine.gradient,
+        Jvp: machine.tangent,
+        Op: lambda step, *xs: step.declaration(*xs),
+    }
     last_use, outputs = {name: step.out for step in steps for name in step.names}, set(wanted)
     for step in machine.walk(steps, rules):
         for name in {*step.names, step.out} - outputs:

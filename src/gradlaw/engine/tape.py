@@ -1,17 +1,21 @@
-"""The tape: a flat list of what was applied, and the backward pass over it (clause `grad.order`).
+"""The tape: a flat list of what was applied, and both modes' passes over it (spec/gradients.md).
 
 There is no global stack of tapes. A tensor knows the open tapes that it is on, and an op is
-recorded on all of its operands' tapes. The rules are ordinary ops, so a backward pass is recorded
+recorded on all of its operands' tapes. The rules are ordinary ops, so a pass is recorded
 too, by whichever tapes are still open. That gives derivatives of any order.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count
 from typing import NamedTuple, NoReturn
 
 from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
 from gradlaw.spec.rounding import Number
+from gradlaw.spec.tangents import Tangents, tangent_of
 from gradlaw.spec.values import Value
 from gradlaw.spec.words import Words
+
+_TAPE_NUMBERS = count()
 
 
 class Unread(Value):
@@ -38,13 +42,18 @@ class Entry(NamedTuple):
     """Each operand's slot on this tape, or None for a constant."""
     saved: Saved
 
+    def push(self, tangents: Tangents) -> Value:
+        return tangent_of(self.op, tangents, self.saved)
+
 
 class FusedEntry(NamedTuple):
-    """A composite that the kernels computed in one step."""
+    """A composite that the kernels computed in one step, or a function with a rule of its own."""
 
     sources: tuple[int | None, ...]
     carry: Callable[[Value, Collection[int], Mapping[int, Value]], Mapping[int, Value]]
     """From a cotangent, the wanted sources and their gradients so far, to their new gradients."""
+    push: Callable[[Tangents], Value] | None = None
+    """A composite has none, as nothing is fused on a tape that forward mode will read."""
 
 
 def save(op: Primitive, operands: Sequence[Value], output: Value) -> Saved:
@@ -65,8 +74,8 @@ class Tape:
     def __init__(self, *, first_order: bool = False) -> None:
         self.entries: Entries = []
         self.first_order = first_order
-        """Whether no backward pass over this tape will be recorded on it."""
-        self.is_open = True
+        """Whether it is only for backward passes that will not be recorded on it."""
+        self.is_open, self.number = True, next(_TAPE_NUMBERS)
 
     def new_slot(self) -> int:
         self.entries.append(None)
@@ -109,6 +118,38 @@ def pull_back(
             if source is not None and source in depends and position not in entry.op.constants:
                 contribute(gradients, source, entry.op.backward(arrived, entry.saved, position))
     return [gradients.get(slot) for slot in wanted]
+
+
+def push_forward(
+    entries: Entries,
+    starts: Mapping[int, Value],
+    wanted: Sequence[int | None],
+    watch: Callable[[int, Tangents], Value] | None = None,
+) -> list[Value | None]:
+    """The tangent at each wanted slot, or None where it depends on none of the `starts`.
+
+    `watch` applies each slot's rule in the tape's place.
+    """
+    needed = {slot for slot in wanted if slot is not None}
+    slots = range(min(starts, default=0), max(needed, default=-1) + 1)
+    for slot in reversed(slots):
+        if slot in needed and slot not in starts and (entry := entries[slot]):
+            needed.update(source for source in _moving(entry) if source is not None)
+
+    tangents: dict[int | None, Value] = dict(starts.items())
+    for slot in slots:
+        if slot not in needed or slot in starts or not (entry := entries[slot]):
+            continue
+        given = [tangents.get(source) for source in _moving(entry)]
+        if any(tangent is not None for tangent in given):
+            assert entry.push
+            tangents[slot] = watch(slot, given) if watch else entry.push(given)
+    return [tangents.get(slot) for slot in wanted]
+
+
+def _moving(entry: Entry | FusedEntry) -> list[int | None]:
+    constants = entry.op.constants if isinstance(entry, Entry) else ()
+    return [None if at in constants else source for at, source in enumerate(entry.sources)]
 
 
 def contribute(gradients: dict[int, Value], slot: int, contribution: Value) -> None:

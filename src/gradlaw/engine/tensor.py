@@ -6,6 +6,8 @@ from numbers import Real
 from typing import Any, NamedTuple, Self, cast
 
 from gradlaw.engine import conversions
+from gradlaw.engine.manners import Manners
+from gradlaw.engine.printing import in_rows
 from gradlaw.engine.tape import Entry, FusedEntry, Tape, contribute, pull_back, save
 from gradlaw.fast import deferred, plans, shortcuts
 from gradlaw.fast.arrays import Array, bits_of, to_array
@@ -17,8 +19,8 @@ from gradlaw.spec.errors import BadCase, BadRank, brief, unknown
 from gradlaw.spec.formats import Format, int64
 from gradlaw.spec.kernels import Fused, Kernels
 from gradlaw.spec.operands import Role
+from gradlaw.spec.ops import by_way_of_float32, equal, is_widened, not_equal
 from gradlaw.spec.ops import cast as cast_op
-from gradlaw.spec.ops import equal, not_equal
 from gradlaw.spec.ops.elementwise import Aligned
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.rounding import Number, decimal, number_of
@@ -28,10 +30,12 @@ from gradlaw.spec.words import Words
 
 IMPLEMENTATIONS: dict[str, Kernels[Any]] = {"fast": FAST, "reference": REFERENCE}
 
+_ON_THE_CPU = (1, 0)
+
 Slots = tuple[tuple[Tape, int], ...]
 
 
-class Tensor(Value):
+class Tensor(Manners):
     """An immutable array of words in one format. Make one with `gradlaw.tensor`."""
 
     __slots__ = ("__weakref__", "_data", "_kernels", "_slots")
@@ -64,7 +68,21 @@ class Tensor(Value):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a tensor is immutable, so numpy can only have a copy of it")
-        return self.numpy() if dtype is None else self.numpy().astype(dtype)
+        return _exported(self) if dtype is None else _exported(self).astype(dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """A copy. numpy exports no bfloat16 or float8, so those need torch."""
+        array = _exported(self)
+        return (conversions.to_torch(array) if array.dtype.isbuiltin == 2 else array).__dlpack__(
+            **options
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _ON_THE_CPU
+
+    @property
+    def is_being_recorded(self) -> bool:
+        return self._kernels.is_recording
 
     def __eq__(self, other: object) -> Any:
         return equal(self, other) if _is_comparable(other) else NotImplemented
@@ -78,14 +96,20 @@ class Tensor(Value):
         return bool(float(self))
 
     def __float__(self) -> float:
-        return float(self._number())
+        return float(self.item())
 
     def __int__(self) -> int:
-        return int(self._number())
+        return int(self.item())
 
-    def _number(self) -> float:
+    def __index__(self) -> int:
+        if self.dtype.is_float:
+            raise TypeError(f"a tensor of {self.dtype} is no integer; write int(x)")
+        return int(self)
+
+    def item(self) -> float:
+        """Its one element, as a Python float, integer or bool."""
         if len(words := self.words) != 1:
-            raise BadRank(f"a tensor of shape {list(self.shape)} is not one number")
+            raise BadRank(f"a tensor of shape {list(self.shape)} is not one number; see .tolist()")
         return number_of(self.dtype, words[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,9 +119,15 @@ class Tensor(Value):
         words = stored(self)
         if words.size > 64:
             return f"<tensor {words!r}>"
-        shown = _nested([decimal(self.dtype, word) for word in words.unpack()], self.shape)
+        shown = in_rows([decimal(self.dtype, x) for x in words.unpack()], self.shape, "tensor(")
         on = "" if self._kernels is FAST else f", on={self.on!r}"
-        return f"tensor({shown}, {self.dtype}".replace("'", "") + f"{on})"
+        return f"{shown}, {self.dtype}{on})"
+
+    def __format__(self, spec: str) -> str:
+        """With a spec such as `.3f`, each element in it."""
+        if not spec:
+            return repr(self)
+        return in_rows([format(number_of(self.dtype, x), spec) for x in self.words], self.shape)
 
     def constant(self, number: Number) -> Self:
         data = self._kernels.constant(self._dtype, number)
@@ -116,13 +146,25 @@ class Tensor(Value):
                 tensors = _gathered(op, operands, self)
                 break
         op, (dtype, shape) = op.check(tensors)
-        if isinstance(op, Primitive):
+        if is_widened(op, tensors):
+            result = by_way_of_float32(op, tensors, dtype)
+        elif isinstance(op, Primitive):
             result = _run(op, op.align(tensors, shape), dtype, shape)
         else:
             result = _composite(cast("Composite", op), tensors, dtype, shape)
         if result._kernels.is_recording:
             result._kernels.applied(op, operands, tensors, result)
         return result
+
+
+def _exported(x: Tensor) -> Array:
+    """`numpy.dot(x, w)` asks for this unseen, and the derivative would then lack a term."""
+    if open_tapes([x]):
+        raise BadCase(
+            "another library would drop this tensor's gradient; use gradlaw's ops,"
+            " or x.numpy() if it is meant as a constant"
+        )
+    return x.numpy()
 
 
 def _is_comparable(other: object) -> bool:
@@ -138,12 +180,13 @@ def _ready(op: Op, operands: Sequence[Any], first: Tensor) -> list[Any] | None:
         or len(operands) != op.arity
         or op.has_roles
         or not dtype.is_float
+        or dtype.is_for_storage
     ):
         return None
     for x in operands:
         if type(x) is Tensor:
             is_alike = x._kernels is kernels and x._dtype is dtype and x._shape == first._shape
-            if not is_alike or (x._slots and _open_tapes([x])):
+            if not is_alike or (x._slots and open_tapes([x])):
                 return None
             data.append(x._data)
         elif op.takes_literal and type(x) in (int, float):
@@ -154,7 +197,7 @@ def _ready(op: Op, operands: Sequence[Any], first: Tensor) -> list[Any] | None:
 
 
 def _run(op: Primitive, operands: Sequence[Tensor], dtype: Format, shape: Shape) -> Tensor:
-    kernels, tapes = operands[0]._kernels, _open_tapes(operands)
+    kernels, tapes = operands[0]._kernels, open_tapes(operands)
     result = Tensor(kernels, kernels.run(op, [x._data for x in operands]), dtype, shape)
     if tapes and dtype.is_float:
         result._slots = tuple([(tape, tape.new_slot()) for tape in tapes])
@@ -164,7 +207,7 @@ def _run(op: Primitive, operands: Sequence[Tensor], dtype: Format, shape: Shape)
     return result
 
 
-def _open_tapes(operands: Sequence[Tensor]) -> list[Tape]:
+def open_tapes(operands: Sequence[Tensor]) -> list[Tape]:
     tapes = []
     for x in operands:
         for tape, _ in x._slots:
@@ -175,7 +218,7 @@ def _open_tapes(operands: Sequence[Tensor]) -> list[Tape]:
 
 def _composite(op: Composite, operands: Sequence[Tensor], dtype: Format, shape: Shape) -> Tensor:
     """A second derivative passes through the composition's intermediates, so it forbids fusing."""
-    kernels, tapes = operands[0]._kernels, _open_tapes(operands)
+    kernels, tapes = operands[0]._kernels, open_tapes(operands)
     may_fuse = not tapes or (len(tapes) == 1 and tapes[0].first_order)
     fused = kernels.fuse(op, [x._data for x in operands]) if may_fuse else None
     if fused is None and may_fuse and kernels is FAST and deferred.is_large(op, operands, shape):
@@ -216,7 +259,7 @@ class _Fusion(NamedTuple):
     ) -> dict[int, Value]:
         kernels = self.operands[0]._kernels
         given = cast("list[Tensor]", [cotangent, *so_far.values()])
-        if any(x._kernels is not kernels for x in given) or _open_tapes(given):
+        if any(x._kernels is not kernels for x in given) or open_tapes(given):
             return self.composed(cotangent, wanted, so_far)  # its steps must be seen
         if self.gradient is None:
             return self.in_blocks(cotangent, wanted, so_far)
@@ -257,6 +300,9 @@ def _gathered(op: Op, operands: Sequence[object], first: Tensor) -> list[Tensor]
     for operand in operands:
         if isinstance(operand, Tensor) and operand._kernels.precedence > kernels.precedence:
             kernels = operand._kernels
+    if op.takes_literal:
+        formats = {x.dtype for x in operands if isinstance(x, Tensor) and x.dtype.is_float}
+        operands = [conversions.as_literal_beside(formats, x) for x in operands]
     roles = [x.role for x in op.present] if op.has_roles else []
     found = [
         _as_operand(op, x, role, kernels)
@@ -352,6 +398,12 @@ def watched(x: Tensor, tape: Tape) -> Tensor:
     """The same value, as a new leaf of this tape. It keeps its place on the other tapes."""
     others = tuple((other, slot) for other, slot in x._slots if other.is_open and other is not tape)
     return Tensor(x._kernels, x._data, x.dtype, x.shape, (*others, (tape, tape.new_slot())))
+
+
+def unwatched(x: Tensor, tape: Tape) -> Tensor:
+    """The same value, as a constant to this tape."""
+    others = tuple(pair for pair in x._slots if pair[0] is not tape)
+    return Tensor(x._kernels, x._data, x.dtype, x.shape, others)
 
 
 def slot_on(tape: Tape, x: Tensor) -> int | None:

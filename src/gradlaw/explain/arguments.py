@@ -1,14 +1,16 @@
 """What the command line asks to have explained: an expression, or a saved case."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from gradlaw.explain.expressions import parse_expression
-from gradlaw.explain.subjects import Subject, differentiated
+from gradlaw.explain.subjects import Subject, differentiated, moved_input, with_tangents
 from gradlaw.explain.typed_values import parse_value, parse_values
 from gradlaw.files.cases import Located, load_cases
 from gradlaw.spec.errors import BadRequest, unknown
 from gradlaw.spec.formats import format_named
+from gradlaw.spec.ops import DERIVATIVES
 
 
 def subject_of(
@@ -18,6 +20,7 @@ def subject_of(
     cotangent: str | None,
     order: int | None,
     which: str | None,
+    tangents: Sequence[str] = (),
 ) -> Subject:
     is_file = text == "-" or text.lower().endswith((".json", ".jsonl"))
     if is_file or (not assignments and os.path.exists(text)):
@@ -26,8 +29,11 @@ def subject_of(
         place, case = _picked(load_cases(Path(text)), which)
         subject = Subject(case.name or place, case.program, expect=case.expect)
         by, is_forward = list(case.program.inputs), cotangent is None
-        if "grad" in case.program.ops and (order is not None or cotangent is not None):
-            raise BadRequest("this case has its own backward pass; drop --order and --cotangent")
+        is_steered = order is not None or cotangent is not None or tangents
+        if case.program.ops & DERIVATIVES and is_steered:
+            raise BadRequest(
+                "this case has its own derivatives; drop --order and --cotangent, and --tangent"
+            )
     elif which is not None:
         raise BadRequest("--case picks from a file of saved cases, and this is an expression")
     else:
@@ -40,7 +46,15 @@ def subject_of(
     start = None
     if cotangent is not None:
         start = parse_value(cotangent, subject.cotangent_format, "the cotangent").words
-    return differentiated(subject, by, 0 if is_forward and order is None else order, start)
+    whole = differentiated(subject, by, 0 if is_forward and order is None else order, start)
+    moves = {}
+    for tangent in tangents:
+        name, _, value = tangent.rpartition("=")
+        x, own = moved_input(subject, by, name.strip() or None)
+        if x in moves:
+            raise BadRequest(f"{x} has two tangents")
+        moves[x] = parse_value(value, own, "the tangent").words
+    return with_tangents(whole, subject.program.outputs[-1], moves) if moves else whole
 
 
 def _picked(cases: list[Located], which: str | None) -> Located:

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from gradlaw.backends.base import Backend, result_of
 from gradlaw.laws.judge.distances import differing
 from gradlaw.laws.search.examiner import Examiner, Hearing
-from gradlaw.laws.search.replay import default_profile, run_case
+from gradlaw.laws.search.probe import without_probing
+from gradlaw.laws.search.replay import profile_for, run_case
 from gradlaw.reports.faults import fault_lines
 from gradlaw.spec.cases import Case, Refused, as_expectation
 from gradlaw.spec.clauses import statement
 from gradlaw.spec.conventions import CONVENTIONS
+from gradlaw.spec.ops import DERIVATIVES
 from gradlaw.spec.profile import EXACT, SPEC, Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Verdict
@@ -93,12 +96,14 @@ def _heard(
     examiner = Examiner(backend, profile or (EXACT if backend.is_ours else SPEC))
     case = Case(program, expect=as_expectation(examiner.oracle.answer(program)))
     hearing = run_case(examiner, case)
-    if hearing.judgement.verdict is not Verdict.VIOLATION or profile or backend.is_ours:
+    if hearing.judgement.verdict is not Verdict.VIOLATION or without_probing(
+        profile, is_ours=backend.is_ours
+    ):
         return hearing
-    return run_case(examiner.under(default_profile(backend, [case], progress)), case)
+    return run_case(examiner.under(profile_for(backend, [case], profile, progress)), case)
 
 
 def _forward_part(program: Program) -> Program | None:
-    ops = [step.op for step in program.steps]
-    steps = program.steps[: ops.index("grad")] if "grad" in ops else ()
-    return Program(program.inputs, steps, tuple(step.out for step in steps)) if steps else None
+    steps = tuple(takewhile(lambda step: step.op not in DERIVATIVES, program.steps))
+    is_a_part = 0 < len(steps) < len(program.steps)
+    return Program(program.inputs, steps, tuple(step.out for step in steps)) if is_a_part else None

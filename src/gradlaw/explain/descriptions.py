@@ -49,6 +49,8 @@ def summary(value: Traced) -> list[str]:
 
 def role(value: Traced) -> str:
     """What it is, where its definition does not say."""
+    if value.gradient_of and value.stage.is_tangent:
+        return f"the tangent of {value.gradient_of.name}"
     if value.gradient_of:
         return f"{'part of ' * value.is_partial}the gradient of {value.gradient_of.name}"
     return "literal" if value.is_literal else "implicit broadcast" if value.is_implicit else ""

@@ -15,7 +15,7 @@ from gradlaw.explain.formulas import title_of
 from gradlaw.explain.job import trace_of
 from gradlaw.explain.page import page
 from gradlaw.explain.story import element_named, story
-from gradlaw.explain.subjects import Subject, differentiated
+from gradlaw.explain.subjects import Subject, differentiated, moved_input, with_tangents
 from gradlaw.explain.text import Text, comparison_lines, section
 from gradlaw.explain.trace import Element
 from gradlaw.laws.search.replay import compared
@@ -24,7 +24,9 @@ from gradlaw.reports.report import Report
 from gradlaw.spec.cases import Outputs, Refused, Reply
 from gradlaw.spec.clauses import statement
 from gradlaw.spec.errors import BadCase, TooLarge, brief
+from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number
+from gradlaw.spec.words import Words
 
 
 class Explanation:
@@ -92,6 +94,7 @@ class Explanation:
             wanted=self._noteworthy(),
             story=self._story or set(),
             opened=self._opened,
+            everything=self._everything,
         )
 
     def _repr_html_(self) -> str | None:
@@ -110,6 +113,7 @@ def explain(
     *arguments: object,
     dtype: object = None,
     cotangent: object = None,
+    tangent: object = None,
     order: int | None = None,
     follow: str | None = None,
     open: bool = False,
@@ -119,7 +123,7 @@ def explain(
 
     The options are those of `gradlaw explain`. Arguments are read as by `gradlaw.tensor`, so Python
     numbers are float64 unless `dtype` says otherwise. A mask and a gradlaw tensor of integers keep
-    their kinds, and have no gradient.
+    their kinds, and have no gradient. `tangent` is that of the first float, or a dict by name.
     """
     if not callable(function):
         raise BadCase(f"explain takes a function, not {brief(function)}")
@@ -134,16 +138,23 @@ def explain(
     if title == "<lambda>":
         title = "; ".join(map(title_of, program.steps)) if len(program.steps) < 4 else "a function"
     subject = Subject(title, program, written)
-    if cotangent is not None:
-        has_format = isinstance(cotangent, Tensor) or is_array(cotangent)
-        cotangent = tensor(cotangent, None if has_format else subject.cotangent_format)
-    start = stored(cotangent) if isinstance(cotangent, Tensor) else None
+    start = None if cotangent is None else _as_words(cotangent, subject.cotangent_format)
     subject = differentiated(subject, names, order, start)
+    if tangent is not None:
+        moves = {}
+        for name, value in tangent.items() if isinstance(tangent, dict) else [(None, tangent)]:
+            x, own = moved_input(subject, names, name)
+            moves[x] = _as_words(value, own)
+        subject = with_tangents(subject, program.outputs[-1], moves)
     comparison = None
     if backend is not None:
         with nullcontext(backend) if isinstance(backend, Backend) else load(backend) as loaded:
             comparison = compare(loaded, subject.asked_of_a_backend, None, lambda *_: None)
     return Explanation(subject, comparison, follow=follow, opened=open)
+
+
+def _as_words(seed: object, dtype: Format) -> Words:
+    return stored(tensor(seed, None if isinstance(seed, Tensor) or is_array(seed) else dtype))
 
 
 def _as_tensor(argument: object, dtype: object) -> Tensor:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gradlaw.explain.scalars import Choice, Constant, Decision, Pick, Role, Scalar
+from gradlaw.explain.scalars import Aligned, Choice, Constant, Decision, Pick, Role, Scalar
 from gradlaw.explain.trace import Element, Stage, Traced
 from gradlaw.reports.tensors import spelled
 from gradlaw.spec.declaration import Op
@@ -180,6 +180,16 @@ class Formula:
         def inner(operand: Scalar) -> str:
             return self._operand(operand, depth, bracketed=is_infix or scalar.op == "neg")
 
+        if isinstance(scalar, Aligned):
+            length, factors = scalar.unit.length, list[Scalar]()
+            while isinstance(scalar, Aligned):
+                factors[:0], scalar = scalar.operands[:-1], scalar.operands[-1]
+            pairs = range(0, len(factors), 2)
+            ends = [
+                f"{inner(factors[at])} * {inner(factors[at + 1])}" for at in sorted({0, pairs[-1]})
+            ]
+            products = (" + ... + " if len(pairs) > 2 else " + ").join(ends)
+            return f"{products} + {inner(scalar)}, in blocks of {length}"
         if isinstance(scalar, Decision) and len(scalar.operands) > _TERMS_SPELLED:
             return operation(scalar, [inner(scalar.operands[0]), "...", inner(scalar.operands[-1])])
         if len(scalar.operands) != 2 and not isinstance(scalar, Choice):

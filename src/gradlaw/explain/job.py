@@ -7,9 +7,9 @@ from functools import partial
 from itertools import groupby
 
 from gradlaw.engine.costs import require_affordable
-from gradlaw.explain.backward_pass import backward
 from gradlaw.explain.formulas import title_of
 from gradlaw.explain.machine import Machine
+from gradlaw.explain.passes import backward, forward
 from gradlaw.explain.trace import Pass, Stage, Trace, Traced
 from gradlaw.spec import limits
 from gradlaw.spec.declaration import Op
@@ -20,8 +20,8 @@ from gradlaw.spec.rounding import Number
 Written = Mapping[str, Sequence[Number | None]]
 """For some inputs, each element as it was typed, before it was rounded."""
 
-# A trace keeps every scalar operation, at up to 200 bytes each.
-_SHARE_OF_REFERENCE_WORK = 4
+# Each scalar operation is kept, and done again with no rounding. This many take a few seconds.
+_SHARE_OF_REFERENCE_WORK = 512
 
 
 def trace_of(program: Program, written: Written) -> Trace:
@@ -38,6 +38,10 @@ def trace_of(program: Program, written: Written) -> Trace:
             wanted = {step.out: values[step.names[2]] for step in steps}
             passes.append(backward(machine, y, cotangent, wanted))
             values |= {name: passes[-1].gradients[x] for name, x in wanted.items()}
+        elif steps[0].op == "jvp":
+            y, tangent, x = (values[name] for name in steps[0].names)
+            passes.append(forward(machine, y, tangent, x, steps[0].out))
+            values[steps[0].out] = passes[-1].gradients[y]
         else:
             done = walk(steps, values, {Op: partial(_forward, machine)})
             passes.append(Pass([values[step.out].stage for step in done]))
@@ -70,7 +74,7 @@ def _passes(program: Program) -> Iterator[list[Step]]:
     def shared(at: int) -> object:
         step = steps[at]
         if step.op != "grad":
-            return "forward"
+            return at if step.op == "jvp" else "forward"
         can_share = at > last_to_join and step.args[2] in program.inputs and asked[step.args] == 1
         return step.args[:2] if can_share else at
 
@@ -87,5 +91,6 @@ def _require_traceable(program: Program) -> None:
     except TooLarge:
         raise TooLarge(
             f"an explanation keeps every scalar operation, and this one has more than {most:,},"
-            " a quarter of --max-reference-work; try smaller tensors, or --order 0"
+            f" which is 1/{_SHARE_OF_REFERENCE_WORK} of --max-reference-work;"
+            " try a slice of the tensors, or --order 0"
         ) from None

@@ -1,19 +1,33 @@
 """The reference's loops, made to keep what a mask or an index decided, and from what."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
-from gradlaw.explain.scalars import Choice, Decision, Pick, Role, Scalar, Tracing, Winner, negated
-from gradlaw.reference.dense import Dense, indices
-from gradlaw.reference.loops import Loops, row
+from gradlaw.explain.scalars import (
+    Aligned,
+    Choice,
+    Decision,
+    Pick,
+    Role,
+    Scalar,
+    Tracing,
+    Winner,
+    negated,
+)
+from gradlaw.reference.dense import Dense, Index, indices
+from gradlaw.reference.loops import Loops, factors, row
+from gradlaw.reference.units import blocks_of
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.formats import boolean
 from gradlaw.spec.ops.elementwise import Binary
 from gradlaw.spec.ops.lookups import LastWriters, Take
 from gradlaw.spec.ops.masks import Where
+from gradlaw.spec.ops.matrices import Mma
 from gradlaw.spec.ops.ordering import Ranking
 from gradlaw.spec.ops.selection import Select, Winners
 from gradlaw.spec.shapes import Shape, replace_axis
 from gradlaw.spec.traits import Moves, Selects
+from gradlaw.spec.units import UNITS
 
 _AMONG_BOOLS = {"mul": "logical_and", "add": "logical_or"}
 
@@ -29,6 +43,8 @@ def traced(
     scalars: Sequence[Scalar] = result.elements
     if isinstance(op, Winners):
         scalars = [_as_one_contest(mark, is_least=_is_least(in_rule_of)) for mark in scalars]
+    elif isinstance(op, Mma):
+        scalars = [_in_blocks(op, operands, index) for index in indices(result.shape)]
     elif isinstance(op, Where):
         scalars = [*map(_masked, *(x.elements for x in operands))]
     elif isinstance(op, Take):
@@ -38,6 +54,16 @@ def traced(
         pairs = zip(scalars, _grounds(op, operands, result.shape), strict=True)
         scalars = [Decision(name, x.dtype, x.word, grounds) for x, grounds in pairs]
     return Dense(result.dtype, result.shape, tuple(scalars))
+
+
+def _in_blocks(op: Mma, operands: Sequence[Dense[Scalar]], at: Index) -> Scalar:
+    a, b, c = operands
+    unit, pairs, total = UNITS[op.unit][a.dtype], factors(a, b, at), c[at]
+    words = [[x.word for x in pair] for pair in pairs]
+    for count, block in enumerate(blocks_of(unit, a.dtype, words, total.word)):
+        own = chain(*pairs[count * unit.length : (count + 1) * unit.length])
+        total = Aligned(op.name, c.dtype, block.result, (*own, total), unit, block)
+    return total
 
 
 def _is_least(op: Primitive | None) -> bool:

@@ -12,6 +12,7 @@ from gradlaw.explain.trace import Rule, Stage, Traced
 from gradlaw.reference.dense import Dense
 from gradlaw.spec.declaration import Composite, Op, Primitive
 from gradlaw.spec.formats import Format
+from gradlaw.spec.ops import by_way_of_float32, is_widened
 from gradlaw.spec.rounding import Number, number_of
 from gradlaw.spec.words import Words
 
@@ -58,6 +59,8 @@ class Machine:
             x if isinstance(x, Traced) else self.literal(dtype, cast("Number", x)) for x in operands
         ]
         op, signature = op.check(values)
+        if is_widened(op, values):
+            return by_way_of_float32(op, values, signature.dtype)
         if not isinstance(op, Primitive):
             return cast("Traced", cast("Composite", op).compose(*values))
         aligned = op.align(values, signature.shape)

@@ -1,10 +1,14 @@
 """What is worth remarking on in one scalar operation, and the remark in plain words."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from fractions import Fraction
+from math import log2, ulp
 
 from gradlaw.explain import reals
 from gradlaw.explain.formulas import View, operation
 from gradlaw.explain.scalars import (
+    Aligned,
     Choice,
     Constant,
     Decision,
@@ -15,6 +19,11 @@ from gradlaw.explain.scalars import (
     Winner,
     in_decimal,
 )
+from gradlaw.spec.errors import several
+from gradlaw.spec.formats import PowersOfTwo
+from gradlaw.spec.rounding import exact_value, float_of
+
+_LEAST = ulp(0)
 
 
 class Mark(StrEnum):
@@ -58,6 +67,8 @@ def marks_of(scalar: Scalar) -> list[Mark]:
         if scalar.is_nan:
             return [Mark.INVALID]
         return [Mark.POLE] if all(x.is_finite for x in scalar.operands) else []
+    if isinstance(scalar, Aligned) or isinstance(scalar.dtype, PowersOfTwo):
+        return []
     error = reals.error_of(scalar, unrounded)
     marks = [Mark.ABSORBED] if _absorbed(scalar) else []
     if error and abs(error) == 0.5:
@@ -139,8 +150,25 @@ def remark(mark: Mark, scalar: Scalar, view: View) -> str:
             return sign_of_zero(scalar, view)
 
 
-def with_numbers(scalar: Scalar) -> str:
-    return operation(scalar, [str(x) for x in scalar.operands])
+def as_stored(x: Scalar) -> str:
+    """bfloat16's shortest 1.1 is 1.1015625, and arithmetic on the short form would look false."""
+    short = str(x)
+    if not (x.dtype.is_float and x.is_finite) or Fraction(short) == exact_value(x.dtype, x.word):
+        return short
+    return reals.digits_of(reals.value_of(x.dtype, x.word), x.dtype)
+
+
+def bits_cancelled(scalar: Scalar) -> float:
+    if scalar.op not in ("add", "sub") or not all(x.is_finite for x in (scalar, *scalar.operands)):
+        return 0
+    result, *terms = (abs(float_of(x.dtype, x.word)) for x in (scalar, *scalar.operands))
+    return log2(max(*terms, _LEAST)) - log2(max(result, _LEAST))
+
+
+def with_numbers(scalar: Scalar, spell: Callable[[Scalar], str] = str) -> str:
+    if isinstance(scalar, Aligned):
+        return f"the block of {several(len(scalar.operands) // 2, 'product')}, with c"
+    return operation(scalar, [*map(spell, scalar.operands)])
 
 
 def _halfway(scalar: Scalar) -> str:

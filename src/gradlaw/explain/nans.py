@@ -61,7 +61,13 @@ def _past_a_mask(product: Scalar, holder: Element, rule: Rule) -> list[str]:
     for zero in (x for x in product.operands if x.is_zero):
         for scalar, share in _back_from(zero, holder, lambda x: x.is_zero):
             masking = share.value.rule
-            if masking and isinstance(masking.result.op, Where) and _takes_a_constant(scalar):
+            is_backward = not share.value.stage.is_tangent
+            if (
+                is_backward
+                and masking
+                and isinstance(masking.result.op, Where)
+                and _takes_a_constant(scalar)
+            ):
                 return _lesson(product, rule, masking)
     return []
 

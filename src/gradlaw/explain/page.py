@@ -15,12 +15,14 @@ from gradlaw.explain.workings import Working
 from gradlaw.explain.zeros import why_zero
 from gradlaw.reports.page import template
 from gradlaw.spec.errors import TooLarge
-from gradlaw.spec.formats import FORMATS, Format
+from gradlaw.spec.formats import FORMATS, STORAGE_FORMATS, Format, PowersOfTwo
 
 MOST_VALUES = 3000
 """Tensors on one page, those inside composites and rules included."""
 
 _WHOLE, _INNER_CELLS, _MOST_LINES = 144, 12_000, 24
+_MOST_FOLDED = 2000
+"""Lines that a reader can unfold, on the whole page."""
 # Scalars gone through for the workings of one tensor, and of all.
 _EFFORT, _WHOLE_EFFORT = 4000, 200_000
 _SEEN_FIRST = 4
@@ -39,16 +41,21 @@ def page(
     wanted: Collection[Element],
     story: Collection[Element],
     opened: bool,
+    everything: bool,
 ) -> str:
     values = list(trace.values())
     if len(values) > MOST_VALUES:
         raise TooLarge(f"a page draws at most {MOST_VALUES:,} tensors, not {len(values):,}")
     sheet = _Sheet(trace, values, comparison, wanted, story)
+    sheet.most_lines = None if everything else _MOST_LINES
     data = {
         "columns": list(sheet.columns()),
         "stages": [_stage_json(stage) for stage in sheet.stages],
         "values": [sheet.value_json(value) for value in values],
-        "formats": {name: [x.exponent_bits, x.fraction_bits] for name, x in FORMATS.items()},
+        "formats": {
+            name: [x.exponent_bits, x.fraction_bits]
+            for name, x in (FORMATS | STORAGE_FORMATS).items()
+        },
         "ruleColumns": descriptions.RULE_COLUMNS,
         "selectLegend": descriptions.SELECT,
         "first": first and sheet.cells[first],
@@ -88,6 +95,8 @@ class _Sheet:
         drawn = (element for elements in self.drawn.values() for element in elements)
         self.cells = {element: number for number, element in enumerate(drawn)}
         self.unrounded = Unrounded(lambda _: True)
+        self.most_lines: int | None = _MOST_LINES
+        self.folded = 0
 
     def _in_story(self, value: Traced) -> list[Element]:
         return [x for x in value.elements if x in self.story] if self.story else []
@@ -120,7 +129,8 @@ class _Sheet:
             if each.cotangent in cotangents:
                 waiting.append(cotangents.pop(cotangents.index(each.cotangent)).stage)
             stages = [self.stages[stage] for stage in [*waiting, *each.stages]]
-            yield {"heading": each.heading, "stages": stages, "rises": each.order % 2 == 1}
+            rises = each.order % 2 == 1 and not each.by
+            yield {"heading": each.heading, "stages": stages, "rises": rises}
             waiting = []
 
     def value_json(self, value: Traced) -> Json:
@@ -135,6 +145,7 @@ class _Sheet:
         if value.is_result and len(value.stage.values) > 1:
             self._add_workings(value, cells, effort, opened=False)
         self._add_workings(value, cells, effort, opened=True)
+        gradient_of = None if value.stage.is_tangent else value.gradient_of
         return {
             "name": value.name,
             "signature": str(value.signature),
@@ -147,11 +158,12 @@ class _Sheet:
             "role": descriptions.role(value),
             "summary": "; ".join(descriptions.summary(value)),
             "operands": [self.values[operand] for operand in value.operands],
-            "gradientOf": self.values.get(value.gradient_of) if value.gradient_of else None,
+            "gradientOf": self.values.get(gradient_of) if gradient_of else None,
+            "isDerivative": bool(value.gradient_of),
             "startsPasses": [
                 self.values[each.result]
                 for each in self.trace.passes
-                if each.result and each.cotangent is value
+                if each.result and each.cotangent is value and not each.by
             ],
             "first": next((self.cells[element] for element in self.telling[value]), None),
             "cells": list(cells.values()),
@@ -174,9 +186,12 @@ class _Sheet:
                 break
             working, cell = Working(element, opened=opened), cells[element]
             spent += len(working.scalars)
+            unfolds = self.folded + len(working.operations) <= _MOST_FOLDED
+            lines = list(working.lines(self.most_lines, unfolds=unfolds))
+            self.folded += sum(len(line.folded) for line in lines)
             cell["opened" if opened else "closed"] = {
                 "formula": working.formula,
-                "lines": list(working.lines(_MOST_LINES)),
+                "lines": lines,
                 "total": working.total,
                 "marks": sorted(working.marks),
                 "reads": self._drawn_among(elements_among(working.scalars)),
@@ -202,6 +217,8 @@ def _meaning(dtype: Format, word: int) -> str:
     field, fraction = divmod(word & dtype.magnitude_mask, 1 << dtype.fraction_bits)
     if not dtype.is_finite(word):
         return f"{sign}infinity" if dtype.is_infinite(word) else "not a number"
+    if isinstance(dtype, PowersOfTwo):
+        return f"2^({word} − {dtype.bias})"
     if dtype.is_zero(word):
         return f"{sign}0: only the sign bit tells the two zeros apart"
     scale = f"2^({field} − {dtype.bias})" if field else f"2^{dtype.min_exponent}"

@@ -28,7 +28,7 @@ _ENORMOUS = _mp.ldexp(1, 1024)
 _TAME = Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE | Curve.SATURATES
 _VAST_EXPONENT = 10_000
 
-_ROUNDING_OPS = ("cast", *having(Computed))
+_ROUNDING_OPS = ("cast", "mma", *having(Computed))
 
 
 def _trusted(x: Real) -> Real:
@@ -69,6 +69,8 @@ def _applied(op: str, operands: Sequence[Real]) -> Real | None:
     curve, last = curve_of(op), operands[-1]
     if op == "cast":
         return last
+    if op == "mma":
+        return _mp.fdot(operands[:-1:2], operands[1::2]) + last
     if Curve.SATURATES in curve:
         operands = [min(max(last, -_SATURATED) if Curve.ODD in curve else last, _SATURATED)]
     try:
@@ -97,7 +99,11 @@ def before_rounding(scalar: Scalar) -> Real | None:
     meant = Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
     if word_of(scalar.dtype, meant) != scalar.word or len(repr(number)) > 16:
         meant = Fraction(number)
-    return _mp.mpf(meant.numerator) / meant.denominator
+    return of_fraction(meant)
+
+
+def of_fraction(x: Fraction) -> Real:
+    return _mp.mpf(x.numerator) / x.denominator
 
 
 class Unrounded:

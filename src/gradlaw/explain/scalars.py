@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from gradlaw.reference.arithmetic import WordArithmetic
+from gradlaw.reference.units import Block
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import Number, decimal, float_of
+from gradlaw.spec.units import Unit
 
 _WORDS = WordArithmetic()
 
@@ -129,6 +131,14 @@ class Decision(Scalar):
     @property
     def carried(self) -> tuple[Scalar, ...]:
         return ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Aligned(Scalar):
+    """One block of a matrix unit. Its operands are the factors, pair by pair, and then c."""
+
+    unit: Unit
+    block: Block
 
 
 class Tracing:

@@ -1,5 +1,6 @@
 """What is to be explained: a program, with the backward passes that were asked for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -10,9 +11,9 @@ from gradlaw.engine.tracer import fresh
 from gradlaw.explain.job import Written
 from gradlaw.fast.kernels import FAST
 from gradlaw.spec.cases import Refused, Reply
-from gradlaw.spec.errors import BadIndex, BadRequest, Refusal, TooLarge, brief
+from gradlaw.spec.errors import BadIndex, BadRequest, Refusal, TooLarge, brief, unknown
 from gradlaw.spec.formats import Format
-from gradlaw.spec.ops.gradient import require_differentiable
+from gradlaw.spec.ops.gradient import Jvp, require_differentiable
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.words import Words
@@ -101,20 +102,48 @@ def differentiated(
         return name
 
     start, firsts = new(f"d{y}"), {new(f"d{x}"): x for x in floats}
-    whole = program.with_gradients(y, start, _cotangent(cotangent, y, subject.result), firsts)
+    whole = program.with_gradients(y, start, _seed(cotangent, y, subject.result), firsts)
     for dx, x in firsts.items() if order == 2 else ():
-        ones = _cotangent(None, dx, program.signatures[x])
+        ones = _seed(None, dx, program.signatures[x])
         whole = whole.with_gradients(dx, new("ones"), ones, {new(f"d2{x}"): x})
     return replace(subject, program=whole)
 
 
-def _cotangent(given: Words | None, y: str, result: Signature) -> Words:
+def with_tangents(subject: Subject, y: str, tangents: Mapping[str, Words]) -> Subject:
+    """With a pass of forward mode from each of these inputs to y, ahead of any backward pass."""
+    program, taken = subject.program, set(subject.program.signatures)
+    inputs, steps = dict(program.inputs), []
+    for x, tangent in tangents.items():
+        require_differentiable(program.signatures[y].dtype)
+        names = f"{x}_dot", f"{y}_dot" + f"_{x}" * (len(tangents) > 1)
+        taken.add(start := fresh(names[0], taken.__contains__))
+        taken.add(end := fresh(names[1], taken.__contains__))
+        inputs[start] = _seed(tangent, x, program.signatures[x], "tangent")
+        steps.append(Step.of(end, Jvp(), (y, start, x)))
+    at = sum(not program.orders[step.out] for step in program.steps)
+    every = (*program.steps[:at], *steps, *program.steps[at:])
+    outputs = (*program.outputs, *(step.out for step in steps))
+    return replace(subject, program=Program(inputs, every, outputs))
+
+
+def moved_input(subject: Subject, by: list[str], name: str | None) -> tuple[str, Format]:
+    """The input that a tangent is for, by default the first float, and its format."""
+    inputs = subject.program.inputs
+    if name is None:
+        name = next((x for x in by if inputs[x].dtype.is_float), next(iter(by), ""))
+    if name not in by:
+        raise BadRequest(f"a tangent is for an input: {unknown('input', name, by)}")
+    require_differentiable(inputs[name].dtype)
+    return name, inputs[name].dtype
+
+
+def _seed(given: Words | None, y: str, result: Signature, what: str = "cotangent") -> Words:
     """One number stands for a tensor full of it."""
     dtype, shape = result
     given = given or Words.pack(dtype, (), [dtype.one])
     if given.dtype is not dtype or given.shape not in (shape, ()):
         raise BadRequest(
-            f"the cotangent is {Signature(given.dtype, given.shape)}, but {y} is {result};"
+            f"the {what} is {Signature(given.dtype, given.shape)}, but {y} is {result};"
             " give one of that format and shape, or one number"
         )
     return Words(dtype, shape, given.buffer * (1 if given.shape else prod(shape)))

@@ -21,6 +21,8 @@ from gradlaw.spec.errors import several
 T = TypeVar("T")
 
 LEGEND = "Each line reads: operation = exact value -> rounded value, its word, its error."
+_AROUND_THE_COLUMNS = 27
+"""The indent, the signs and an error."""
 _MOST_LINES, _MOST_ROWS, _MOST_STAGES, _MOST_WORDS = 12, 24, 30, 6
 
 
@@ -43,7 +45,8 @@ class Text:
         for each in self.trace.passes:
             blocks = [block for block in self._blocks(each) if block]
             if blocks:
-                start = f", with the cotangent {each.cotangent.name}" if each.cotangent else ""
+                seed = "tangent" if each.by else "cotangent"
+                start = f", with the {seed} {each.cotangent.name}" if each.cotangent else ""
                 given = self._inputs([x for x in cotangents if x is each.cotangent])
                 chooses = any(x.op and x.op.name == "select" for s in each.stages for x in s.values)
                 legends = [LEGEND] * is_first + [descriptions.SELECT] * chooses
@@ -219,7 +222,12 @@ def _spelled(lines: Sequence[Line], widths: Sequence[int] = ()) -> Iterator[str]
         if line.word:
             operation, exact, rounded, word = map(str.ljust, line[:4], widths)
             middle = f" = {exact}" if line.exact else " " * (len(exact) + 3) * bool(exact)
-            yield f"{operation}{middle} -> {rounded}  {word}  {line.error}".rstrip()
+            ending = f"-> {rounded}  {word}  {line.error}".rstrip()
+            if sum(widths) + _AROUND_THE_COLUMNS <= WIDTH:
+                yield f"{operation}{middle} {ending}"
+            else:
+                yield from wrapped(f"{line.operation}{middle}".rstrip(), WIDTH - 8)
+                yield f"  {ending}"
         else:
             yield from wrapped(line.operation, WIDTH - 8)
         for mark, remark in line.marks:

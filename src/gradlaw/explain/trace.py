@@ -102,6 +102,7 @@ class Stage:
     values: list[Traced] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     is_input: bool = False
+    is_tangent: bool = False
 
     @property
     def results(self) -> list[Traced]:
@@ -110,20 +111,24 @@ class Stage:
 
 @dataclass(eq=False)
 class Pass:
-    """Forward steps in a row, or one backward pass."""
+    """Forward steps in a row, or one pass of either mode. Forward mode's gradients are tangents."""
 
     stages: list[Stage] = field(default_factory=list)
     result: Traced | None = None
-    """What a backward pass differentiates."""
+    """What it differentiates."""
     cotangent: Traced | None = None
     order: int = 0
     gradients: dict[Traced, Traced] = field(default_factory=dict)
     """The whole gradient of each value that got one."""
+    by: Traced | None = None
+    """Where forward mode starts. `cotangent` is then that value's tangent."""
 
     @property
     def heading(self) -> str:
         if self.result is None:
             return "Forward"
+        if self.by:
+            return f"Forward mode from {self.by.name}"
         return f"Backward{' again' * (self.order > 1)} from {self.result.name}"
 
 
@@ -135,7 +140,7 @@ class Trace:
 
     @property
     def cotangents(self) -> list[Traced]:
-        """The inputs that only start a backward pass."""
+        """The inputs that only start a pass of either mode."""
         forward = [stage for each in self.passes if not each.result for stage in each.stages]
         read = {x for stage in forward for value in stage.values for x in value.operands}
         read |= {x for each in self.passes for x in each.gradients}

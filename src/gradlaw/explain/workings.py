@@ -10,6 +10,8 @@ from gradlaw.explain import decisions, reals
 from gradlaw.explain.formulas import Formula, View, is_widening
 from gradlaw.explain.marks import (
     Mark,
+    as_stored,
+    bits_cancelled,
     contest,
     is_against_itself,
     is_contest,
@@ -18,8 +20,18 @@ from gradlaw.explain.marks import (
     remark,
     with_numbers,
 )
-from gradlaw.explain.scalars import Constant, Decision, Pick, Role, Scalar, in_order, with_word
+from gradlaw.explain.scalars import (
+    Aligned,
+    Constant,
+    Decision,
+    Pick,
+    Role,
+    Scalar,
+    in_order,
+    with_word,
+)
 from gradlaw.explain.trace import Element
+from gradlaw.explain.units import alignment
 from gradlaw.spec.errors import several
 
 _LONG = 8
@@ -34,6 +46,8 @@ class Line(NamedTuple):
     word: str = ""
     error: str = ""
     marks: Sequence[tuple[str, str]] = ()
+    folded: Sequence["Line"] = ()
+    """Those that it stands for."""
 
 
 class Working:
@@ -83,21 +97,30 @@ class Working:
     def formula(self) -> list[str]:
         return Formula(self.element, self.view).lines
 
-    def lines(self, most: int | None) -> Iterator[Line]:
-        """If there are too many: the first few, the last few, and the first with each mark."""
+    def lines(self, most: int | None, *, unfolds: bool = False) -> Iterator[Line]:
+        """Of too many: a few at each end, the first with each mark, and what cancels most."""
         operations, kept = self.operations, set(self.operations)
         if most is not None and len(operations) > most:
             listed = list(operations)
             firsts = {mark: scalar for scalar in reversed(listed) for mark in operations[scalar]}
             kept = {*listed[: most // 3], *listed[-(most // 3) :], *firsts.values()}
+            kept.add(max(listed, key=bits_cancelled))
         for is_kept, run in groupby(operations, kept.__contains__):
             scalars = list(run)
             if is_kept or len(scalars) == 1:
-                yield from map(self._line, scalars)
+                yield from self._lines(scalars)
             else:
                 counts = Counter(mark for scalar in scalars for mark in operations[scalar])
                 marked = "".join(f"; {mark}: {count:,}" for mark, count in counts.items())
-                yield Line(f"... {several(len(scalars), 'more operation')}{marked}")
+                yield Line(
+                    f"... {several(len(scalars), 'more operation')}{marked}",
+                    folded=[*self._lines(scalars)] if unfolds else (),
+                )
+
+    def _lines(self, scalars: Sequence[Scalar]) -> Iterator[Line]:
+        for scalar in scalars:
+            yield from map(Line, alignment(scalar)) if isinstance(scalar, Aligned) else ()
+            yield self._line(scalar)
 
     def _line(self, scalar: Scalar) -> Line:
         if isinstance(scalar, Decision | Pick):
@@ -110,15 +133,13 @@ class Working:
         dtype = scalar.dtype
         widest = max([scalar, *scalar.operands], key=lambda x: x.dtype.precision).dtype
         elsewhere = "" if dtype is self.element.dtype else f" in {dtype}"
-        what, rounded = with_numbers(scalar), str(scalar)
+        what = with_numbers(scalar, as_stored)
         if isinstance(scalar, Constant):
             what = "the literal" if scalar.role is Role.LITERAL else self.element.name
-            if scalar.is_finite and not scalar.is_zero:  # or it would read 0.1 -> 0.1
-                rounded = reals.digits_of(reals.value_of(dtype, scalar.word), dtype)
         return Line(
             what,
             "" if unrounded is None else reals.digits_of(unrounded, widest),
-            rounded,
+            as_stored(scalar),
             dtype.hex(scalar.word),
             (reals.in_ulps(reals.error_of(scalar, unrounded)) + elsewhere).strip(),
             marks,

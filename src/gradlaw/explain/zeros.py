@@ -16,7 +16,7 @@ from gradlaw.explain.marks import (
     sign_of_zero,
     with_numbers,
 )
-from gradlaw.explain.scalars import Choice, Constant, Pick, Role, Scalar, Subtotal
+from gradlaw.explain.scalars import Aligned, Choice, Constant, Pick, Role, Scalar, Subtotal
 from gradlaw.explain.trace import Element
 from gradlaw.spec.traits import Indexed
 
@@ -58,7 +58,12 @@ def why_zero(zero: Element) -> list[str]:
         if any(isinstance(x, Subtotal) for x in path[:-1]):
             asides.append(_NO_SUM)
         is_chosen = any(x.op in ("select", "where") for x in path)
-        if holder.value.is_literal and holder.value.rule and is_chosen:
+        if (
+            holder.value.is_literal
+            and holder.value.rule
+            and is_chosen
+            and not holder.value.stage.is_tangent
+        ):
             asides.append(_NO_MASK)
         subject = _earlier_zero(path[-1], view)
     return [*reasons, *dict.fromkeys(asides)]
@@ -102,6 +107,8 @@ def _reason(path: list[Scalar], holder: Element, view: View) -> str:
         return f"{contest(cause, view)}; {remark(Mark.TIE, cause, view)}"
     if cause.op == "winner":
         return contest(cause, view)
+    if isinstance(cause, Aligned):
+        return "a block whose terms add up to nothing, once the unit has cut them, gives +0.0"
     if reals.before_rounding(cause):
         what = cause.written if isinstance(cause, Constant) else with_numbers(cause)
         return f"{what} is {remark(Mark.UNDERFLOW, cause, view)}"
@@ -122,6 +129,8 @@ def _reason(path: list[Scalar], holder: Element, view: View) -> str:
 
 def _chosen_literal(path: list[Scalar], holder: Element, view: View) -> str:
     choices = [x for x in path if isinstance(x, Choice) or (isinstance(x, Pick) and x.other)]
+    if not choices and holder.value.stage.is_tangent and holder.value.rule:
+        return "it comes of an operand with no tangent, which counts as +0.0"
     if not choices and (rule := holder.value.rule) and isinstance(rule.result.op, Indexed):
         return "no index picks this element, so it keeps the +0.0 that the rule starts from"
     if not choices:

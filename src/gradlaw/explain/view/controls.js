@@ -15,9 +15,37 @@ function show(value, cell = cells[value.first] ?? value.cells[0], { focus = fals
   next.setAttribute("aria-disabled", now === all.length - 1);
   drawPanel(fed, receivers);
   highlight(fed, receivers);
+  for (const operand of value.from) reveal(operand.card);
   reveal(value.card);
   if (cell) reveal(cell.button);
   if (focus) (cell?.button ?? next).focus({ preventScroll: true });
+  revealWorking();
+  remember();
+}
+
+/** Where the panel is short, as on a phone, the picked element comes to its top. */
+function revealWorking() {
+  const pane = document.getElementById("reading");
+  const [name, working] = [".picked-name", ".working"].map((each) => pane.querySelector(each));
+  pane.scrollTop = 0;
+  const frame = pane.getBoundingClientRect();
+  if (working?.getBoundingClientRect().bottom > frame.bottom && frame.height < 500)
+    pane.scrollTop = name.getBoundingClientRect().top - frame.top - 8;
+}
+
+/** The step, the element and the open steps go into the address. A notebook's frame has none. */
+function remember() {
+  const { value, cell } = state;
+  const open = stages.flatMap((stage, number) => (stage.isOpen ? number : []));
+  const place = [value.number, Math.max(0, value.cells.indexOf(cell)), ...open].join("-");
+  if (location.protocol !== "about:") history.replaceState(null, "", `#${place}`);
+}
+
+function recalled() {
+  const [number, at, ...open] = location.hash.slice(1).split("-").map(Number);
+  if (!values[number] || at === undefined) return null;
+  stages.forEach((stage, each) => (stage.isOpen = open.includes(each)));
+  return { value: values[number], cell: values[number].cells[at] };
 }
 
 /** Scrolls the graph alone: scrollIntoView would move a notebook's page too. */
@@ -90,8 +118,10 @@ document.getElementById("theme").addEventListener("click", () => {
 });
 
 const followed = cells[data.first];
-if (followed && !isShown(followed.value)) followed.value.stage.isOpen = true;
+const start = recalled() ?? (followed && { value: followed.value, cell: followed });
+if (start && !isShown(start.value)) start.value.stage.isOpen = true;
 drawGraph();
-if (followed) show(followed.value, followed);
+if (start) show(start.value, start.cell);
 else if (values.length) show(steps().find((value) => !value.stage.isInput) ?? steps()[0]);
 new ResizeObserver(drawArrows).observe(graph);
+addEventListener("resize", () => (fitGraph(), drawArrows()));

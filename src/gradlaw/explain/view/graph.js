@@ -7,6 +7,16 @@ const WIDEST_ROW = 12;
 function drawGraph() {
   for (const value of values) value.card = null;
   graph.replaceChildren(document.createElementNS(SVG, "svg"), ...data.columns.map(drawColumn));
+  fitGraph();
+}
+
+/** A graph that nearly fits is made to, so that all that fed an element is in view. */
+function fitGraph() {
+  const LEAST = 0.7;
+  const pane = graph.parentElement;
+  graph.style.zoom = 1;
+  const fit = Math.min(pane.clientWidth / graph.scrollWidth, pane.clientHeight / graph.scrollHeight);
+  graph.style.zoom = fit < LEAST / 2 ? 1 : Math.max(LEAST, Math.min(1, fit));
 }
 
 function drawColumn(column) {
@@ -38,7 +48,7 @@ function drawCard(value) {
   const { stage } = value;
   const whole = stage.isOpen && canOpen(stage) ? value.definition : stage.title;
   const defined = stage.isInput ? value.signature : whole.slice(value.name.length + 1);
-  const caption = value.gradientOf ? value.role : defined;
+  const caption = value.isDerivative ? value.role : defined;
   const heading = make("div", "heading", make("b", "", value.name), " ", make("span", "", caption));
   heading.title = `${value.name} ${caption}`;
   const hidden = value.size - value.cells.length;
@@ -57,9 +67,12 @@ function drawCells(value) {
   grid.style.gridTemplateColumns = `repeat(${value.rowLength}, auto)`;
   grid.setAttribute("role", "group");
   grid.setAttribute("aria-label", `${value.name}, ${value.signature}`);
+  const spell = speller(value);
+  const matrix = value.shape.length > 2 && isWhole ? value.shape.at(-1) * value.shape.at(-2) : 0;
   for (const cell of value.cells) {
-    const isLong = cell.text.length > 7 && value.rowLength > 4 && !cell.text.includes("e");
-    const text = isLong ? cell.text.replace(/(?<=\..*)(?<=.{6}).+/, "…") : cell.text;
+    const text = spell(cell.text);
+    if (matrix > value.rowLength && cell.position && cell.position % matrix === 0)
+      grid.append(make("hr", "divider"));
     cell.button = make(
       "button",
       "cell",
@@ -75,6 +88,15 @@ function drawCells(value) {
     grid.append(cell.button);
   }
   return grid;
+}
+
+/** Long numbers are cut in a wide row, unless two that differ would then look alike. */
+function speller(value) {
+  const cut = (text) =>
+    text.length > 7 && !text.includes("e") ? text.replace(/(?<=\..*)(?<=.{6}).+/, "…") : text;
+  const texts = [...new Set(value.cells.map((cell) => cell.text))];
+  const counts = Map.groupBy(texts, cut);
+  return (text) => (value.rowLength > 4 && counts.get(cut(text)).length < 2 ? cut(text) : text);
 }
 
 /** Nearly every long sum has a rounding tie somewhere, so there it earns no flag. */
@@ -104,56 +126,4 @@ function highlight(fed, receivers) {
     }
   });
   drawArrows();
-}
-
-/** What a rule reads from the tape lies in another column, and is drawn for the current step alone. */
-function drawArrows() {
-  const origin = graph.getBoundingClientRect();
-  const boxOf = (value) => {
-    const { left, top, width, height } = value.card.getBoundingClientRect();
-    return { x: left - origin.left + width / 2, y: top - origin.top + height / 2, width, height };
-  };
-  const paths = [];
-  for (const value of steps()) {
-    for (const operand of value.from) {
-      const isRead = operand.stage.column !== value.stage.column;
-      if (isRead && value !== state.value) continue;
-      const isFar = !isRead && value.depth - operand.depth > 1;
-      const path = document.createElementNS(SVG, "path");
-      const curve = isRead ? across : isFar ? around : along;
-      path.setAttribute("d", curve(boxOf(operand), boxOf(value), value.depth - operand.depth));
-      path.classList.toggle("read", isRead);
-      path.classList.toggle("current", value === state.value);
-      paths.push(path);
-    }
-  }
-  graph.firstChild.replaceChildren(...paths);
-}
-
-/** A curve that leaves along (dx, dy), arrives along (ex, ey), and ends in an arrowhead. */
-function arrow([x0, y0], [dx, dy], [x1, y1], [ex, ey]) {
-  const [ux, uy] = [Math.sign(ex) * 6, Math.sign(ey) * 6];
-  const barb = (side) => `M${x1 - ux + side * uy * 0.6},${y1 - uy + side * ux * 0.6} L${x1},${y1}`;
-  return `M${x0},${y0} C${x0 + dx},${y0 + dy} ${x1 - ex},${y1 - ey} ${x1},${y1} ${barb(1)} ${barb(-1)}`;
-}
-
-function along(from, to) {
-  const way = Math.sign(to.y - from.y);
-  const lean = Math.max(-to.width / 3, Math.min(to.width / 3, (from.x - to.x) / 3));
-  const [start, end] = [from.y + (way * from.height) / 2, to.y - (way * to.height) / 2];
-  const pull = [0, (end - start) / 2];
-  return arrow([from.x, start], pull, [to.x + lean, end], pull);
-}
-
-function around(from, to, skipped) {
-  const side = from.x > to.x + 1 ? 1 : -1;
-  const [start, end] = [from.x + (side * from.width) / 2, to.x + (side * to.width) / 2];
-  const outside = side * Math.max(side * start, side * end) + side * Math.min(20 + 8 * skipped, 56);
-  return arrow([start, from.y], [outside - start, 0], [end, to.y], [end - outside, 0]);
-}
-
-function across(from, to) {
-  const [start, end] = [from.x + from.width / 2, to.x - to.width / 2];
-  const pull = [Math.max(30, (end - start) / 2), 0];
-  return arrow([start, from.y], pull, [end, to.y], pull);
 }

@@ -26,6 +26,12 @@ function drawPanel(fed, receivers) {
     cell ? drawElement(cell, fed, receivers) : make("p", "", "This tensor has no elements."),
     drawStage(stage),
   );
+  fitWorking();
+}
+
+function fitWorking() {
+  const frame = panel.querySelector(".working .scrolls");
+  if (frame?.scrollWidth > frame?.clientWidth) frame.parentElement.classList.add("wraps");
 }
 
 function drawElement(cell, fed, receivers) {
@@ -64,26 +70,45 @@ function drawElement(cell, fed, receivers) {
 
 function drawBits(cell) {
   const [exponentBits, fractionBits] = data.formats[cell.value.format];
+  const signBits = fractionBits ? 1 : 0; // a format of powers of two has no sign
   const bits = BigInt(cell.word)
     .toString(2)
-    .padStart(1 + exponentBits + fractionBits, "0");
+    .padStart(signBits + exponentBits + fractionBits, "0");
   const fields = {
-    sign: bits.slice(0, 1),
-    exponent: bits.slice(1, 1 + exponentBits),
-    fraction: bits.slice(1 + exponentBits),
+    sign: bits.slice(0, signBits),
+    exponent: bits.slice(signBits, signBits + exponentBits),
+    fraction: bits.slice(signBits + exponentBits),
   };
   const drawField = ([name, digits]) =>
     make("div", name, make("code", "", digits), make("small", "", name));
   return make("div", "bits", ...Object.entries(fields).map(drawField));
 }
 
-function drawWorking(cell, { formula, lines, total }) {
-  const rows = lines.flatMap(([operation, exact, rounded, word, error, marks]) => [
-    word ? row("td", "", [operation, exact, rounded, word, error]) : wideRow("sentence", operation),
+function drawLine([operation, exact, rounded, word, error, marks, folded]) {
+  if (folded.length) {
+    const button = make("button", "unfold", operation);
+    const line = wideRow("sentence", button);
+    button.type = "button";
+    button.addEventListener("click", () => {
+      line.replaceWith(...folded.flatMap(drawLine));
+      fitWorking();
+      document.getElementById("reading").focus({ preventScroll: true });
+    });
+    return line;
+  }
+  const hint = operation.startsWith("... ") && " (--follow, --all)";
+  return [
+    word
+      ? row("td", "rounding", [operation, exact, rounded, word, error])
+      : wideRow("sentence", operation, hint),
     ...marks.map(([mark, remark]) => wideRow("remark", make("b", "", `${mark}: `), remark)),
-  ]);
+  ];
+}
+
+function drawWorking(cell, { formula, lines, total }) {
+  const rows = lines.flatMap(drawLine);
   const rounds = lines.some((line) => line[3]);
-  const header = rounds && row("th", "", ["operation", "exact value", "rounded", "word", "error"]);
+  const header = rounds && row("th", "columns", ["operation", "exact value", "rounded", "word", "error"]);
   const isInput = cell.value.stage.isInput;
   return make(
     "div",

@@ -4,7 +4,7 @@
 # ---
 
 # %% [markdown]
-# # 6. Pooling from windows, and ties
+# # 9. Pooling from windows, and ties
 #
 # `unfold` turns an axis into windows. The places in a window are its *lanes*. Pooling needs nothing
 # more than that and a maximum:

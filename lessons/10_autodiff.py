@@ -4,15 +4,15 @@
 # ---
 
 # %% [markdown]
-# # 8. Write a tiny autodiff, and check it
+# # 10. Write a tiny autodiff, and check it
 #
 # You now have all the parts:
 #
-# - A rule takes the cotangent of a result to a contribution for one operand (lesson 7).
-# - The rule of a broadcast is `sum_to_size`, and the other way round (lessons 3 and 4).
-# - A literal is a constant in the other operand's format (lesson 5).
+# - A rule takes the cotangent of a result to a contribution for one operand (lesson 4).
+# - The rule of a broadcast is `sum_to_size`, and the other way round (lessons 3 and 8).
+# - A literal is a constant in the other operand's format (lesson 8).
 # - The backward pass visits the values from the newest to the oldest. It keeps the first
-#   contribution to a value as it is, and adds later ones to it (lessons 2 and 4).
+#   contribution to a value as it is, and adds later ones to it (lessons 7 and 8).
 #
 # Here they are at work. `x` is used twice, and `b` is stretched.
 
@@ -28,7 +28,27 @@ assert [gradient.tolist() for gradient in pullback([1, 1])] == [[2, 4], 2]
 gl.explain(lambda x, b: x * x + b, [1, 2], 3, dtype=gl.float32)
 
 # %% [markdown]
-# The forward half of an engine is given. Each value has a number that says when it was made.
+# That is all that training needs. A *layer* is a matrix product, a broadcast bias and a curve. No
+# line tells XOR's ones from its zeros, but two layers do:
+
+# %%
+inputs, targets = gl.tensor([[0, 0], [0, 1], [1, 0], [1, 1]]), gl.tensor([0, 1, 1, 0])
+random = np.random.default_rng(0)
+weights = [gl.tensor(random.normal(size=shape)) for shape in [(2, 8), (8,), (8,)]]
+
+
+def network(first, bias, second):
+    return gl.tanh(inputs @ first + bias) @ second
+
+
+for _ in range(300):
+    gradients = gl.grad(lambda weights: ((network(*weights) - targets) ** 2).mean())(weights)
+    weights = [w - 0.1 * g for w, g in zip(weights, gradients, strict=True)]
+assert gl.round(network(*weights)).tolist() == [0, 1, 1, 0]
+
+# %% [markdown]
+# The forward half of an engine is given. Each value has a number that says when it was made, which
+# serves in place of lesson 4's list, and lets Python free what is no longer used.
 
 # %%
 clock = count()
@@ -112,4 +132,4 @@ if __name__ == "__main__":
 # %% [markdown]
 # The same check runs from a shell, on this file or on any other that has an `Adapter`:
 #
-#     gradlaw check py:8_autodiff.py:mine --profile spec
+#     gradlaw check py:10_autodiff.py:mine --profile spec

@@ -1,9 +1,9 @@
-"""Watches the engine's own backward pass: each rule, what it reads, and each accumulation."""
+"""Watches the engine's own passes over the tape: each rule, what it reads, and each addition."""
 
-from collections.abc import Mapping
-from typing import cast
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
-from gradlaw.engine.tape import Entries, pull_back
+from gradlaw.engine.tape import Entries, Entry, pull_back, push_forward
 from gradlaw.explain.machine import Machine
 from gradlaw.explain.scalars import Scalar
 from gradlaw.explain.trace import Pass, Rule, Stage, Traced
@@ -11,6 +11,8 @@ from gradlaw.reference.dense import Dense
 from gradlaw.spec.declaration import Primitive, Saved
 from gradlaw.spec.ops.broadcasting import stretch
 from gradlaw.spec.ops.movement import Reshape
+from gradlaw.spec.tangents import Tangents
+from gradlaw.spec.values import Value
 
 
 def backward(machine: Machine, y: Traced, cotangent: Traced, wanted: Mapping[str, Traced]) -> Pass:
@@ -24,6 +26,21 @@ def backward(machine: Machine, y: Traced, cotangent: Traced, wanted: Mapping[str
     watcher.note_accumulation()
     for (name, x), gradient in zip(wanted.items(), found, strict=True):
         watcher.deliver(name, x, cast("Traced | None", gradient))
+    return watcher.finished()
+
+
+def forward(machine: Machine, y: Traced, tangent: Traced, x: Traced, name: str) -> Pass:
+    """One pass of forward mode, from x to y."""
+    this_pass = Pass([], y, tangent, y.stage.order + 1, by=x)
+    watcher, entries = _Watcher(machine, this_pass), list[Any](machine.entries)
+    (found,) = push_forward(entries, {x.slot: tangent}, [y.slot], watcher.apply_forward_rule)
+    if found is None:
+        watcher.begin(f"{y.name} does not depend on {x.name}, so its tangent is +0.0")
+        found = stretch(y.constant(0), y.shape)
+    elif x is y:
+        watcher.begin(f"{y.name} has the tangent that it was given")
+        found = watcher.handed_on(tangent)
+    watcher.hand_over(name, y, cast("Traced", found))
     return watcher.finished()
 
 
@@ -44,25 +61,38 @@ class _Watcher:
         self.through: Stage | None = None
 
     def begin(self, title: str) -> None:
-        self.machine.stage = Stage(title, self.this_pass.order)
+        self.machine.stage = Stage(title, self.this_pass.order, is_tangent=bool(self.this_pass.by))
         self.this_pass.stages.append(self.machine.stage)
 
     def apply_rule(self, result: Traced, cotangent: Traced, saved: Saved, position: int) -> Traced:
         self.note_accumulation()
-        machine = self.machine
-        if result.stage is not self.through:
-            self.through = result.stage
-            self.begin(f"back through {_called(result.stage)}")
-        rule = machine.rule = Rule(result, machine.owners[result.operands[position].slot])
+        rule = Rule(result, self.machine.owners[result.operands[position].slot])
+        op = cast("Primitive", result.op)
+        share = self.run(rule, saved, lambda: op.backward(cotangent, saved, position))
+        self.note_gradient(rule.target, share)
+        return share
+
+    def apply_forward_rule(self, slot: int, tangents: Tangents) -> Traced:
+        entry, result = cast("Entry", self.machine.entries[slot]), self.machine.owners[slot]
+        tangent = self.run(Rule(result, result), entry.saved, lambda: entry.push(tangents))
+        self.machine.rule, self.this_pass.gradients[result] = None, tangent
+        tangent.gradient_of, tangent.is_result = result, result.is_result
+        return tangent
+
+    def run(self, rule: Rule, saved: Saved, compute: Callable[[], Value]) -> Traced:
+        machine, stage = self.machine, rule.result.stage
+        if stage is not self.through:
+            self.through = stage
+            self.begin(f"{'forward' if self.this_pass.by else 'back'} through {_called(stage)}")
+        machine.rule = rule
         machine.stage.rules.append(rule)
         start = len(machine.stage.values)
-        op = cast("Primitive", result.op)
-        share = cast("Traced", op.backward(cotangent, saved, position))
-        used = {x for value in machine.stage.values[start:] for x in value.operands}
+        share = cast("Traced", compute())
+        made = machine.stage.values[start:]
+        used = {x for value in made for x in value.operands}
         kept = dict.fromkeys([*saved.operands, saved.output])
         rule.read = [x for x in kept if isinstance(x, Traced) and x in used]
-        rule.contribution = self.handed_on(cotangent) if share is cotangent else share
-        self.note_gradient(rule.target, rule.contribution)
+        rule.contribution = share if share in made else self.handed_on(share)
         return rule.contribution
 
     def handed_on(self, cotangent: Traced) -> Traced:
@@ -94,6 +124,9 @@ class _Watcher:
         elif x is y:
             self.begin(f"the gradient of {y.name} by itself is the cotangent")
             gradient = self.handed_on(gradient)
+        self.hand_over(name, x, gradient)
+
+    def hand_over(self, name: str, x: Traced, gradient: Traced) -> None:
         if gradient.is_handed_on:  # each name needs a slot of its own
             self.machine.enter(gradient)
         self.this_pass.gradients[x] = gradient
@@ -102,9 +135,11 @@ class _Watcher:
     def finished(self) -> Pass:
         this_pass = self.this_pass
         this_pass.stages = [stage for stage in this_pass.stages if stage.values]
-        prefix = "d" if this_pass.order == 1 else f"d{this_pass.order}"
+        form = (
+            "{}_dot" if this_pass.by else f"d{this_pass.order if this_pass.order > 1 else ''}{{}}"
+        )
         for target, gradient in this_pass.gradients.items():
-            gradient.name = gradient.name or self.machine.claim(prefix + target.name)
+            gradient.name = gradient.name or self.machine.claim(form.format(target.name))
         for stage in this_pass.stages:
             stage.values[-1].is_result |= not stage.results
             self.machine.number([value for value in stage.values if value.gradient_of], "g")

@@ -4,7 +4,7 @@
 # ---
 
 # %% [markdown]
-# # 7. The tape, read sets and second derivatives
+# # 4. The tape, and second derivatives
 #
 # The forward pass writes each op on a *tape*. The backward pass reads the tape from the end, and
 # applies each op's *rule* to the cotangent. Where a value was used twice, the two contributions are
@@ -22,49 +22,19 @@ import gradlaw as gl
 gl.explain(lambda x: gl.exp(x) * x + 1, 0.5, dtype=gl.float32)
 
 # %% [markdown]
-# Every op on the way to the result takes its turn, also one in a branch that `where` did not
-# choose. That branch gets a cotangent of zero, and the rule of `sqrt` divides it by `2 * sqrt(-1)`.
-# So the value is right and the gradient is NaN. A second `where` keeps the -1 away from `sqrt`.
-
+# Here is a whole engine. The tape is a list. An op's operands were made before it, so when the
+# backward pass reaches a value, all that used it have had their turn, and its cotangent is whole.
 
 # %%
-def guarded_once(x):
-    return gl.where(x <= 0, 0, gl.sqrt(x))
+tape = []
 
 
-def guarded_twice(x):
-    return gl.where(x <= 0, 0, gl.sqrt(gl.where(x <= 0, 1, x)))
-
-
-assert np.isnan(gl.grad(guarded_once)(-1).tolist())
-assert gl.grad(guarded_twice)(-1).tolist() == 0
-gl.explain(guarded_once, -1)
-
-# %% [markdown]
-# The rules are made of ordinary ops, so the backward pass goes on a tape as well, and can be
-# differentiated in its turn. Nothing more is needed for a second derivative.
-
-
-# %%
-def cube(x):
-    return x * x * x
-
-
-assert gl.grad(cube)(3).tolist() == 27
-assert gl.grad(gl.grad(cube))(3).tolist() == 18
-gl.explain(cube, 3, order=2)
-
-# %% [markdown]
-# ## Exercise
-#
-# Here is about the smallest engine that can do that. A value remembers its operands, each with the
-# rule that takes a cotangent back to it.
-
-
-# %%
 class Value:
+    """An array, and its operands, each with the rule that takes a cotangent back to it."""
+
     def __init__(self, array, *sources):
-        self.array, self.sources = array, sources
+        self.array, self.sources, self.place = array, sources, len(tape)
+        tape.append(self)
 
     def __add__(self, other):
         return Value(self.array + other.array, (self, lambda g: g), (other, lambda g: g))
@@ -78,18 +48,52 @@ class Value:
         return Value(np.full_like(self.array, number))
 
 
-def contributions(y, cotangent, x):
-    if y is x:
-        return [cotangent]
-    return [g for source, rule in y.sources for g in contributions(source, rule(cotangent), x)]
-
-
 def grad(y, cotangent, x):
-    first, *others = contributions(y, cotangent, x) or [x.full_of(0)]
-    return sum(others, first)
+    totals = {y: cotangent}
+    for value in reversed(tape[x.place + 1 : y.place + 1]):
+        for source, rule in value.sources if value in totals else ():
+            share = rule(totals[value])
+            totals[source] = totals[source] + share if source in totals else share
+    return totals.get(x) or x.full_of(0)
 
 
 # %% [markdown]
+# Double a value 100 times, and 2^100 paths lead from x to y. The tape takes each op once.
+
+# %%
+y = x = Value(1.0)
+for _ in range(100):
+    y = y + y
+assert grad(y, Value(1.0), x).array == 2.0**100
+assert len(tape) < 300
+
+# %% [markdown]
+# The rules are made of ordinary ops, so the backward pass goes on the tape as well, and can be
+# differentiated in its turn. Nothing more is needed for a second derivative.
+
+# %%
+x = Value(3.0)
+slope = grad(x * x * x, Value(1.0), x)
+assert (slope.array, grad(slope, Value(1.0), x).array) == (27, 18)
+gl.explain(lambda x: x * x * x, 3, order=2)
+
+# %% [markdown]
+# The second derivatives of a loss form its *Hessian*. Forward mode over the gradient gives the
+# Hessian times a vector, at a small multiple of the loss's own cost.
+
+
+# %%
+def loss(w):
+    return w[0] * w[0] * w[1]
+
+
+w, v = gl.tensor([3, 5]), gl.tensor([1, 10])
+assert gl.hessian(loss)(w).tolist() == [[10, 6], [6, 0]]
+assert gl.jvp(gl.grad(loss), (w,), (v,))[1].tolist() == [70, 6]
+
+# %% [markdown]
+# ## Exercise
+#
 # The derivative of y = tanh(x) is 1 - y², so the rule reads y. The rule below gives the right
 # gradient, and the wrong second derivative. Why? Mend it.
 

@@ -4,7 +4,7 @@
 # ---
 
 # %% [markdown]
-# # 1. Words and rounding
+# # 6. Words and rounding
 #
 # A floating-point number is a *word*: a sign bit, an exponent and a fraction. A format has finitely
 # many words, so most numbers have to be rounded to one. A tenth is such a number.

@@ -4,7 +4,7 @@
 # ---
 
 # %% [markdown]
-# # 2. Why order matters
+# # 7. Why order matters
 #
 # Each addition rounds, so `(a + b) + c` need not be `a + (b + c)`. These four numbers add up to 2.
 
