@@ -8,51 +8,68 @@ from gradlaw.cli.options import BACKENDS
 INTRODUCTION = """\
 # The commands
 
+`gradlaw COMMAND --help` prints one command's part of this page, which `make docs` writes.
+
 | exit status | meaning |
 |---|---|
 | 0 | all is well |
 | 1 | a violation, a backend's crash, a changed result, or a proof that does not hold |
-| 2 | the request could not be carried out, or nothing could be judged |
-| 130 | interrupted |
+| 2 | the request could not be carried out, or too little could be judged |
+| 130 | interrupted. The results so far are printed and written |
+| 141 | the output's pipe was closed. The files are still written |
 
-The `--max-…` options of `check`, `run` and `serve` are among [the limits](limits.md).
-`make docs` writes this page.
+| command | does |
+|---|---|
+"""
+OPTIONS = """
+## Options
+
+The `--max-…` options are among [the limits](formats.md#limits).
+
+| option | of | meaning |
+|---|---|---|
 """
 PAGES = {
     **dict.fromkeys(("check", "laws"), "checking.md"),
     "probe": "checking.md#profiles",
-    **dict.fromkeys(("lock", "gate"), "ci.md#lock-and-gate"),
+    **dict.fromkeys(("lock", "gate"), "ci.md"),
     "diff": "ci.md#diff",
     "audit": "audit.md",
     "sweep": "sweeps.md",
-    "run": "cases.md#running-cases",
-    "serve": "protocol.md#gradlaw-serve",
-    "vectors": "protocol.md#test-vectors",
-    "init": "backends.md#the-starters",
-    "prove": "proofs.md",
+    "run": "formats.md#cases",
+    "vectors": "formats.md#test-vectors",
+    **dict.fromkeys(("serve", "init"), "backends.md#any-other-language"),
+    "prove": "evidence.md#proofs",
     "explain": "teaching.md",
 }
 
 
-def row(parameter) -> str:
-    name = (parameter.metavar or parameter.name.upper()).removeprefix("[").replace("]...", "...")
-    if parameter.param_type_name == "option":
-        name = ", ".join(parameter.opts) + ("" if parameter.is_flag else f" {name}")
-    has_default = parameter.default not in (None, "") and parameter.default is not False
-    default = f" The default is {parameter.default}." if has_default else ""
-    required = " Required." if parameter.required and parameter.opts[0].startswith("-") else ""
-    meaning = (parameter.help or "").replace(BACKENDS, "[A backend](checking.md#backends).")
-    cells = [f"`{name}`", f"{meaning}{default}{required}".strip()]
+def row(*cells: str) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
 
 
-def section(name: str, command) -> str:
-    summary = " ".join(command.help.split("\n\n")[0].split())
-    rows = "".join(row(x) for x in command.params if not x.name.startswith("max_"))
-    heading = f"## [{name}]({PAGES[name]})\n\n{summary}\n\n"
-    return f"{heading}| argument | meaning |\n|---|---|\n{rows}"
+def spelled(parameter) -> str:
+    name = (parameter.metavar or parameter.name.upper()).replace("[NAME=VALUE]", "NAME=VALUE")
+    if parameter.param_type_name != "option":
+        return name
+    return ", ".join(parameter.opts) + ("" if parameter.is_flag else f" {name}")
+
+
+def meaning(parameter) -> str:
+    has_default = parameter.default not in (None, "") and parameter.default is not False
+    default = f" The default is {parameter.default}." if has_default else ""
+    text = (parameter.help or "").replace(BACKENDS, "[A backend](checking.md#backends).")
+    return text + default + " Required." * parameter.required
 
 
 def page() -> str:
-    commands = get_command(app_with()).commands
-    return "\n".join([INTRODUCTION, *(section(*each) for each in commands.items())])
+    summaries, options = [], {}
+    for name, command in get_command(app_with()).commands.items():
+        arguments = [spelled(x) for x in command.params if x.param_type_name != "option"]
+        summary = " ".join(command.help.split("\n\n")[0].split())
+        summaries.append(row(f"[`{' '.join([name, *arguments])}`]({PAGES[name]})", summary))
+        for x in command.params:
+            if x.param_type_name == "option" and not x.name.startswith("max_"):
+                options.setdefault((spelled(x), meaning(x)), []).append(name)
+    rows = [row(f"`{x}`", ", ".join(names), text) for (x, text), names in sorted(options.items())]
+    return "".join([INTRODUCTION, *summaries, OPTIONS, *rows])

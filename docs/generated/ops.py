@@ -1,4 +1,4 @@
-"""What follows from the ops' declarations: docs/ops.md, tables of the spec, the schemas."""
+"""What follows from the ops' declarations: the tables of the spec, and the schemas."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gradlaw.spec import traits
 from gradlaw.spec.clauses import page_of
-from gradlaw.spec.conventions import CONVENTIONS, COSTLY
+from gradlaw.spec.conventions import BUDGETED, CONVENTIONS, COSTLY
 from gradlaw.spec.declaration import Op, Primitive, Reads
-from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, PUBLIC_OPS
+from gradlaw.spec.families import FORWARD_OPS, PUBLIC_OPS
 from gradlaw.spec.formats import FORMATS
 from gradlaw.spec.ops import OPS
 
@@ -29,6 +29,7 @@ INTERNAL = """\
 ## Internal primitives
 
 Rules and composites use these. A recorded program can hold them; no foreign backend is sent them.
+`detach` is also `gradlaw.detach`.
 """
 COLUMNS = ["op", "operands", "parameters", "kind", "traits", "read set"]
 
@@ -54,7 +55,7 @@ def read_set(op: type[Op]) -> str:
 
 def row(op: type[Op]) -> list[str]:
     return [
-        f"[`{op.name}`](../spec/{page_of(f'op.{op.name}')}#op{op.name})",
+        f"[`{op.name}`]({page_of(f'op.{op.name}')}#op{op.name})",
         f"`{op.takes}`",
         parameters(op),
         "primitive" if issubclass(op, Primitive) else "composite",
@@ -64,7 +65,7 @@ def row(op: type[Op]) -> list[str]:
 
 
 def page() -> str:
-    ops = [op for name, op in sorted(OPS.items()) if name != "grad"]
+    ops = [op for name, op in sorted(OPS.items()) if name not in ("grad", "jvp")]
     public, internal = ([row(op) for op in ops if op.internal == x] for x in (False, True))
     return "\n".join([INTRODUCTION, table(COLUMNS, public), INTERNAL, table(COLUMNS, internal)])
 
@@ -89,9 +90,10 @@ def conventions() -> str:
     rows = [
         [
             f"`{name}`",
-            ", ".join(value + r"\*" * (value in each.binding) for value in each.values),
+            ", ".join(value + r"\*" * (value in each.binding) for value in each.values[:4])
+            + ", ..." * (len(each.values) > 4),
             "warning" if name in COSTLY else "note",
-            "all" if len(each.formats) == len(FORMATS) else ", ".join(map(str, each.formats)),
+            "all" if each.formats == (*FORMATS.values(),) else ", ".join(map(str, each.formats)),
             listed(each.ops),
         ]
         for name, each in CONVENTIONS.items()
@@ -106,11 +108,11 @@ def with_part(name: str, pattern: str, part: str) -> dict[str, str]:
 
 
 def files() -> dict[str, str]:
-    written = {"docs/ops.md": page()}
+    written = {"spec/index.md": page()}
     written |= with_part("spec/ops.md", r"\| ops \| operands .*\n(\|.*\n)+", signatures())
     written |= with_part("spec/conventions.md", r"\| convention \| .*\n(\|.*\n)+", conventions())
     for schema in ("profile", "report", "lock", "sweep"):
         functions = r'(?<="propertyNames": \{"enum": )\[.*"sqrt".*\]'
         name = f"src/gradlaw/schemas/{schema}.schema.json"
-        written |= with_part(name, functions, json.dumps(FUNCTIONS))
+        written |= with_part(name, functions, json.dumps(BUDGETED))
     return written
