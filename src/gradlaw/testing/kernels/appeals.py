@@ -10,9 +10,9 @@ from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict, violation
 from gradlaw.testing.kernels import families
+from gradlaw.testing.kernels.costs import size_of
 from gradlaw.testing.kernels.devices import may_use_tf32, shows_tf32, switches_of
 from gradlaw.testing.kernels.examiner import MOST_JUDGED_WHOLE, KernelExaminer
-from gradlaw.testing.kernels.references import cost_of
 from gradlaw.testing.kernels.report import Tally
 
 _OF_NUMBERS = (Aspect.VALUE, Aspect.NOISY)
@@ -27,7 +27,7 @@ def _verdict(examiner: KernelExaminer, case: Hearing, measure: Measure) -> Verdi
 
 def _shows_tf32(case: Hearing) -> bool | None:
     assert isinstance(case.reply, Outputs)
-    is_affordable = cost_of(case.program) <= 16 * MOST_JUDGED_WHOLE
+    is_affordable = size_of(case.program) <= 16 * MOST_JUDGED_WHOLE
     return shows_tf32(case.program, case.reply.values) if is_affordable else None
 
 

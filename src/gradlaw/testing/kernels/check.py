@@ -21,10 +21,11 @@ from gradlaw.spec.shapes import Signature
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.testing.kernels import families
 from gradlaw.testing.kernels.appeals import Appeals
+from gradlaw.testing.kernels.costs import cost_of
 from gradlaw.testing.kernels.examiner import KernelExaminer
-from gradlaw.testing.kernels.extents import extents_of, strides_of
+from gradlaw.testing.kernels.extents import extents_of, loops_of, strides_of
 from gradlaw.testing.kernels.plan import Draw, Effort, Plan
-from gradlaw.testing.kernels.references import Declined, cost_of
+from gradlaw.testing.kernels.references import Declined
 from gradlaw.testing.kernels.report import Tally, failure
 from gradlaw.testing.kernels.runners import Manner, Untracked
 from gradlaw.testing.kernels.shrinking import shrunk
@@ -69,7 +70,8 @@ class Check:
         __tracebackhide__ = True
         example = extents_of(self.operands)
         strides = strides_of(self.operands, self.examiner.formula.program)
-        plan = Plan(self.examiner.runner, self.effort, example, strides, self.takes)
+        loops = loops_of(self.examiner.reference, self.examiner.formula.program, strides)
+        plan = Plan(self.examiner.runner, self.effort, example, strides, loops, self.takes)
         self._examples(Draw(example, families.LIKE_THE_EXAMPLE))
         small = plan.small()
         self.tally.note_bounds(self.examiner.bounds(self._drawn(Draw(small))))

@@ -26,11 +26,11 @@ from gradlaw.spec.profile import SPEC, Leeway, Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.spec.words import Words
+from gradlaw.testing.kernels.costs import size_of
 from gradlaw.testing.kernels.references import (
     Cotangents,
     Formula,
     Reference,
-    cost_of,
     with_gradients,
 )
 from gradlaw.testing.kernels.runners import Manner, Runner, Untracked, Unusable
@@ -38,7 +38,7 @@ from gradlaw.testing.kernels.runners import Manner, Runner, Untracked, Unusable
 Values = Mapping[str, Words]
 
 MOST_JUDGED_WHOLE = 2**24
-"""In the units of `cost_of`. Of a larger case every element is screened, and a sample judged."""
+"""In the units of `size_of`. Of a larger case every element is screened, and a sample judged."""
 _WAYS = ("first", "split", "last")
 
 
@@ -80,7 +80,7 @@ class KernelExaminer:
         wanted = [x.name for x in self.runner.operands if x.has_gradient]
         is_large = (
             self.order == 2
-            and cost_of(formula.program) * 4 * (1 + 2 * len(wanted)) > MOST_JUDGED_WHOLE
+            and size_of(formula.program) * 4 * (1 + 2 * len(wanted)) > MOST_JUDGED_WHOLE
         )
         return with_gradients(formula.program, results, wanted, self.order - is_large, cotangents)
 
@@ -145,7 +145,7 @@ class KernelExaminer:
 
     def judged(self, program: Program, values: Values, measure: Measure) -> Hearing:
         """The gravest hearing. Its program is the whole one, unless only a sample was judged."""
-        is_whole, hearings = cost_of(program) <= MOST_JUDGED_WHOLE, list[Hearing]()
+        is_whole, hearings = size_of(program) <= MOST_JUDGED_WHOLE, list[Hearing]()
         for part, profile in self.parts(program):
             for hearing in (
                 _whole(part, values, profile, measure)

@@ -1,6 +1,6 @@
 """Which extents may vary, and how. The reference is asked."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import permutations
 
@@ -15,7 +15,7 @@ from gradlaw.testing.kernels.families import ORDINARY
 from gradlaw.testing.kernels.operands import Axis, Extents, Operand
 from gradlaw.testing.kernels.references import Declined, Reference
 
-_MOST_TIMES = 8
+_MOST_TIMES, _MOST_STEPS_OF_NO_LOOP = 8, 24
 _IGNORED = -100
 """The target that torch's losses pass over."""
 
@@ -41,17 +41,29 @@ def extents_of(operands: Sequence[Operand]) -> dict[str, int]:
     return found
 
 
-def _accepts(reference: Reference, arrays: Sequence[Array]) -> bool:
+def _accepted(reference: Reference, arrays: Sequence[Array]) -> Program | None:
     with suppress(Declined):
-        return not reference.formula(arrays, anew=True).program.refusal()
-    return False
+        program = reference.formula(arrays, anew=True).program
+        return None if program.refusal() else program
+    return None
 
 
-def _takes(reference: Reference, extents: Extents) -> bool:
+def _taken(reference: Reference, extents: Extents) -> Program | None:
     dice = np.random.default_rng(0)
     with suppress(ValueError):  # too few indices to be unique
-        return _accepts(reference, [x.drawn(extents, ORDINARY, dice) for x in reference.operands])
-    return False
+        return _accepted(reference, [x.drawn(extents, ORDINARY, dice) for x in reference.operands])
+    return None
+
+
+def loops_of(reference: Reference, program: Program, strides: Mapping[str, int]) -> list[str]:
+    """The extents that the reference loops over, as a recurrence does over time."""
+    extents, found = extents_of(reference.operands), []
+    for name in extents if len(program.steps) > _MOST_STEPS_OF_NO_LOOP else ():
+        half = extents[name] // 2 // strides.get(name, 1) * strides.get(name, 1)
+        halved = half > 1 and _taken(reference, {**extents, name: half})
+        if halved and len(halved.steps) < 0.75 * len(program.steps):
+            found.append(name)
+    return found
 
 
 def find_limits(reference: Reference, program: Program) -> None:
@@ -64,7 +76,8 @@ def find_limits(reference: Reference, program: Program) -> None:
             if not limits.min <= number <= limits.max:
                 return False
             changed.flat[-1] = number
-            return _accepts(reference, [changed if x is operand else x.example for x in operands])
+            arrays = [changed if x is operand else x.example for x in operands]
+            return bool(_accepted(reference, arrays))
 
         values = np.unique(operand.example)
         others = {axis: axis.at(extents) for x in operands if x is not operand for axis in x.axes}
@@ -96,7 +109,7 @@ def tie_multiples(reference: Reference) -> None:
             continue
         other = 6 if shorter != 6 else 10
         together, apart = ({**extents, b: other, a: other * times + more} for more in (0, 2))
-        if not _takes(reference, apart) and _takes(reference, together):
+        if not _taken(reference, apart) and _taken(reference, together):
 
             def tied(axis: Axis, a: str = a, b: str = b, times: int = times) -> Axis:
                 return Axis(b, axis.times * times) if axis.name == a else axis

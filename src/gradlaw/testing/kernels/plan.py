@@ -1,6 +1,6 @@
 """The cases of one check, the small ones first. What comes next depends on what was refused."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ EFFORTS = {
 }
 # For the longest extent, the next, and so on. They differ, so that two axes cannot be confused.
 _SMALL, _LEAST = (37, 18, 3, 2), (6, 3, 2, 2)
+_TURNS = 5
 _MOST_OPERANDS_IN_TURN = 6
 _LONG_SUM = 257
 
@@ -47,6 +48,8 @@ class Plan(NamedTuple):
     effort: Effort
     example: Extents
     strides: Mapping[str, int]
+    loops: Collection[str]
+    """The extents that the reference loops over. They are dear, and so are kept short."""
     takes: Callable[[Draw], bool]
     """Tries a case, and says whether the reference and the kernel both took it."""
 
@@ -64,9 +67,9 @@ class Plan(NamedTuple):
 
     def nearest_taken(self, start: Extents, wishes: Sequence[int]) -> Extents:
         """Where a wish is refused, the powers of two up to the extent that is known to be taken."""
+        rest = iter(wishes)
         wished = {
-            x: self.rounded_up(x, n)
-            for x, n in zip(self.names, [*wishes, *[2] * len(start)], strict=False)
+            x: self.rounded_up(x, _TURNS if x in self.loops else next(rest, 2)) for x in self.names
         }
         if wished == start or self.takes(Draw(wished)):
             return wished

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from math import prod
 from typing import Any, NamedTuple
 
 from gradlaw.audit.claims import in_a_format
 from gradlaw.engine.tracer import as_written, fresh, renamed
 from gradlaw.fast.arrays import Array, to_words
 from gradlaw.formulas.scene import NoFormula, on_fast
-from gradlaw.laws.judge.fusion import only_moves
 from gradlaw.spec import ops
 from gradlaw.spec.errors import BadCase, BadRequest, GradlawError, brief
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Signature
-from gradlaw.spec.traits import Contracts
 from gradlaw.spec.words import Words
 from gradlaw.testing.kernels.arguments import Arguments
 from gradlaw.testing.kernels.operands import Operand
@@ -166,22 +163,3 @@ def with_gradients(
         )
         results = outputs
     return program
-
-
-def cost_of(program: Program) -> int:
-    """About how many elements pass through an op while it is judged."""
-    cost = sum(x.size for x in program.inputs.values())
-    for step in (x for x in program.steps if not (only_moves(x) or x.op == "grad")):
-        op, shapes = (
-            step.declaration,
-            [program.signatures[x].shape for x in (step.out, *step.names)],
-        )
-        size = max(map(prod, shapes))
-        if isinstance(op, ops.Attention):
-            size += 10 * prod(shapes[0][:-1]) * shapes[2][-2]
-        elif isinstance(op, Contracts):
-            size += prod(shapes[0]) * shapes[1][-1] // 16
-        elif isinstance(op, ops.Widened):
-            size *= 5
-        cost += size
-    return cost * (1 + 2 * sum(step.op == "grad" for step in program.steps))

@@ -13,9 +13,10 @@ from gradlaw.spec.errors import Refusal
 from gradlaw.spec.program import Program
 from gradlaw.spec.shapes import Signature
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict
+from gradlaw.testing.kernels.costs import size_of
 from gradlaw.testing.kernels.examiner import KernelExaminer
 from gradlaw.testing.kernels.extents import extents_of, strides_of
-from gradlaw.testing.kernels.references import Declined, cost_of, cotangent_name
+from gradlaw.testing.kernels.references import Declined, cotangent_name
 
 _SHRINKS, _SECONDS, _MOST_SIMPLIFIED = 40, 8.0, 2**18
 
@@ -90,7 +91,7 @@ def shrunk(failing: Hearing, whole: Program, examiner: KernelExaminer) -> Hearin
     for _ in range(2):
         for name in extents_of(runner.operands) if not runner.compiles else ():
             shrinking.shorten(name, strides.get(name, 1))
-        if cost_of(shrinking.whole) > _MOST_SIMPLIFIED:
+        if size_of(shrinking.whole) > _MOST_SIMPLIFIED:
             break
         shrinker = Shrinker(shrinking, shrinking.best, _SHRINKS, _SECONDS)
         for name in simplified:
