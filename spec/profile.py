@@ -82,6 +82,8 @@ class Leeway(NamedTuple):
     """Where the gradient of a tie goes: between two tensors, and along a row."""
     blurs: bool = False
     """Whether the operands count as off by a rounding, so that a loss of accuracy passes."""
+    counting: frozenset[str] = frozenset()
+    """The steps that only spell the arithmetic of integers in float64."""
 
 
 @dataclass(frozen=True)

@@ -244,8 +244,8 @@ class Estimating(Kernels[Estimate]):
     def argsort(self, x: Estimate, axis: int) -> Estimate:
         return Estimate(int64, x.value.argsort(axis, kind="stable"))
 
-    def offsets(self, indices: Estimate, **parameters: Any) -> Estimate:
-        return Estimate(int64, decisions.offsets(indices.value, **parameters))
+    def offsets(self, indices: Estimate, axis: int, shape: Shape, from_end: bool) -> Estimate:
+        return Estimate(int64, decisions.offsets(indices.value, axis, shape, from_end))
 
     def last_writers(self, indices: Estimate, extent: int) -> Estimate:
         return Estimate(int64, decisions.last_writers(indices.value, extent))

@@ -1,6 +1,5 @@
 """Bounds for forward mode, by running its rules on estimates (clause `bound.tangent`)."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,6 @@ from gradlaw.laws.bounds.leeway import WithLeeway
 from gradlaw.laws.judge.fusion import fused_bounds
 from gradlaw.laws.judge.lifts import outside_range
 from gradlaw.spec import ops
-from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.profile import Leeway, Profile
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.traits import Elementwise
@@ -25,11 +23,10 @@ class _AtAnyTie(WithLeeway):
         is_tie = (a.value == b.value) & np.isfinite(a.value) & a.dtype.is_float
         return np.asarray(super()._are_close(a, b) | is_tie)
 
-    def run(self, op: Primitive, operands: Sequence[Estimate]) -> Estimate:
-        y = super().run(op, operands)
-        if isinstance(op, ops.Take) and not operands[1].is_exact and (x := operands[0]).value.size:
-            return y._replace(error=np.minimum(y.error, np.ptp(x.value) + 2 * x.error.max()))
-        return y
+    def take(self, x: Estimate, indices: Estimate, axis: int) -> Estimate:
+        """A mean of the tied tangents is rounded, and so may lie beyond them."""
+        y = super().take(x, indices, axis)
+        return y if indices.is_exact else y._replace(error=2 * y.error)
 
 
 @np.errstate(all="ignore")

@@ -21,7 +21,7 @@ from gradlaw.laws.search.examiner import Hearing
 from gradlaw.laws.search.shrinker import keeping
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import GradlawError, Refusal
-from gradlaw.spec.formats import Format, float32
+from gradlaw.spec.formats import Format, float32, float64
 from gradlaw.spec.profile import SPEC, Leeway, Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
@@ -49,6 +49,14 @@ def _coarsest(formats: Iterator[Format]) -> Format:
 
 def _only(program: Program, outputs: Sequence[str]) -> Program:
     return keeping(replace(program, outputs=()), outputs)
+
+
+def _counting(program: Program) -> frozenset[str]:
+    found, signatures = set[str](), program.signatures
+    for step in (x for x in program.steps if signatures[x.out].dtype is float64):
+        if all(x in found or not signatures[x].dtype.is_float for x in step.names):
+            found.add(step.out)
+    return frozenset(found)
 
 
 def _gravity(hearing: Hearing) -> tuple[tuple[bool, bool, int], bool]:
@@ -140,7 +148,7 @@ class KernelExaminer:
                 if signatures[step.out].dtype.is_float and reached.intersection(step.names):
                     reached.add(step.out)
             apart = frozenset(step.out for step in program.steps if step.out not in reached)
-            leeway = Leeway(dtype, accumulator, apart, self.ties, self.blurs)
+            leeway = Leeway(dtype, accumulator, apart, self.ties, self.blurs, _counting(program))
             yield _only(program, names), replace(self.device, fused=True, leeway=leeway)
 
     def judged(self, program: Program, values: Values, measure: Measure) -> Hearing:
