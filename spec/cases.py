@@ -79,5 +79,6 @@ def as_expectation(reply: Reply) -> Reply:
     any_nan = {
         name: frozenset(at for at, word in enumerate(words.unpack()) if word == words.dtype.nan)
         for name, words in reply.values.items()
+        if words.dtype.is_nan(words.dtype.nan)  # in a format with no NaN, that word is +0.0
     }
     return Outputs(reply.values, {name: found for name, found in any_nan.items() if found})
