@@ -14,7 +14,7 @@ from gradlaw.spec.errors import BadCase, FormatMismatch, Refusal, brief, several
 from gradlaw.spec.formats import Format, float64
 from gradlaw.spec.operands import Operand, operands_of
 from gradlaw.spec.parameters import plain, reader_of
-from gradlaw.spec.rounding import Number, holds
+from gradlaw.spec.rounding import Number, holds, is_beyond
 from gradlaw.spec.shapes import Shape, Signature
 from gradlaw.spec.values import OPERATORS, V, Value
 
@@ -125,7 +125,7 @@ class Op:
         return next((f for f, role in zip(formats, roles, strict=False) if f and not role), float64)
 
     def check_literal(self, dtype: Format, number: Number) -> None:
-        if not holds(dtype, number):
+        if not holds(dtype, number) or is_beyond(dtype, number):
             raise FormatMismatch(
                 f"{self.name}: {dtype} does not hold {brief(number)}; `cast` first"
             )

@@ -111,6 +111,14 @@ def holds(dtype: Format, number: Number) -> bool:
     return dtype.is_float or dtype.ordinal(word_of(dtype, number)) == number
 
 
+def is_beyond(dtype: Format, number: Number) -> bool:
+    """Whether a number lies outside the range of a storage format."""
+    if not dtype.is_for_storage:
+        return False
+    top = exact_value(dtype, dtype.largest)
+    return number > top or (number <= 0 if isinstance(dtype, PowersOfTwo) else number < -top)
+
+
 def word_of(dtype: Format, number: Number) -> int:
     """A Python number, rounded once."""
     if not dtype.is_float:

@@ -15,8 +15,12 @@ from safetensors.torch import save_file
 
 import gradlaw as gl
 from commands import gradlaw
+from gradlaw.files.cases import read_case
+from gradlaw.spec.cases import Case, Outputs, as_expectation
 from gradlaw.spec.formats import STORAGE_FORMATS
 from gradlaw.spec.ops import SCALE_ROUNDINGS, SCHEMES
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.words import Words
 from gradlaw.testing import assert_same_words
 
 MX = [name for name, scheme in SCHEMES.items() if scheme.is_mx]
@@ -60,6 +64,40 @@ def test_what_is_no_word_is_refused():
         gl.tensor(np.array([0x21], np.uint8).view(ml_dtypes.float4_e2m1fn))
     with pytest.raises(gl.FormatMismatch, match="does not hold nan"):
         gl.tensor([float("nan")], "float6_e2m3fn")
+
+
+@pytest.mark.parametrize("name", STORAGE_FORMATS)
+def test_an_expected_reply_leaves_only_a_nan_open(name):
+    dtype = STORAGE_FORMATS[name]
+    words = Words.pack(dtype, (3,), [0, dtype.one, dtype.nan])
+    expected = as_expectation(Outputs({"y": words}))
+    assert expected.any_nan == ({"y": {2}} if dtype.has_nan else {})
+    case = Case(Program({"y": words}, (), ("y",)), expect=expected)
+    assert read_case(case.to_json()).expect == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "literal"),
+    [
+        *(("float8_e8m0fnu", x) for x in (0, -1, 1e60)),
+        *(("float4_e2m1fn", x) for x in (100, -6.5, np.inf, np.nan)),
+        ("float8_e4m3fnuz", 1000),
+    ],
+)
+def test_a_literal_outside_a_storage_format_is_refused(name, literal, on):
+    x = gl.tensor([4], name, on=on)
+    with pytest.raises(gl.FormatMismatch, match="does not hold"):
+        gl.greater(x, literal)
+    step = Step("y", "greater", ("x", float(literal)))
+    program = Program({"x": Words.pack(x.dtype, x.shape, x.words)}, (step,), ("y",))
+    assert isinstance(program.refusal(), gl.FormatMismatch)
+    assert (x > 1.1).tolist() == (x < 6).tolist() == [True]
+
+
+@pytest.mark.parametrize("rounding", SCALE_ROUNDINGS)
+def test_a_scale_is_held_in_range_after_it_is_doubled(rounding, on):
+    x = gl.tensor([[1.9 * 2.0**-140], [1.9 * 2.0**200]], on=on)
+    assert gl.quantize_blocks(x, "mxfp4_e2m1", scale_rounding=rounding)[1].words == (0, 254)
 
 
 @pytest.mark.parametrize("scheme", MX)
