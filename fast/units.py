@@ -1,5 +1,7 @@
 """A product as a matrix unit takes it. float64 holds every product, and every block's sum."""
 
+from math import prod
+
 import numpy as np
 
 from gradlaw.fast import tuning
@@ -22,8 +24,10 @@ def by_unit(unit: Unit, a: Array, b: Array, c: Array) -> Array:
     for block in blocks(c.shape, tuning.BLOCK // unit.length):
         *matrices, down, across = block
         rows, columns = a[*matrices, down], b[*matrices, :, across]
-        for start in range(0, a.shape[-1], tuning.PANEL // unit.length * unit.length):
-            panel = slice(start, start + tuning.PANEL // unit.length * unit.length)
+        lines = prod(rows.shape[:-2]) * (rows.shape[-2] + columns.shape[-1])
+        depth = max(tuning.BLOCK // (lines * unit.length), 1) * unit.length
+        for start in range(0, a.shape[-1], depth):
+            panel = slice(start, start + depth)
             left = _read(np.moveaxis(rows[..., panel], -1, 0)[..., None])
             right = _read(np.moveaxis(columns[..., panel, :], -2, 0)[..., None, :])
             result[block] = _carried_on(unit, left, right, result[block])

@@ -41,7 +41,6 @@ def test_a_product_in_many_pieces_has_the_same_words(monkeypatch):
     a, b = (gl.tensor(drawn(shape, "float16", dice, 4)) for shape in ((2, 9, 75), (75, 11)))
     whole = gl.mma(a, b, gl.tensor(1, "float32"), unit="a100").words
     monkeypatch.setattr("gradlaw.fast.tuning.BLOCK", 40)
-    monkeypatch.setattr("gradlaw.fast.tuning.PANEL", 20)
     assert gl.mma(a, b, gl.tensor(1, "float32"), unit="a100").words == whole
 
 

@@ -18,6 +18,10 @@ def with_gradients(function, *operands):
     return [y, y, *pullback(y)]  # the result serves as the cotangent too
 
 
+def in_a_unit(a, b):
+    return gl.mma(a, b, gl.tensor(0, gl.float32), unit="h100")
+
+
 SQUARE, IMAGES, PLANE = (384, 384), (16, 8, 28, 28), (1, 1, 300, 300)
 LONG = (prod(SQUARE),)
 CALLS = {
@@ -31,6 +35,8 @@ CALLS = {
     "max_along": (partial(gl.max_along, axis=0), LONG),
     "fold": (partial(gl.fold, axis=1, size=3, stride=1, extent=130), (384, 128, 3)),
     "matmul": (gl.matmul, (8, 2**14), (2**14, 8)),
+    "mma": (in_a_unit, (8, 2**14), (2**14, 8)),
+    "mma with a vector": (in_a_unit, SQUARE, (384, 1)),
     "max_pool": (partial(with_gradients, partial(gl.max_pool, size=3, stride=1)), IMAGES),
     "avg_pool": (partial(with_gradients, partial(gl.avg_pool, size=3, stride=1)), IMAGES),
     "conv2d": (partial(with_gradients, partial(gl.conv2d, padding=1)), IMAGES, (8, 8, 3, 3)),
