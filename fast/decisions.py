@@ -69,7 +69,8 @@ def positions(indices: Array, extent: int, *, from_end: bool = True) -> Array:
 
 def offsets(indices: Array, axis: int, shape: Shape, from_end: bool) -> Array:
     along, total = positions(indices, shape[axis], from_end=from_end), np.zeros((), np.int64)
-    for each, grid in enumerate(np.indices(shape, sparse=True) if indices.size else ()):
+    grids = np.indices(replace_axis(shape, axis, 1), sparse=True) if indices.size else ()
+    for each, grid in enumerate(grids):
         total = total * shape[each] + (along if each == axis else grid)
     return np.broadcast_to(total, indices.shape)
 

@@ -17,6 +17,14 @@ def indices(shape: Shape) -> Iterator[Index]:
     return iter(()) if 0 in shape else product(*map(range, shape))
 
 
+def offset_of(index: Index, shape: Shape) -> int:
+    """The index's place in row-major order."""
+    offset = 0
+    for position, extent in zip(index, shape, strict=True):
+        offset = offset * extent + position
+    return offset
+
+
 @dataclass(frozen=True)
 class Dense(Generic[Scalar]):
     dtype: Format
@@ -24,10 +32,7 @@ class Dense(Generic[Scalar]):
     elements: tuple[Scalar, ...]
 
     def __getitem__(self, index: Index) -> Scalar:
-        offset = 0
-        for position, extent in zip(index, self.shape, strict=True):
-            offset = offset * extent + position
-        return self.elements[offset]
+        return self.elements[offset_of(index, self.shape)]
 
     def items(self) -> Iterator[tuple[Index, Scalar]]:
         return zip(indices(self.shape), self.elements, strict=True)

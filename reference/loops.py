@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from itertools import accumulate, starmap
-from math import inf, nan, prod
+from math import inf, nan
 from typing import Any
 
 from gradlaw.reference.arithmetic import Arithmetic, Scalar, WordArithmetic
-from gradlaw.reference.dense import Dense, Index, indices, tabulate
+from gradlaw.reference.dense import Dense, Index, indices, offset_of, tabulate
 from gradlaw.reference.units import blocks_of
 from gradlaw.spec.declaration import Primitive
 from gradlaw.spec.formats import Format, float32, int64
@@ -103,10 +103,9 @@ class Loops(Kernels[Dense[Scalar]]):
         return self.first_by(min, x, axis)
 
     def offsets(self, x: Dense[Scalar], axis: int, shape: Shape, from_end: bool) -> Dense[Scalar]:
-        flat = Dense(int64, shape, tuple(range(prod(shape))))
         along = self.positions(x, shape[axis], from_end=from_end).items()
-        found = (flat[replace_axis(unstretched(index, shape), axis, at)] for index, at in along)
-        return self.of_kind(int64, x.shape, found)
+        read = (replace_axis(unstretched(index, shape), axis, at) for index, at in along)
+        return self.of_kind(int64, x.shape, (offset_of(index, shape) for index in read))
 
     def last_writers(self, x: Dense[Scalar], extent: int) -> Dense[Scalar]:
         sources = list(range(extent))

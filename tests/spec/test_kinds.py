@@ -1,5 +1,6 @@
 """Masks and integers: how they come in, how they convert, and what is refused."""
 
+import tracemalloc
 from functools import partial
 from importlib import import_module
 from math import inf, nan
@@ -9,6 +10,7 @@ import pytest
 
 import gradlaw as gl
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.ops import offsets
 
 ARRAYS = {
     "numpy": lambda array: array,
@@ -138,3 +140,14 @@ def test_a_kind_has_no_gradient(kind, on):
     ]:
         with pytest.raises(gl.NotDifferentiable, match=f"a tensor of {kind} has no gradient"):
             gl.grad(function)(x)
+
+
+def test_an_offset_does_not_list_the_tensor_that_it_points_into(on):
+    indices = gl.tensor([[-1], [1]], gl.int64, on=on)
+    tracemalloc.start()
+    try:
+        found = offsets(indices, axis=1, shape=[2, 2**20]).tolist()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found == [[2**20 - 1], [2**20 + 1]] and peak < 2**20
