@@ -20,7 +20,7 @@ from gradlaw.fast.arrays import Array
 _TILE_ROWS, _TILE_BYTES = 6, 64
 
 
-def jitted(loop: Callable[..., None], signatures: Any = None) -> Any:
+def jitted(loop: Callable[..., Any], signatures: Any = None) -> Any:
     """With no signatures, it is compiled at its first call, and so never if it is not used."""
     try:
         return numba.njit(signatures, nogil=True, error_model="numpy", cache=True)(loop)

@@ -19,6 +19,7 @@ from numba.extending import intrinsic, register_jitable
 from gradlaw.fast import polynomials, tuning
 from gradlaw.fast.arrays import Array
 from gradlaw.fast.blocks import blocks
+from gradlaw.fast.compiled import jitted
 from gradlaw.fast.polynomials import ERF_BEND, ERFC_BEND, Coefficients
 from gradlaw.spec.constants import LN_2, PI
 from gradlaw.spec.formats import float32, float64
@@ -246,13 +247,6 @@ FUNCTIONS = {
 }
 
 
-def _compiled(loop: Callable[..., Any], signature: Any) -> Any:
-    try:
-        return numba.njit(signature, nogil=True, error_model="numpy", cache=True)(loop)
-    except (RuntimeError, OSError):  # there is nowhere to keep the cache
-        return numba.njit(signature, nogil=True, error_model="numpy")(loop)
-
-
 _OPERAND, _RESULT = numba.types.Array(numba.float32, 1, "C", readonly=True), numba.float32[::1]
 
 
@@ -277,7 +271,7 @@ def _loop_of(name: str) -> Any:
         return start, count
 
     loop.__qualname__ = f"{name}_loop"  # numba names the files of its cache by this
-    return _compiled(loop, (_RESULT, _OPERAND, numba.intp, numba.intp[::1]))
+    return jitted(loop, (_RESULT, _OPERAND, numba.intp, numba.intp[::1]))
 
 
 def evaluate(name: str, x: Array, settle: Callable[[Array], Array]) -> Array:
@@ -297,7 +291,7 @@ def _fma_loop() -> Any:
         for at in range(len(result)):
             result[at] = fma(a[at], b[at], c[at])
 
-    return _compiled(loop, (_RESULT, _OPERAND, _OPERAND, _OPERAND))
+    return jitted(loop, (_RESULT, _OPERAND, _OPERAND, _OPERAND))
 
 
 def multiply_add(a: Array, b: Array, c: Array) -> Array:
