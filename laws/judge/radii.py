@@ -8,7 +8,8 @@ import numpy as np
 
 from gradlaw.engine.autodiff import derivative_or_zero
 from gradlaw.engine.tape import Tape, pull_back
-from gradlaw.engine.tensor import Tensor, data_of, slot_on, watched
+from gradlaw.engine.taped import slot_on, watched
+from gradlaw.engine.tensor import Tensor, data_of
 from gradlaw.laws.bounds.closed_forms import InClosedForm, has_subnormals
 from gradlaw.laws.bounds.enclosure import Enclosure
 from gradlaw.laws.bounds.estimates import Estimate

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, cast
 
 from gradlaw.engine import conversions
 from gradlaw.engine.tape import Entries, Tape, pull_back, push_forward
-from gradlaw.engine.tensor import Tensor, kernels_of, loaded, slot_on, tensor, watched
+from gradlaw.engine.taped import slot_on, watched
+from gradlaw.engine.tensor import Tensor, kernels_of, loaded, tensor
 from gradlaw.engine.trees import leaves_of, mapped, refilled
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, BadRank, brief, several, unknown

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from gradlaw.engine.autodiff import as_seed, derivative_or_zero, vjp
 from gradlaw.engine.tape import FusedEntry, Tape, contribute
-from gradlaw.engine.tensor import Tensor, kernels_of, open_tapes, slot_on, unwatched, watched
+from gradlaw.engine.taped import open_tapes, slot_on, unwatched, watched
+from gradlaw.engine.tensor import Tensor, kernels_of
 from gradlaw.engine.trees import leaves_of, mapped
 from gradlaw.spec.errors import BadCase, brief, several
 from gradlaw.spec.ops import add, cast, sum

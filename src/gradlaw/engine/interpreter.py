@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from gradlaw.engine.autodiff import derivative_or_zero
 from gradlaw.engine.tape import Tape, pull_back, push_forward
-from gradlaw.engine.tensor import Tensor, loaded, slot_on, stored, watched
+from gradlaw.engine.taped import slot_on, watched
+from gradlaw.engine.tensor import Tensor, loaded, stored
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.declaration import Op
 from gradlaw.spec.kernels import Kernels

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
@@ -83,6 +84,11 @@ def _product(tensor: V, a: Any, b: Any) -> V:
     return ops.squeeze(y, axis=-1) if is_column else y
 
 
+def _is_comparable(other: object) -> bool:
+    """A list is, so that it is refused as an operand, and is not silently unequal."""
+    return isinstance(other, Value | Real | list) or conversions.is_array(other)
+
+
 class Manners(Value):
     __slots__ = ()
 
@@ -108,6 +114,14 @@ class Manners(Value):
                 raise BadExtent(f"no one shape {list(extents)} holds those of {list(self.shape)}")
             extents = tuple(size // known if extent == -1 else extent for extent in extents)
         return ops.reshape(self, shape=extents)
+
+    def __eq__(self, other: object) -> Any:
+        return ops.equal(self, other) if _is_comparable(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return ops.not_equal(self, other) if _is_comparable(other) else NotImplemented
+
+    __hash__ = object.__hash__
 
     def __matmul__(self, other: object) -> Self:
         return _product(self, self, other)
