@@ -1,5 +1,9 @@
 """A tensor behaves as numpy's arrays do, and says how to spell what it lacks."""
 
+import copy
+import math
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -83,6 +87,42 @@ def test_no_other_library_drops_a_gradient_unseen(export):
         gl.grad(lambda x: (x * export(x)).sum())(x)
     gradient = gl.grad(lambda x: (x * export(x.numpy())).sum())(x)
     assert gradient.tolist() == (np.ones(2) * export(x)).tolist()
+
+
+@pytest.mark.parametrize("read", [math.exp, np.float64, np.asarray, pickle.dumps])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda f: gl.grad(f)(1),
+        lambda f: gl.jvp(f, (1,), (1,)),
+        lambda f: gl.grad(lambda x: gl.grad(lambda y: y * f(x))(1))(1),
+        lambda f: gl.record(f, 1),
+        lambda f: gl.explain(f, 1),
+    ],
+)
+def test_nothing_makes_a_constant_of_a_tensor_unseen(read, run):
+    with pytest.raises(gl.BadCase, match=r"x\.(item|numpy)\(\) if it is meant as a constant"):
+        run(lambda x: x * read(2 * x))
+
+
+def test_a_tensor_is_read_on_purpose_while_it_is_differentiated():
+    def f(x):
+        assert (f"{x:.1f}", str(x), int(x), x.tolist()) == ("3.0", "tensor(3.0, float64)", 3, 3)
+        assert float(gl.detach(x) * 2) == np.asarray(gl.floor(x) + gl.detach(x)) == 6
+        return x * x.item() if x > 0 and x else -x
+
+    assert gl.grad(f)(3).item() == gl.jvp(f, (3,), (1,))[1].item() == 3
+
+
+@pytest.mark.parametrize("copied", [copy.copy, lambda x: copy.deepcopy({"x": x})["x"]])
+def test_a_copy_keeps_its_gradient(copied):
+    assert gl.grad(lambda x: copied(x) * x)(3).item() == 6
+
+
+@pytest.mark.parametrize("index", [np.array([1]), np.array([[0]]), np.array([True]), np.int32(1)])
+def test_a_tensor_indexes_an_array_as_an_array_does(index):
+    array = np.arange(5.0, 7)[: 1 if index.dtype == bool else 2]
+    assert same(array[gl.tensor(index)], array[index])
 
 
 def test_dlpack_gives_a_copy():

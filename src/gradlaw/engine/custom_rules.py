@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gradlaw.engine.autodiff import as_seed, derivative_or_zero, vjp
 from gradlaw.engine.tape import FusedEntry, Tape, contribute
-from gradlaw.engine.taped import open_tapes, slot_on, unwatched, watched
+from gradlaw.engine.taped import differentiating, open_tapes, slot_on, unwatched, watched
 from gradlaw.engine.tensor import Tensor, kernels_of
 from gradlaw.engine.trees import leaves_of, mapped
 from gradlaw.spec.errors import BadCase, brief, several
@@ -127,7 +127,7 @@ class custom_vjp:
                 pass
             case _:
                 raise BadCase(f"the forward of {self._name} must return (result, residuals)")
-        if any(other.number >= tape.number for other in open_tapes([y])):
+        if any(other.number >= tape.number for other in differentiating(y)):
             raise BadCase(
                 f"{self._name} reads a tensor that is being differentiated, and is not among its"
                 " arguments; pass it as one, so that the rule can give it a gradient"

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from gradlaw.engine import conversions
-from gradlaw.engine.taped import Taped, open_tapes
+from gradlaw.engine.taped import Taped, differentiating
 from gradlaw.fast.arrays import Array, bits_of, to_array
 from gradlaw.fast.kernels import FAST
 from gradlaw.spec.errors import BadCase, BadRank
+from gradlaw.spec.formats import INTEGERS
 from gradlaw.spec.rounding import decimal, number_of
-from gradlaw.spec.shapes import Shape
+from gradlaw.spec.shapes import Shape, Signature
 from gradlaw.spec.words import Words
 
 _ON_THE_CPU = (1, 0)
@@ -24,6 +25,18 @@ class Readings(Taped):
 
     def _stored(self) -> Words:
         return self._kernels.store(self._data)
+
+    def _require_a_constant(self, taker: str, explicit: str) -> None:
+        """`math.exp(x)` and `numpy.dot(x, w)` read a tensor unseen, and a term would go missing."""
+        if differentiating(self) or (self.is_being_recorded and self.dtype.is_float):
+            raise BadCase(
+                f"{taker} would drop the gradient of a tensor that is being differentiated or"
+                f" recorded; use gradlaw's ops, or {explicit} if it is meant as a constant"
+            )
+
+    def _exported(self) -> Array:
+        self._require_a_constant("another library", "x.numpy()")
+        return self.numpy()
 
     @property
     def words(self) -> tuple[int, ...]:
@@ -42,11 +55,11 @@ class Readings(Taped):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a tensor is immutable, so numpy can only have a copy of it")
-        return _exported(self) if dtype is None else _exported(self).astype(dtype)
+        return self._exported() if dtype is None else self._exported().astype(dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         """A copy. numpy exports no bfloat16 or float8, so those need torch."""
-        array = _exported(self)
+        array = self._exported()
         return (conversions.to_torch(array) if array.dtype.isbuiltin == 2 else array).__dlpack__(
             **options
         )
@@ -55,17 +68,25 @@ class Readings(Taped):
         return _ON_THE_CPU
 
     def __bool__(self) -> bool:
-        return bool(float(self))
+        if prod(self.shape) != 1:
+            raise BadRank(
+                f"a tensor of shape {list(self.shape)} is not one number, and has no one truth;"
+                " write x.numpy().any() or .all(), or choose by gl.where"
+            )
+        return bool(self.item())
 
     def __float__(self) -> float:
+        self._require_a_constant("float(x), as in math.exp(x),", "x.item()")
         return float(self.item())
 
     def __int__(self) -> int:
         return int(self.item())
 
     def __index__(self) -> int:
-        if self.dtype.is_float:
-            raise TypeError(f"a tensor of {self.dtype} is no integer; write int(x)")
+        """numpy asks this of any index first, and would take a mask or [1] for a number."""
+        if self.dtype not in INTEGERS or self.shape:
+            what = Signature(self.dtype, self.shape)
+            raise TypeError(f"a tensor of {what} is no integer; write int(x)")
         return int(self)
 
     def item(self) -> float:
@@ -79,7 +100,7 @@ class Readings(Taped):
         if words.size > 64:
             return f"<tensor {words!r}>"
         shown = _in_rows([decimal(self.dtype, x) for x in words.unpack()], self.shape, "tensor(")
-        on = "" if self._kernels is FAST else f", on={self.on!r}"
+        on = "" if self.on == FAST.name else f", on={self.on!r}"
         return f"{shown}, {self.dtype}{on})"
 
     def __format__(self, spec: str) -> str:
@@ -87,16 +108,6 @@ class Readings(Taped):
         if not spec:
             return repr(self)
         return _in_rows([format(number_of(self.dtype, x), spec) for x in self.words], self.shape)
-
-
-def _exported(x: Readings) -> Array:
-    """`numpy.dot(x, w)` asks for this unseen, and the derivative would then lack a term."""
-    if open_tapes([x]):
-        raise BadCase(
-            "another library would drop this tensor's gradient; use gradlaw's ops,"
-            " or x.numpy() if it is meant as a constant"
-        )
-    return x.numpy()
 
 
 def _nested(flat: list[Any], shape: Shape) -> Any:

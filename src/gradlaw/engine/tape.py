@@ -7,7 +7,7 @@ too, by whichever tapes are still open. That gives derivatives of any order.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, cast
 
 from gradlaw.spec.declaration import Op, Primitive, Reads, Saved
 from gradlaw.spec.rounding import Number
@@ -80,6 +80,17 @@ class Tape:
     def new_slot(self) -> int:
         self.entries.append(None)
         return len(self.entries) - 1
+
+    def reaches_a_leaf(self, slot: int) -> bool:
+        """Whether a gradient can pass from there to an argument. `detach` and `floor` stop it."""
+        seen: set[int | None] = {None, slot}
+        waiting = [slot]
+        while waiting:
+            if not (entry := self.entries[waiting.pop()]):
+                return True
+            waiting += (new := cast("set[int]", set(_moving(entry)) - seen))
+            seen |= new
+        return False
 
     def close(self) -> Entries:
         """Stops recording. The caller takes the entries, so that no tensor keeps them alive."""

@@ -41,6 +41,11 @@ def open_tapes(operands: Sequence[Taped]) -> list[Tape]:
     return tapes
 
 
+def differentiating(x: Taped) -> list[Tape]:
+    """The open tapes to which it is no constant."""
+    return [tape for tape, slot in x._slots if tape.is_open and tape.reaches_a_leaf(slot)]
+
+
 def watched(x: T, tape: Tape) -> T:
     """The same value, as a new leaf of this tape. It keeps its place on the other tapes."""
     others = tuple((other, slot) for other, slot in x._slots if other.is_open and other is not tape)

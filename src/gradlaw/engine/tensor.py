@@ -36,7 +36,14 @@ class Tensor(Manners, Readings):
     __slots__ = ("__weakref__",)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self._require_a_constant("pickle", "x.numpy()")
         return _unpickled, (stored(self), self.on)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def constant(self, number: Number) -> Self:
         data = self._kernels.constant(self._dtype, number)
