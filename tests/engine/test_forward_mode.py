@@ -27,7 +27,7 @@ def test_every_primitive_that_passes_a_gradient_has_a_forward_rule():
 
 
 @both
-@pytest.mark.parametrize("modes", np.ndindex(2, 2, 2), ids=str)
+@pytest.mark.parametrize("modes", [*np.ndindex(2, 2, 2)], ids=str)
 def test_the_modes_nest_in_any_order(on, modes):
     def f(x):
         return x**4 + gl.silu(x * 0)
@@ -96,6 +96,20 @@ def test_a_gradient_has_the_entries_of_its_parameters():
     assert {name: x.item() for name, x in moved.items()} == {"a": 10, "b": 6}
 
 
+def test_a_named_tuple_of_numbers_is_several_parameters():
+    gradient = gl.grad(lambda p: p.w * p.b)(namedtuple("Pair", "w b")(2, 3))
+    assert (gradient.w.item(), gradient.b.item()) == (3, 2)
+
+
+def test_a_second_result_is_passed_through():
+    def f(x):
+        return x * x, {"twice": 2 * x}
+
+    (value, aux), gradient = gl.value_and_grad(f, has_aux=True)(3)
+    assert (value.item(), float(aux["twice"]), gradient.item()) == (9, 6, 6)
+    assert gl.grad(lambda x: gl.grad(f, has_aux=True)(x)[1]["twice"])(3).item() == 2
+
+
 @pytest.mark.parametrize(
     ("call", "said"),
     [
@@ -108,6 +122,12 @@ def test_a_gradient_has_the_entries_of_its_parameters():
         (lambda: gl.grad(gl.exp, argnums=1)(1), "argnums is"),
         (lambda: gl.grad(gl.tensor(1)), r"gl.grad\(f\)\(x\)"),
         (lambda: gl.grad(lambda x: x.item())(1), "drop the gradient"),
+        (lambda: gl.grad(lambda x: (x, x))(1), "has_aux=True"),
+        (lambda: gl.grad(gl.exp, has_aux=True)(1), r"\(result, aux\)"),
+        (lambda: gl.grad(gl.exp)(object()), "dicts, lists and tuples"),
+        (lambda: gl.grad(gl.exp, 1.0), r"gl.grad\(f\)\(x\)"),
+        (lambda: gl.jacobian(gl.exp, gl.ones(2)), r"gl.jacobian\(f\)\(x\)"),
+        (lambda: gl.hessian(gl.exp, gl.ones(2)), r"gl.hessian\(f\)\(x\)"),
         (lambda: gl.jacobian(gl.exp, mode="fwd"), "unknown mode"),
         (lambda: gl.jacobian(gl.exp)(gl.zeros(2**15)), "past the limit"),
     ],
@@ -140,6 +160,17 @@ def test_a_rule_may_give_none_and_take_trees():
     assert (of_p["a"].item(), of_k.item()) == (7, 0)
 
 
+def test_a_rule_may_call_its_function_and_read_a_detached_tensor():
+    def loss(w):
+        constant = gl.detach(w)
+        f = gl.custom_vjp(lambda x: x * constant)
+        f.defvjp(lambda x: (f(x), None), lambda _, g: (f(g),))
+        return f(w)
+
+    assert gl.grad(loss)(3).item() == 3
+    assert "y = 3.0" in str(gl.explain(gl.grad(loss), 3, order=0))
+
+
 def test_a_rule_is_never_dropped_in_silence():
     def closing(w):
         f = gl.custom_vjp(lambda x: x * w)
@@ -148,6 +179,8 @@ def test_a_rule_is_never_dropped_in_silence():
 
     for call, said in [
         (lambda: gl.grad(closing)(1), "is not among its arguments"),
+        (lambda: slope(doubled(lambda x, g: (2 * x,)))(1), "linear in its cotangent"),
+        (lambda: doubled()(x=1), "give x by position"),
         (lambda: gl.explain(doubled(), 1), "cannot hold the rule"),
         (lambda: gl.grad(gl.custom_vjp(gl.exp))(1), "defvjp"),
         (lambda: gl.grad(doubled(lambda x, g: g))(1), "a tuple of 1 gradient"),

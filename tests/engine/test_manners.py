@@ -61,10 +61,16 @@ def test_shapes_and_factories():
     assert same(x.T, BLOCK.T) and same(x.reshape(-1, 8), BLOCK.reshape(-1, 8))
     assert same(x.reshape((-1,)), BLOCK.ravel()) and same(gl.ones((2, 1)), np.ones((2, 1)))
     assert gl.zeros(2, gl.bool).tolist() == [False, False]
-    for arguments in [(3,), (5, 0, -2), (0, 1, 0.25), (2, 1), (2.0,)]:
+    for arguments in [(3,), (5, 0, -2), (0, 1, 0.25), (2, 1), (2.0,), (np.int64(2), np.float64(4))]:
         assert np.asarray(gl.arange(*arguments)).dtype == np.arange(*arguments).dtype
         assert same(gl.arange(*arguments), np.arange(*arguments))
     assert len(gl.arange(0, 0.9, 0.3)) == 3
+
+
+def test_a_constant_mask_can_be_recorded():
+    for mask in ([False, True], np.array([False, True]), gl.tensor([False, True])):
+        explanation = gl.explain(lambda x: x[mask].sum(), [3, 5])  # noqa: B023
+        assert "dx = [0.0, 1.0]" in str(explanation)
 
 
 def test_text():
@@ -158,6 +164,17 @@ def test_dlpack_gives_a_copy():
         ("x.item()", "tolist"),
         ("len(x[0])", "item"),
         ("np.exp(x)", "gl.exp"),
+        ("np.max(x)", "gl.max_along"),
+        ("np.all(x == x)", r"numpy\(\).all"),
+        ("a = np.ones(2); a -= x", "in place"),
+        ("bool(x == x)", r"numpy\(\).any"),
+        ("x == (1, 2)", "gradlaw.tensor"),
+        ("sum(x > 0)", "gl.cast"),
+        ("(x > 0) * 1.0", "gl.cast"),
+        ("x ^ 2", r"a \*\* b"),
+        ("2 // +x", "gl.floor"),
+        ("gl.tensor(1, requires_grad=True)", r"gl.grad\(f\)\(x\)"),
+        ("gl.tensor([x[0], x[1]])", r"gl.concat\(\[x\[None\]"),
         ("gl.zeros(2, 3)", r"\(\(2, 3\)\)"),
         ("gl.arange(0, 1, 0)", "a step that is not 0"),
         ("gl.arange(10**12)", "past the limit"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
+from numbers import Real
 from typing import Any, NamedTuple, cast
 
 from gradlaw.engine import conversions
@@ -35,9 +36,13 @@ class _Recording(NamedTuple):
     @property
     def result(self) -> Tensor:
         if not isinstance(self.returned, Tensor):
+            advice = (
+                "gl.concat joins several, and grad's has_aux=True passes a second result through"
+                if any(isinstance(x, Tensor) for x in leaves_of(self.returned))
+                else "`.item()` and `.numpy()` drop the gradient, and gl.tensor makes a constant"
+            )
             raise BadCase(
-                f"the function must return one tensor, not {brief(self.returned)};"
-                " `float`, `.item()` and numpy's functions drop the gradient"
+                f"the function must return one tensor, not {brief(self.returned)}; {advice}"
             )
         require_differentiable(self.returned.dtype)
         return self.returned
@@ -72,11 +77,14 @@ class _Recording(NamedTuple):
 
 
 def _recorded(function: Function, arguments: Sequence[object], *, mode: str) -> _Recording:
-    if not callable(function):
-        raise BadCase(f"a derivative is taken of a function, not of {brief(function)}")
+    _require_a_function(function)
     tape = Tape(first_order=mode == "reverse")
 
     def leaf(x: object) -> Tensor:
+        if not (isinstance(x, Tensor | Real | list | tuple | range) or conversions.is_array(x)):
+            raise BadCase(
+                f"a derivative is by tensors, or dicts, lists and tuples of them, not by {brief(x)}"
+            )
         require_differentiable((x := tensor(x)).dtype)
         return watched(x, tape)
 
@@ -122,7 +130,7 @@ def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> 
 def _by_position(
     function: Function, argnums: Sequence[int], given: Sequence[Any], named: Any, mode: str
 ) -> _Recording:
-    if not all(type(at) is int and 0 <= at < len(given) for at in argnums):
+    if not all(0 <= at < len(given) for at in argnums):
         count = several(len(given), "positional argument")
         raise BadCase(f"argnums is {brief(list(argnums))}, and the call has {count}")
     if len(set(argnums)) < len(argnums):
@@ -140,33 +148,54 @@ def _require_a_function(function: object) -> None:
         raise BadCase(f"it takes a function, as in gl.grad(f)(x), and not {brief(function)}")
 
 
-def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Function:
+def _require_positions(name: str, argnums: Sequence[object]) -> None:
+    for at in argnums:
+        if type(at) is not int:
+            raise BadCase(f"argnums is a position, not {brief(at)}; write gl.{name}(f)(x)")
+
+
+def value_and_grad(
+    function: Function, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Function:
     """A function's one-element result and its gradient, from one run.
 
     The gradient is by the argument at `argnums`, or a tuple if that names several. An argument may
-    be a dict, a list or a tuple of tensors, and its gradient then has the same entries.
+    be a dict, a list or a tuple of tensors, and its gradient then has the same entries. With
+    `has_aux`, the function returns a pair, whose second half is passed through with the first.
     """
     _require_a_function(function)
-    several_places = argnums if isinstance(argnums, Sequence) else None
+    places = argnums if isinstance(argnums, Sequence) else [argnums]
+    _require_positions("grad", places)
 
-    def both(*arguments: Any, **named: Any) -> tuple[Tensor, Any]:
-        places = [cast("int", argnums)] if several_places is None else several_places
+    def both(*arguments: Any, **named: Any) -> tuple[Any, Any]:
         recording = _by_position(function, places, arguments, named, "reverse")
+        returned = recording.returned
+        if has_aux:
+            if not (isinstance(returned, tuple | list) and len(returned) == 2):
+                raise BadCase(f"with has_aux, return (result, aux), not {brief(returned)}")
+            recording = recording._replace(returned=returned[0])
         if prod((y := recording.result).shape) != 1:
             raise BadRank(
                 f"grad needs a result of one element, not one of shape {list(y.shape)};"
                 " sum it, give vjp a cotangent, or take the jacobian"
             )
         gradients = recording.pull(stretch(y.constant(1), y.shape))
-        return y, gradients[0] if several_places is None else gradients
+        return returned, gradients if places is argnums else gradients[0]
 
     return both
 
 
-def grad(function: Function, argnums: int | Sequence[int] = 0) -> Function:
-    """The gradient of a function with a one-element result, as `value_and_grad` gives it."""
-    both = value_and_grad(function, argnums)
-    return lambda *arguments, **named: both(*arguments, **named)[1]
+def grad(
+    function: Function, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Function:
+    """The gradient alone, as `value_and_grad` gives it, or with `has_aux` (gradient, aux)."""
+    both = value_and_grad(function, argnums, has_aux=has_aux)
+
+    def gradient(*arguments: Any, **named: Any) -> Any:
+        returned, found = both(*arguments, **named)
+        return (found, returned[1]) if has_aux else found
+
+    return gradient
 
 
 def _units(like: Tensor) -> Iterator[Tensor]:
@@ -182,6 +211,7 @@ def jacobian(function: Function, argnums: int = 0, *, mode: str = "reverse") -> 
     In `reverse` mode it takes a pass for each element of y, and in `forward` mode for each of x.
     """
     _require_a_function(function)
+    _require_positions("jacobian", [argnums])
     if mode not in MODES:
         raise BadCase(unknown("mode", mode, MODES))
 
@@ -204,4 +234,5 @@ def jacobian(function: Function, argnums: int = 0, *, mode: str = "reverse") -> 
 
 def hessian(function: Function, argnums: int = 0, *, mode: str = "forward") -> Function:
     """The Jacobian of the gradient, taken in this mode."""
+    _require_positions("hessian", [argnums])
     return jacobian(grad(function, argnums), argnums, mode=mode)

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gradlaw.engine.spellings import instead_of
 from gradlaw.fast.arrays import FORMAT_OF, NUMPY_TYPES, Array, bits_of, to_words
 from gradlaw.spec import limits
 from gradlaw.spec.errors import BadCase, FormatMismatch, brief
@@ -128,7 +129,7 @@ def _element(value: object, dtype: Format) -> Number:
         words = array_words(value, dtype)
         return number_of(words.dtype, words.unpack()[0])
     if isinstance(value, Value):
-        raise BadCase("a list of tensors would lose their gradients; join them with concat")
+        raise BadCase(f"a list of tensors would lose their gradients{instead_of('stack')}")
     raise BadCase(f"{brief(value)} is not a number")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from functools import update_wrapper
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 from gradlaw.engine.autodiff import as_seed, derivative_or_zero, vjp
 from gradlaw.engine.tape import FusedEntry, Tape, contribute
@@ -18,6 +18,15 @@ from gradlaw.spec.values import Value
 Function = Callable[..., Any]
 
 _is_under_a_rule = ContextVar("is_under_a_rule", default=False)
+
+
+def _under_a_rule(half: Function, *arguments: Any) -> Any:
+    """Either half may call the function itself, which a program then holds as its ops."""
+    token = _is_under_a_rule.set(True)
+    try:
+        return half(*arguments)
+    finally:
+        _is_under_a_rule.reset(token)
 
 
 def _tensors_in(tree: Any) -> list[Tensor]:
@@ -36,7 +45,8 @@ class _Call(NamedTuple):
 
     def gradients(self, cotangent: Value) -> list[Tensor | None]:
         """One for each tensor among the arguments."""
-        given, found = self.backward(self.residuals, cotangent), list[Tensor | None]()
+        given = _under_a_rule(self.backward, self.residuals, cotangent)
+        found: list[Tensor | None] = []
         if not isinstance(given, tuple | list) or len(given) != len(self.arguments):
             owed = several(len(self.arguments), "gradient")
             raise BadCase(f"the rule of {self.name} must return a tuple of {owed}: {brief(given)}")
@@ -73,6 +83,11 @@ class _Call(NamedTuple):
             total: Value = cotangent.constant(0)
             for gradient, t in zip(self.gradients(cotangent), tangents, strict=True):
                 if gradient is not None and t is not None:
+                    if (abs(gradient.numpy()) > 0).any():
+                        raise BadCase(
+                            f"the rule of {self.name} gives a gradient for a cotangent of zero;"
+                            " forward mode needs a rule that is linear in its cotangent"
+                        )
                     total = add(total, cast(sum(gradient * t), dtype=total.dtype))
             return total
 
@@ -97,7 +112,9 @@ class custom_vjp:
     def defvjp(self, forward: Function, backward: Function) -> None:
         self._rule = forward, backward
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **named: Never) -> Any:
+        if named:
+            raise BadCase(f"{self._name} has a custom rule, so give {', '.join(named)} by position")
         tensors = [x for argument in arguments for x in _tensors_in(argument)]
         if tapes := open_tapes(tensors):
             return self._on(max(tapes, key=lambda tape: tape.number), arguments, tensors)
@@ -117,16 +134,11 @@ class custom_vjp:
             mapped(lambda x: unwatched(x, tape) if isinstance(x, Tensor) else x, argument)
             for argument in arguments
         ]
-        token = _is_under_a_rule.set(True)
-        try:
-            returned = forward(*bare)
-        finally:
-            _is_under_a_rule.reset(token)
-        match returned:
+        match _under_a_rule(forward, *bare):
             case (Tensor() as y, residuals):
                 pass
             case _:
-                raise BadCase(f"the forward of {self._name} must return (result, residuals)")
+                raise BadCase(f"the forward of {self._name} must return (one tensor, residuals)")
         if any(other.number >= tape.number for other in differentiating(y)):
             raise BadCase(
                 f"{self._name} reads a tensor that is being differentiated, and is not among its"

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil, isfinite
 
+import numpy as np
+
 from gradlaw.engine.conversions import as_number
 from gradlaw.engine.tensor import Tensor, tensor
 from gradlaw.spec import limits
@@ -41,10 +43,13 @@ def arange(
 ) -> Tensor:
     """start, start + step, ... short of stop, each rounded once. Integers give int64."""
     given = (0, start, step) if stop is None else (start, stop, step)
-    numbers = [x if isinstance(x, float) else as_number(x) for x in given]
+    read = (x.item() if isinstance(x, np.generic) else x for x in given)
+    numbers = [*map(as_number, read)]
     known = [x for x in numbers if x is not None and (isinstance(x, int) or isfinite(x))]
     if len(known) < len(given) or not step:
-        raise BadCase(f"arange takes finite numbers, and a step that is not 0: {brief(given)}")
+        raise BadCase(
+            f"arange takes finite numbers, or x.item(), and a step that is not 0: {brief(given)}"
+        )
     first, last, stride = (Fraction(x) for x in known)
     are_whole = all(type(x) is int for x in known)
     steps = (last - first) / stride

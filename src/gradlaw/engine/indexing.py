@@ -55,6 +55,7 @@ def _read(x: Value, part: Any) -> list[Any]:
         return [part]
     if isinstance(part, Integral) and not isinstance(part, bool):
         return [int(part)]
+    is_recorded = isinstance(part, Value) and part.is_being_recorded
     if isinstance(part, list | tuple | range):
         is_mask = len(part) and conversions.nested_words(part).dtype is boolean
         part = x.leaf(conversions.nested_words(part, boolean if is_mask else int64))
@@ -63,7 +64,7 @@ def _read(x: Value, part: Any) -> list[Any]:
     if isinstance(part, Value) and part.dtype in INTEGERS:
         return [part]
     if isinstance(part, Value) and part.dtype is boolean and part.shape:
-        if part.is_being_recorded:
+        if is_recorded:
             raise BadCase("a program's shapes cannot depend on a mask's values; use gl.where")
         found = (x.leaf(conversions.array_words(each)) for each in np.asarray(part).nonzero())
         return list(map(_Masked, found, part.shape))

@@ -1,6 +1,6 @@
 """What numpy's users expect of a tensor. All of it is spelled in the spec's ops."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
@@ -12,8 +12,9 @@ from gradlaw.engine.indexing import indexed
 from gradlaw.engine.spellings import instead_of
 from gradlaw.spec import ops
 from gradlaw.spec.declaration import OpFunction
-from gradlaw.spec.errors import BadCase, BadExtent, brief
+from gradlaw.spec.errors import BadCase, BadExtent, FormatMismatch, brief
 from gradlaw.spec.families import having
+from gradlaw.spec.formats import boolean
 from gradlaw.spec.parameters import integers
 from gradlaw.spec.shapes import resolve_axes
 from gradlaw.spec.values import V, Value
@@ -86,13 +87,26 @@ def _product(tensor: V, a: Any, b: Any) -> V:
 
 def _is_comparable(other: object) -> bool:
     """A list is, so that it is refused as an operand, and is not silently unequal."""
-    return isinstance(other, Value | Real | list) or conversions.is_array(other)
+    return isinstance(other, Value | Real | list | tuple) or conversions.is_array(other)
+
+
+def _unless_counting(operator: Callable[[V, object], V]) -> Callable[[V, object], V]:
+    """numpy counts by `sum(masks)` and `mask * 1.0`. Here the number would become a bool."""
+
+    def checked(x: V, other: object) -> V:
+        if x.dtype is boolean and isinstance(other, Real) and not isinstance(other, bool):
+            raise FormatMismatch("a mask is no number; write gl.cast(mask, dtype)")
+        return operator(x, other)
+
+    return checked
 
 
 class Manners(Value):
     __slots__ = ()
 
     sum, mean = sum, mean
+    __add__, __radd__ = _unless_counting(Value.__add__), _unless_counting(Value.__radd__)
+    __mul__, __rmul__ = _unless_counting(Value.__mul__), _unless_counting(Value.__rmul__)
 
     @property
     def ndim(self) -> int:
@@ -133,8 +147,11 @@ class Manners(Value):
         """`array + x` comes here too. Any other function of numpy's would drop the gradient."""
         name = _OF_OPERATORS.get(ufunc.__name__)
         if name is None or method != "__call__" or named:
-            instead = instead_of(ufunc.__name__) * (method == "__call__")
-            raise TypeError(f"numpy's {ufunc.__name__} takes x.numpy(), and no tensor{instead}")
+            called = ufunc.__name__ + f".{method}" * (method != "__call__")
+            raise TypeError(
+                f"numpy's {called}{' in place' * ('out' in named)} takes no tensor, only x.numpy(),"
+                f" which has no gradient{instead_of(called)}"
+            )
         if name in having(ops.Comparison):  # for these alone, numpy makes an array of its scalar
             operands = tuple(x[()] if isinstance(x, np.ndarray) else x for x in operands)
         return _product(self, *operands) if name == "matmul" else getattr(ops, name)(*operands)
@@ -158,6 +175,14 @@ class Manners(Value):
 
     def __floordiv__(self, other: object) -> NoReturn:
         raise TypeError("a tensor has no //; write gl.floor(a / b)")
+
+    __rfloordiv__ = __floordiv__
+
+    def __xor__(self, other: object) -> NoReturn:
+        raise TypeError("a tensor has no ^; write a ** b for a power, and a != b for masks")
+
+    def __pos__(self) -> Self:
+        return self
 
     if not TYPE_CHECKING:  # or mypy would let every misspelling pass
 

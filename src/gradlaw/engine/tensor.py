@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, Self, cast
+from typing import Any, Never, Self, cast
 
 from gradlaw.engine import conversions
 from gradlaw.engine.fusion import composite
 from gradlaw.engine.manners import Manners
 from gradlaw.engine.readings import Readings
+from gradlaw.engine.spellings import instead_of
 from gradlaw.engine.tape import Entry, save
 from gradlaw.engine.taped import open_tapes, slot_on
 from gradlaw.fast.kernels import FAST
@@ -153,13 +154,15 @@ def _unpickled(words: Words, on: str) -> Tensor:
     return loaded(words, IMPLEMENTATIONS[on])
 
 
-def tensor(values: object, dtype: object = None, *, on: str | None = None) -> Tensor:
+def tensor(values: object, dtype: object = None, *, on: str | None = None, **none: Never) -> Tensor:
     """A tensor from a number, nested lists, or a numpy, torch or JAX array.
 
     An array keeps its format or kind and its words, and Python numbers are float64, unless
     `dtype` asks for another; then each element is rounded once. Python's bools give `bool`. `on` is
     `fast` (the default) or `reference`.
     """
+    for name in none:
+        raise BadCase(f"tensor takes values, a dtype and on=, and no {name}={instead_of(name)}")
     if on is not None and on not in IMPLEMENTATIONS:
         raise BadCase(unknown("implementation", on, IMPLEMENTATIONS))
     target = None if dtype is None else as_format(dtype)

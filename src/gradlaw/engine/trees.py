@@ -10,9 +10,9 @@ from gradlaw.spec.values import Value
 
 def _is_branch(tree: Any) -> bool:
     """Nested lists of plain numbers are one tensor, as they are to `gradlaw.tensor`."""
-    if isinstance(tree, list | tuple):
+    if isinstance(tree, list | tuple) and not hasattr(tree, "_make"):
         return any(isinstance(x, Value) or (is_array(x) and x.shape) or _is_branch(x) for x in tree)
-    return isinstance(tree, Mapping)
+    return isinstance(tree, Mapping | tuple)
 
 
 def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
