@@ -176,6 +176,10 @@ def test_a_long_program_is_cut_in_the_middle():
         (["x", "x=" + "[" * 500 + "]" * 500], "cannot be read"),
         (["x" * 200_000], "past the limit"),
         (["sofmax(x, 0)", "x=[1]"], "did you mean 'softmax'"),
+        (["max(x)", "x=[1]"], "max_along"),
+        (["sum(x, axis=0)", "x=[1]"], "write sum_along"),
+        (["x[0]", "x=[1]"], r"write take\(x, \[0\], axis=0\)"),
+        (["x @ x", "x=[1]"], "here @ takes matrices"),
         (["x + w", "x=1"], "'w' has no value"),
         (["x", "x=1", "x=2"], "given twice"),
         (["x", "x=[1,", "2]"], "cannot be read"),
@@ -220,6 +224,10 @@ def test_bad_input_is_refused_and_nothing_is_run(explain, tmp_path, monkeypatch,
     with pytest.raises(gl.GradlawError, match=cause):
         explain(*arguments)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_expression_can_detach(explain):
+    assert "dx = 3.0 (" in explain("detach(x) * x", "x=3")
 
 
 def test_a_refusal_is_exit_status_2():

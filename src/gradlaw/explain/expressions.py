@@ -12,7 +12,7 @@ from gradlaw.spec.errors import BadRequest, brief, unknown
 from gradlaw.spec.families import PUBLIC_OPS
 from gradlaw.spec.formats import Format, boolean, int64
 from gradlaw.spec.operands import Role
-from gradlaw.spec.ops import OPS
+from gradlaw.spec.ops import OPS, Matmul
 from gradlaw.spec.program import Argument, Program, Step
 from gradlaw.spec.shapes import Signature
 
@@ -30,6 +30,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
+_OPS = [*PUBLIC_OPS, "detach"]
 _MASKS = "masks are joined by &, | and ~, with each comparison in brackets: (0 < x) & (x < 1)"
 
 
@@ -122,6 +123,8 @@ class _Builder:
                 raise self.source.refusal(node, _MASKS)
             case ast.BinOp(_, ast.BitXor(), _):
                 raise self.source.refusal(node, "a power is written **")
+            case ast.Subscript():
+                raise self.source.refusal(node, "write take(x, [0], axis=0), or narrow(...)")
             case ast.Call(ast.Name(name)):
                 return self.call(out, name, node)
         raise self.source.refusal(
@@ -131,9 +134,13 @@ class _Builder:
         )
 
     def call(self, out: str, name: str, node: ast.Call) -> str:
-        if name not in PUBLIC_OPS:
-            raise BadRequest(unknown("op", name, PUBLIC_OPS))
+        along = f"{name}_along"
+        if name not in _OPS:
+            raise BadRequest(unknown("op", name, [along] if along in _OPS else _OPS))
         op, given = OPS[name], node.args
+        has_axis = any(k.arg == "axis" for k in node.keywords)
+        if has_axis and along in _OPS and "axis" not in op.declared:
+            raise self.source.refusal(node, f"write {along}(x, axis=0)")
         if op.arity is None and not (given and isinstance(given[0], ast.List | ast.Tuple)):
             given = [ast.List(given)]
         names = [*op.positional()[: len(given)], *(k.arg for k in node.keywords if k.arg)]
@@ -155,7 +162,7 @@ class _Builder:
                 return [*map(_Operand, parts)]
             case ast.Name(known) if known in self.known:
                 return _Operand(node)
-            case ast.Call(ast.Name(called)) if called in PUBLIC_OPS:
+            case ast.Call(ast.Name(called)) if called in _OPS:
                 return _Operand(node)
         return _Operand(node) if is_operand else self.parameter(node)
 
@@ -176,7 +183,10 @@ class _Builder:
     def step(self, out: str, op: Op, nodes: Sequence[ast.expr]) -> str:
         args = self.arguments(op, nodes)
         step = Step.of(out or self.new_name("t"), op, tuple(args))
-        operands = (self.signature(arg) if isinstance(arg, str) else arg for arg in args)
+        operands = [self.signature(arg) if isinstance(arg, str) else arg for arg in args]
+        is_vector = (isinstance(x, Signature) and len(x.shape) == 1 for x in operands)
+        if isinstance(op, Matmul) and any(is_vector):
+            raise BadRequest("here @ takes matrices; write sum(a * b), or unsqueeze(v, axis=1)")
         _, self.computed[step.out] = step.check(*operands)
         self.steps.append(step)
         return step.out

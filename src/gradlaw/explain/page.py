@@ -46,8 +46,7 @@ def page(
     values = list(trace.values())
     if len(values) > MOST_VALUES:
         raise TooLarge(f"a page draws at most {MOST_VALUES:,} tensors, not {len(values):,}")
-    sheet = _Sheet(trace, values, comparison, wanted, story)
-    sheet.most_lines = None if everything else _MOST_LINES
+    sheet = _Sheet(trace, values, comparison, wanted, story, None if everything else _MOST_LINES)
     data = {
         "columns": list(sheet.columns()),
         "stages": [_stage_json(stage) for stage in sheet.stages],
@@ -83,6 +82,7 @@ class _Sheet:
         comparison: Comparison | None,
         wanted: Collection[Element],
         story: Collection[Element],
+        most_lines: int | None,
     ) -> None:
         self.trace, self.wanted, self.story = trace, wanted, story
         self.theirs = comparison.theirs if comparison else {}
@@ -95,8 +95,7 @@ class _Sheet:
         drawn = (element for elements in self.drawn.values() for element in elements)
         self.cells = {element: number for number, element in enumerate(drawn)}
         self.unrounded = Unrounded(lambda _: True)
-        self.most_lines: int | None = _MOST_LINES
-        self.folded = 0
+        self.most_lines, self.folded = most_lines, 0
 
     def _in_story(self, value: Traced) -> list[Element]:
         return [x for x in value.elements if x in self.story] if self.story else []
