@@ -6,7 +6,7 @@
 # %% [markdown]
 # # 5. Where the chain rule needs help
 #
-# Autodiff differentiates the program that ran, not the function that you meant. This one has a slope
+# Autodiff differentiates the program that ran, not the function that you meant. This has a slope
 # everywhere, and is 0 for negative x. But every op on the way to the result takes its turn, also
 # one in a branch that `where` did not choose. That branch gets a cotangent of zero, the rule of
 # `sqrt` divides it by `2 * sqrt(-1)`, and the gradient is NaN.

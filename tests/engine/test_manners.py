@@ -171,6 +171,7 @@ def test_dlpack_gives_a_copy():
         ("x == (1, 2)", "gradlaw.tensor"),
         ("sum(x > 0)", "gl.cast"),
         ("(x > 0) * 1.0", "gl.cast"),
+        ("np.int64(1) + (x > 0)", "gl.cast"),
         ("x ^ 2", r"a \*\* b"),
         ("2 // +x", "gl.floor"),
         ("gl.tensor(1, requires_grad=True)", r"gl.grad\(f\)\(x\)"),

@@ -127,7 +127,7 @@ WEIGHT = gl.tensor([[0.3, -1.1], [2.5, 0.7]], gl.float32)
         lambda x: gl.sum(gl.softmax(WEIGHT @ x, axis=0) * x) / 3,
         lambda x: 2 - gl.mean(x * Fraction(1, 3) + (2**60 + 1)),
         lambda x: gl.sum(gl.grad(lambda z: gl.sum(gl.layer_norm(z, eps=0.1) * z * 0.3))(x) * x),
-        lambda x: gl.sum(x * x if float(gl.sum(x)) > 0 else x),
+        lambda x: gl.sum(x * x if gl.sum(x).item() > 0 else x),
         lambda x: gl.sum(WEIGHT),
     ],
     ids=["captured", "literals", "inner gradient", "branch", "constant"],

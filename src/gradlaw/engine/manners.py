@@ -152,6 +152,8 @@ class Manners(Value):
                 f"numpy's {called}{' in place' * ('out' in named)} takes no tensor, only x.numpy(),"
                 f" which has no gradient{instead_of(called)}"
             )
+        if name in ("add", "mul") and operands[1] is self:
+            return getattr(self, f"__r{name}__")(operands[0])
         if name in having(ops.Comparison):  # for these alone, numpy makes an array of its scalar
             operands = tuple(x[()] if isinstance(x, np.ndarray) else x for x in operands)
         return _product(self, *operands) if name == "matmul" else getattr(ops, name)(*operands)
