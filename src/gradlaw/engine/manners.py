@@ -90,13 +90,13 @@ def _is_comparable(other: object) -> bool:
     return isinstance(other, Value | Real | list | tuple) or conversions.is_array(other)
 
 
-def _unless_counting(operator: Callable[[V, object], V]) -> Callable[[V, object], V]:
+def _unless_counting(operator: Callable[[Any, object], Any]) -> Callable[[V, object], V]:
     """numpy counts by `sum(masks)` and `mask * 1.0`. Here the number would become a bool."""
 
     def checked(x: V, other: object) -> V:
         if x.dtype is boolean and isinstance(other, Real) and not isinstance(other, bool):
             raise FormatMismatch("a mask is no number; write gl.cast(mask, dtype)")
-        return operator(x, other)
+        return cast("V", operator(x, other))
 
     return checked
 
