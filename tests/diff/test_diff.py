@@ -179,3 +179,20 @@ def test_a_pipe_is_refused_and_not_waited_on():
     os.mkfifo("pipe")
     done = subprocess.run([*GRADLAW, "diff", "pipe", "pipe"], capture_output=True, timeout=120)
     assert done.returncode == 2 and b"a file is needed" in done.stderr
+
+
+def raw(name, words):
+    return saved(name, "npy", np.array(words, np.uint8).view("V1"))
+
+
+def test_the_nan_of_a_format_with_one_zero_has_no_distance():
+    files = raw("a", [0x00, 0x80, 0x7F]), raw("b", [0x80, 0x30, 0x7E])
+    found = report(*files, "--dtype", "float8_e4m3fnuz")["tensors"][""]
+    assert (found["ulps"], found["changes"]) == ({"1": 1}, {"gained_nan": 1, "lost_nan": 1})
+    assert found["farthest"] == {"index": [2], "a": "0x7f", "b": "0x7e", "ulps": 1}
+
+
+def test_packed_elements_are_refused():
+    finished = gradlaw("diff", raw("a", [0x1F]), raw("b", [0x0F]), "--dtype", "float4_e2m1fn")
+    assert finished.returncode == 2
+    assert "0x1f is no word of float4_e2m1fn" in finished.stderr

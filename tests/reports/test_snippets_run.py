@@ -355,3 +355,21 @@ def test_each_library_is_read_to_the_bit_in_each_format(name, monkeypatch):
         assert not failure(failure_snippet(name, program, shaped, saved=None, rerun={}))
     refused = program_of("sum_along", axis=3)
     assert not failure(failure_snippet(name, refused, Fault(Aspect.ACCEPTED), saved=None, rerun={}))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expected", "ends", "words"),
+    [
+        (gl.float8_e8m0fnu, 1.0, (1.0, 1.0), [0x7F]),
+        (gl.float8_e8m0fnu, 1.0, (0.4, 2.0), [0x7E, 0x7F, 0x80]),
+        (gl.float8_e8m0fnu, nan, None, [0xFF]),
+        (gl.float8_e4m3fnuz, 0.0, (-0.0, -0.0), [0x00]),
+        (gl.float8_e4m3fnuz, 0.0, (-0.001, 0.0), [0x00, 0x81]),
+        (gl.float8_e4m3fnuz, nan, None, [0x80]),
+        (gl.float4_e2m1fn, -0.0, (-0.5, -0.0), [0x08, 0x09]),
+    ],
+)
+def test_an_assertion_holds_the_allowed_words_of_a_format_for_storage(dtype, expected, ends, words):
+    want, have = (Words.of_numbers(dtype, (), [x]) for x in (expected, 4.0))
+    condition = allowed_by(Fault(Aspect.VALUE, "", "y", want, have, allowed=ends)).condition
+    assert [x for x in range(256) if eval(condition, {"word": np.uint8(x)})] == words

@@ -85,6 +85,23 @@ def test_a_special_difference_has_its_own_count_and_no_ulps(op, given, word, kin
     assert (report["worst_ulps"], report["worst"]) == (0, None)
 
 
+@pytest.mark.parametrize(
+    ("into", "given", "word", "kinds"),
+    [
+        ("float8_e4m3fnuz", 0x7E00, 0x00, ["nan_lost"]),
+        ("float8_e4m3fnuz", ONE, 0x80, ["nan_made"]),
+        ("float8_e4m3fnuz", 0x1800, 0x80, ["nan_made"]),
+        ("float8_e4m3fnuz", 0x1800, 0x00, ["flushed_result"]),
+        ("float8_e8m0fnu", ONE, 0xFF, ["nan_made"]),
+        ("float4_e2m1fn", 0x8000, 0x00, ["zero_sign"]),
+    ],
+)
+def test_a_format_for_storage_has_its_own_nan_and_zeros(into, given, word, kinds):
+    report = swept(Planted({given: word}), chosen_inputs("cast", "float16", into), SPEC)
+    assert [name for name, row in report["special"].items() if row["count"]] == kinds
+    assert report["worst"] is None
+
+
 def test_any_nan_will_do_where_arithmetic_makes_one():
     assert swept(Planted({0xBC00: 0xFE55}), chosen_inputs("log", "f16"))["verdict"] == "exact"
 

@@ -18,6 +18,7 @@ from gradlaw.laws.judge.distances import (
 )
 from gradlaw.reports.plots import MOST_COLUMNS
 from gradlaw.spec.formats import Format
+from gradlaw.spec.words import Words
 
 
 class Difference(NamedTuple):
@@ -114,8 +115,11 @@ def _add_differing(
 def _add_words(comparison: Comparison, piece: Piece, dtype: Format, allowance: Allowance) -> None:
     places = np.flatnonzero(piece.a != piece.b)
     a, b = piece.a[places], piece.b[places]
+    for side in (a, b) if dtype.is_for_storage else ():
+        Words(dtype, side.shape, side.tobytes())  # refuses a byte that holds packed elements
     changed = changes(a, b, dtype)
-    finite = np.maximum(a & dtype.magnitude_mask, b & dtype.magnitude_mask) < dtype.overflow
+    is_gross = changed[Change.GAINED_NAN] | changed[Change.LOST_NAN] | changed[Change.INFINITY]
+    finite = ~(is_gross | changed[Change.PAYLOAD])
     ulps = np.where(finite, words_apart(a, b, dtype), 0)
     counts = ~(changed[Change.PAYLOAD] & allowance.any_nan)
     if allowance.ulps is not None:
@@ -124,7 +128,7 @@ def _add_words(comparison: Comparison, piece: Piece, dtype: Format, allowance: A
         comparison.changes += Counter({change: int((where & counts).sum())})
     comparison.bands += band_counts(ulps[ulps > 0])
     _add_differing(comparison, piece, places[counts], ulps[counts])
-    if (gross := places[~finite & ~changed[Change.PAYLOAD]]).size:
+    if (gross := places[is_gross]).size:
         own = _earliest(piece, gross, piece.positions(gross), None)
         comparison.special = min(own, comparison.special or own)
     if (most := ulps.max()) > 0:

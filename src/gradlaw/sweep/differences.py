@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradlaw.fast.arrays import Array
-from gradlaw.laws.judge.distances import differs, is_nan, words_apart
+from gradlaw.laws.judge.distances import Change, changes, differs, words_apart
 from gradlaw.spec.conventions import ULP_LADDER
 from gradlaw.spec.formats import Format, float64
 from gradlaw.sweep.inputs import Inputs
@@ -60,10 +60,7 @@ def classified(
     special = {"flushed_operand": _fits_flushed_operands(inputs, operands, actual, oracle)}
     if dtype.is_float:
         special |= _special_results(expected, actual, dtype)
-        ulps = words_apart(expected, actual, dtype)
-    else:  # with the sign flipped, two's complement is in the order of unsigned words
-        want, have = ((words ^ dtype.sign_bit).astype(np.uint64) for words in (expected, actual))
-        ulps = np.maximum(want, have) - np.minimum(want, have)
+    ulps = words_apart(expected, actual, dtype)
     if ulps.max() <= _WIDEST:
         kinds = ulps.astype(np.intp)
     else:
@@ -76,16 +73,17 @@ def classified(
 
 def _special_results(expected: Array, actual: Array, dtype: Format) -> dict[str, Array]:
     want, have = expected & dtype.magnitude_mask, actual & dtype.magnitude_mask
-    wants_nan, has_nan = is_nan(want, dtype), is_nan(have, dtype)
+    seen = changes(expected, actual, dtype)
+    is_zero = (have == 0) & ~seen[Change.GAINED_NAN] & dtype.is_zero(0)
     return {
         # The smallest normal number can be tiny too, for a processor that looks before it rounds.
-        "flushed_result": (have == 0) & (want > 0) & (want <= 1 << dtype.fraction_bits),
-        "nan_payload": wants_nan & has_nan,
-        "nan_lost": wants_nan,
-        "nan_made": has_nan,
-        "zero_sign": (want == 0) & (have == 0),
-        "infinity_lost": want == dtype.overflow,
-        "infinity_made": have == dtype.overflow,
+        "flushed_result": is_zero & (want > 0) & (want <= 1 << dtype.fraction_bits),
+        "nan_payload": seen[Change.PAYLOAD],
+        "nan_lost": seen[Change.LOST_NAN],
+        "nan_made": seen[Change.GAINED_NAN],
+        "zero_sign": seen[Change.LOST_SIGN] | seen[Change.GAINED_SIGN],
+        "infinity_lost": seen[Change.INFINITY] & (want == dtype.overflow),
+        "infinity_made": seen[Change.INFINITY],
     }
 
 

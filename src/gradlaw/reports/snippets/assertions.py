@@ -34,6 +34,8 @@ def one_word(dtype: Format, word: int) -> Wanted:
 
 
 def any_nan(dtype: Format) -> Wanted:
+    if dtype.is_for_storage:
+        return Wanted(f"word == {dtype.hex(dtype.nan)}", "NaN")
     test = ">" if dtype.has_infinity else "=="
     magnitude = f"int(word) & {dtype.hex(dtype.magnitude_mask)}"
     return Wanted(f"{magnitude} {test} {dtype.hex(dtype.overflow)}", "NaN")
@@ -64,6 +66,8 @@ def _between(dtype: Format, low: float, high: float) -> Wanted | None:
     """As in an enclosure, -0.0 lies below 0.0."""
     if math.isnan(low) or math.isnan(high):
         return None
+    if dtype.is_for_storage:
+        return _listed_between(dtype, low, high)
     first, last = _first_from(dtype, low), _first_from(dtype, -high) ^ dtype.sign_bit
     if first == last:
         return one_word(dtype, first)
@@ -72,6 +76,21 @@ def _between(dtype: Format, low: float, high: float) -> Wanted | None:
         spans = [[dtype.sign_bit, first], [0, last]]
     tests = (f"{dtype.hex(a)} <= word <= {dtype.hex(b)}" for a, b in spans)
     return Wanted(" or ".join(tests), f"{_number(dtype, first)} to {_number(dtype, last)}")
+
+
+def _listed_between(dtype: Format, low: float, high: float) -> Wanted | None:
+    """For a format that may lack a sign or -0.0, and has few words."""
+
+    def place(number: float) -> tuple[float, float]:
+        return number, math.copysign(dtype.is_zero(dtype.sign_bit), number)
+
+    every = {word: place(float_of(dtype, word)) for word in range(min(2 * dtype.sign_bit, 256))}
+    inside = (word for word, at in every.items() if place(low) <= at <= place(high))
+    words = sorted(inside, key=every.__getitem__)
+    if len(words) < 2:
+        return one_word(dtype, words[0]) if words else None
+    said = f"{_number(dtype, words[0])} to {_number(dtype, words[-1])}"
+    return Wanted(f"word in ({', '.join(map(dtype.hex, words))})", said)
 
 
 def _first_from(dtype: Format, end: float) -> int:
