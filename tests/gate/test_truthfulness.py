@@ -146,3 +146,28 @@ def test_a_snippet_fails_until_the_change_is_undone(project, edit):
     assert status(["-c", snippets[0]]) == 1
     project.edit("")
     assert status(["-c", snippets[0]]) == 0
+
+
+_COARSE_SIGMOID = """
+def sigmoid(x):
+    y = (1 / (1 + np.exp(-x.astype(np.float64)))).astype(np.float32)
+    return np.where((y > 1e-30) & (y < 1), (y.view(np.int32) - 14).view(np.float32), y)
+
+ops["sigmoid"] = sigmoid
+"""
+
+
+def test_a_composite_may_have_the_errors_of_its_functions(project):
+    project.edit(_COARSE_SIGMOID)
+    assert project.locks().returncode == 0
+    project.edit(_COARSE_SIGMOID + 'ops["silu"] = lambda x: x * sigmoid(x)')
+    assert project.gates().returncode == 0
+    project.lock.unlink()
+    assert "1 result: 1 allowed" in project.locks("--op", "silu").stdout
+
+
+@pytest.mark.parametrize("op", ["jvp", "mma", "quantize_blocks"])
+def test_what_no_lock_covers_is_refused_as_that(project, op):
+    finished = project.locks("--op", op, backend="fast")
+    assert finished.returncode == 2
+    assert "a lock holds no" in finished.stderr

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from gradlaw import Adapter
 from gradlaw.laws.judge.distances import differs
 from gradlaw.laws.judge.replies import judge
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.formats import float8_e4m3fn, float16
-from gradlaw.spec.profile import EXACT, SPEC, Profile, Scope
+from gradlaw.spec.formats import float8_e4m3fn, float16, float32
+from gradlaw.spec.profile import EXACT, SPEC, ErrorLimit, Profile, Scope
 from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
 from gradlaw.sweep.inputs import chosen_inputs
@@ -198,3 +199,25 @@ def test_each_element_gets_the_verdict_that_check_gives_it(op, dtype, profile):
 
     assert 0 < wrong.sum() < size
     assert at[wrong].tolist() == list(filter(is_violation, range(size)))
+
+
+def coarse_sigmoid(x):
+    y = (1 / (1 + np.exp(-x.astype(np.float64)))).astype(np.float32)
+    return np.where((y > 1e-30) & (y < 1), (y.view(np.int32) - 14).view(np.float32), y)
+
+
+@pytest.mark.parametrize(
+    ("profile", "verdict"),
+    [(None, "allowed"), (Profile(ulps={("sigmoid", float32): 16}), "allowed"), (SPEC, "violation")],
+)
+def test_a_composite_may_have_the_errors_of_its_functions(profile, verdict):
+    ops = {"sigmoid": coarse_sigmoid, "silu": lambda x: x * coarse_sigmoid(x)}
+    inputs = chosen_inputs("silu", "float32", None, "1", "1.0001")
+    backend = Adapter("coarse", dtypes=["float32"], ops=ops)
+    assert swept(backend, inputs, profile, batch=2**10)["verdict"] == verdict
+
+
+def test_the_report_holds_only_the_error_limits_that_bear_on_its_op():
+    limits = {(op, float16): (ErrorLimit(ulps=8),) for op in ("exp", "log")}
+    report = swept(Planted({ONE: E + 6}), EXP, Profile(error_limits=limits))
+    assert (report["verdict"], list(report["profile"]["error_limits"])) == ("allowed", ["exp"])

@@ -16,6 +16,7 @@ from gradlaw.files.text import require_writable, standard_output_kept_for
 from gradlaw.gate.relock import relock, require_a_match
 from gradlaw.reports.terminal import progress_bar, show, warn
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.families import SPECIALISED
 from gradlaw.spec.formats import format_named
 from gradlaw.workers.choice import start_workers
 
@@ -64,8 +65,9 @@ def lock(
 def corpus_of(ops: list[str] | None, dtypes: list[str] | None) -> Corpus:
     if "grad" in split(ops):
         raise BadRequest("`grad` is not locked on its own: each op's results hold its gradients")
-    if "jvp" in split(ops):
-        raise BadRequest("a lock holds no tangents; `gradlaw check --op jvp` judges them")
+    for op in (op for op in split(ops) if op in ("jvp", *SPECIALISED)):
+        what = "no tangents" if op == "jvp" else f"no {op}"
+        raise BadRequest(f"a lock holds {what}; `gradlaw check --op {op}` judges that")
     return Corpus(Selection(tuple(split(ops))).ops, tuple(map(format_named, split(dtypes))))
 
 

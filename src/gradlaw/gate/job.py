@@ -8,9 +8,8 @@ from gradlaw.files.corpus import Corpus, Place
 from gradlaw.files.locks import Lock, Record, explains
 from gradlaw.gate.environment import differences
 from gradlaw.gate.examination import Examination, Terms
-from gradlaw.gate.locker import examinations, judged_under, profile_of, surroundings
+from gradlaw.gate.locker import examinations, judged_under, probe_for, profile_of, surroundings
 from gradlaw.gate.places import lacked_by, own_cases, places
-from gradlaw.laws.judge.blame import VIEWS
 from gradlaw.laws.search.probe import Findings, probe
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.errors import BadRequest
@@ -187,8 +186,7 @@ def _judge_gains(workers: Workers, gating: Gating, terms: Terms, progress: Progr
     }
     if not (terms.judges_gains and (records := gained | again)):
         return
-    formats = list(dict.fromkeys(place.dtype for place in records))
-    findings = probe(workers, {*(place.op for place in records), *VIEWS}, formats, progress)
+    findings = probe_for(workers, records, progress)
     profile = replace(judged_under(findings.profile), probed=terms.profile.probed)
     terms = replace(terms, profile=profile, elsewhere=None)
     gating.not_locked = [place for place in gating.not_locked if place not in gained]

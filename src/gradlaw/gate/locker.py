@@ -14,8 +14,11 @@ from gradlaw.gate.environment import environment
 from gradlaw.gate.examination import Examination, Terms, examine
 from gradlaw.gate.places import lacked_by, own_cases, places
 from gradlaw.gate.records import record_of
-from gradlaw.laws.search.probe import home_of, probe
+from gradlaw.laws.generators.fixed_calls import parts_of
+from gradlaw.laws.judge.blame import VIEWS
+from gradlaw.laws.search.probe import Findings, home_of, probe
 from gradlaw.spec.errors import BadRequest
+from gradlaw.spec.families import FUNCTIONS, FUSED
 from gradlaw.spec.formats import refuse_storage
 from gradlaw.spec.profile import SPEC, Profile
 from gradlaw.spec.symptoms import Sign, pinned, widest
@@ -32,6 +35,14 @@ def surroundings(greeting: Greeting) -> dict[str, str]:
     """The backend's own name stands here, and never the command that started it."""
     own = {"backend": greeting.name, "backend_version": greeting.version, "device": greeting.device}
     return dict(sorted((environment() | {k: printable(v) for k, v in own.items() if v}).items()))
+
+
+def probe_for(workers: Workers, chosen: Collection[Place], progress: Progress) -> Findings:
+    """The cases of an op lay their operands out, and a composite may call the functions."""
+    ops = {place.op for place in chosen}
+    ops |= {part for op in ops.intersection(FUSED) for part in parts_of(op) if part in FUNCTIONS}
+    formats = list(dict.fromkeys(place.dtype for place in chosen))
+    return probe(workers, {*ops, *VIEWS}, formats, progress)
 
 
 def judged_under(probed: Profile) -> Profile:
@@ -123,8 +134,7 @@ def make_lock(start: Starter, corpus: Corpus, progress: Progress) -> Lock:
         is_slow = workers.is_ours and greeting.name == "reference" and corpus.version > 1
         corpus = corpus._replace(shapes="few" if greeting.compiles or is_slow else "all")
         chosen = places(greeting, corpus)
-        formats = list(dict.fromkeys(place.dtype for place in chosen))
-        findings = probe(workers, {place.op for place in chosen}, formats, progress)
+        findings = probe_for(workers, chosen, progress)
         if findings.unanswered:
             raise _hang(", ".join(sorted(findings.unanswered)))
         newer = tuple(sorted(lacked_by(corpus)))

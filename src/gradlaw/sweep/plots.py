@@ -64,7 +64,7 @@ def _columns(sweep: Sweep) -> Iterator[Column]:
 
 def plot_of(sweep: Sweep, examples: Sequence[Sequence[str]]) -> Plot:
     inputs, tally, profile = sweep.inputs, sweep.tally, sweep.method.profile
-    budget = 0 if profile.exact else next(iter(profile.ulps.values()), None)
+    budget = 0 if profile.exact else sweep.budget
     tops = {bar.ulps[1]: bar.name for bar in BARS if bar.ulps}
     every, wrong = (
         {top: tally.count(name, verdict) for top, name in tops.items()}

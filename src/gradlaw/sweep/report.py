@@ -73,7 +73,10 @@ def _heading(sweep: Sweep, backend: str) -> str:
         low, high = (inputs.spelled(number)[0] for number in (inputs.start, inputs.stop - 1))
         title += f", {inputs.names[0]} from {low} to {high}"
     title += ", exact words" if profile.exact else f", {sweep.strictness} profile"
-    terms = [f"within {budget} ULP" for budget in profile.ulps.values()]
+    terms = [f"within {sweep.budget} ULP"] * (sweep.budget is not None)
+    terms += ["within its stated error limits"] * (
+        (inputs.op, inputs.dtype) in profile.error_limits
+    )
     terms += sorted(f"{scope.convention} = {value}" for scope, value in profile.departures.items())
     return title + (f" ({', '.join(terms)})" if terms else "")
 

@@ -9,7 +9,7 @@ from gradlaw.fast.arrays import Array
 from gradlaw.laws.judge.replies import rulings
 from gradlaw.laws.judge.rule import Ruling
 from gradlaw.spec.conventions import ACCEPTANCES
-from gradlaw.spec.families import FUNCTIONS
+from gradlaw.spec.families import FUNCTIONS, FUSED
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.words import Words
 from gradlaw.sweep.differences import is_subnormal
@@ -31,11 +31,13 @@ def bearing_on(inputs: Inputs, profile: Profile) -> Profile:
     """The part of a profile that can change a verdict of this sweep."""
     profile = profile.bearing_on(inputs.smallest_program).without(_IRRELEVANT)
     departures = {s: value for s, value in profile.departures.items() if s.dtype is inputs.scope}
-    key = (inputs.op, inputs.dtype)
-    is_budgeted = inputs.op in FUNCTIONS or key in profile.ulps
-    is_budgeted &= not profile.exact and key not in profile.error_limits
+    profile, key = replace(profile, departures=departures), (inputs.op, inputs.dtype)
+    limits = profile.error_limits.get(key, ())
+    if inputs.op in FUSED or any(limit.formula for limit in limits):
+        return profile  # it may have the errors of the functions that it is made of
+    is_budgeted = (inputs.op in FUNCTIONS or key in profile.ulps) and not (profile.exact or limits)
     ulps = {key: profile.budgets[key]} if is_budgeted else {}
-    return replace(profile, departures=departures, ulps=ulps)
+    return replace(profile, ulps=ulps, error_limits={key: limits} if limits else {})
 
 
 def suspects(
