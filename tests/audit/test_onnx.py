@@ -126,3 +126,19 @@ def test_onnx_runtime_passes_the_table_on_onnxs_own_cases():
     wrong = {x.site.node for x in records if x.verdict in ("violation", "inconclusive")}
     assert wrong == {f"test_averagepool_1d_dilations_same_{x}" for x in ("upper", "lower")}
     assert len({x.op for x in records if x.verdict.passes}) > 95
+
+
+@pytest.mark.parametrize("narrow", ["FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "BFLOAT16"])
+def test_a_value_of_a_type_that_numpy_lacks_reaches_the_next_node_whole(narrow):
+    text = f"""
+    <ir_version: 10, opset_import: ["": 21]>
+    through (float[4] x) => (float[4] y) {{
+        narrow = Cast<to = {getattr(onnx.TensorProto, narrow)}>(x)
+        y = Cast<to = 1>(narrow)
+    }}
+    """
+    onnx.save(parser.parse_model(text), "m.onnx")
+    np.savez("in.npz", x=np.float32([1, 2.5, -3, 96]))
+    done, document = audited()
+    assert (done.returncode, document["optimised"]["largest_difference"]) == (0, 0)
+    assert document["results"][1]["verdict"] == "exact"

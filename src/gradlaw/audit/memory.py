@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradlaw.fast.arrays import FORMAT_OF, Array, bits_of
-from gradlaw.laws.judge.distances import differs
+from gradlaw.laws.judge.distances import differs, is_nan
 
 ALIGNMENT = 64
 _LANES, _HASHED_AT_ONCE = 1021, 2**22
@@ -86,8 +86,10 @@ def worst_special(x: Array) -> int:
     dtype = FORMAT_OF.get(x.dtype)
     if not (dtype and dtype.is_float and x.size):
         return 0
-    # As unsigned words the negative numbers come last, and as signed ones the positive do.
     words = _as_stored(x)
+    if dtype.is_for_storage:
+        return 2 * bool(is_nan(words, dtype).any())
+    # As unsigned words the negative numbers come last, and as signed ones the positive do.
     tops = (words.max(), words.view(f"i{x.itemsize}").max())
     top = max(int(each) & dtype.magnitude_mask for each in tops)
     return 2 if dtype.is_nan(top) else int(not dtype.is_finite(top))

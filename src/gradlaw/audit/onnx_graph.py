@@ -1,5 +1,6 @@
 """Runs an ONNX model one node at a time on ONNX Runtime, and hands each node to an audit."""
 
+import ctypes
 import inspect
 import math
 import os
@@ -22,7 +23,7 @@ from onnx import helper, numpy_helper
 from gradlaw.audit.calls import Call, Result, Site
 from gradlaw.audit.job import Audit
 from gradlaw.audit.outcome import Outcome, Record
-from gradlaw.fast.arrays import FORMAT_OF, Array
+from gradlaw.fast.arrays import FORMAT_OF, Array, bits_of
 from gradlaw.files.tensor_files import reading, tensors_in
 from gradlaw.formulas.onnx import row_for
 from gradlaw.formulas.scene import NoFormula, Scene
@@ -34,6 +35,8 @@ from gradlaw.spec.verdicts import Verdict
 Values = dict[str, Any]
 
 _QUIET, _LARGEST_EMBEDDED = 4, 2**30
+# `run` refuses these, or hands their words back as if they were integers.
+_NOT_NUMPYS = ("tensor(bfloat16)", "tensor(float8")
 
 
 def _first_line(error: Exception) -> str:
@@ -50,6 +53,28 @@ def _session(model: bytes | Path, optimised_to: Path | None = None) -> Any:
     else:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _outputs(session: Any, feed: Values) -> list[Any]:
+    ends = (*session.get_inputs(), *session.get_outputs())
+    if not any(x.type.startswith(_NOT_NUMPYS) for x in ends):
+        return list(session.run(None, feed))
+    arrays = {name: np.asarray(x, order="C") for name, x in feed.items()}  # they lend their memory
+    values = {
+        name: onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(
+            bits_of(x), helper.np_dtype_to_tensor_dtype(x.dtype)
+        )
+        for name, x in arrays.items()
+    }
+    return list(map(_array_of, session.run_with_ort_values(None, values)))
+
+
+def _array_of(value: Any) -> Array:
+    if not value.data_type().startswith(_NOT_NUMPYS):
+        return np.array(value.numpy())
+    data = bytearray(ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()))
+    dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
+    return np.frombuffer(data, dtype).reshape(value.shape())
 
 
 def _declared(name: str, value: Any) -> Any:
@@ -91,7 +116,7 @@ class _Graph:
             "opset_imports": self.model.opset_import,
         }
         model = helper.make_model(graph, functions=self.model.functions, **versions)
-        return list(_session(model.SerializeToString()).run(None, feed))
+        return _outputs(_session(model.SerializeToString()), feed)
 
 
 class NodeCall(Call):
@@ -187,7 +212,7 @@ def _as_users_run_it(path: Path, inputs: Values) -> tuple[Counter[str], list[Any
     """The ops of the optimised graph, and its outputs."""
     with TemporaryDirectory() as folder:
         try:
-            outputs = _session(path, Path(folder, "model.onnx")).run(None, inputs)
+            outputs = _outputs(_session(path, Path(folder, "model.onnx")), inputs)
         except Exception as error:
             raise BadRequest(f"{path}: ONNX Runtime cannot run it: {_first_line(error)}") from None
         optimised = onnx.load(Path(folder, "model.onnx"), load_external_data=False)
@@ -201,7 +226,7 @@ def _largest_difference(judged: Any, run: Any) -> float:
     if judged.shape != run.shape:
         return math.inf
     is_other = (judged != run) & ((judged == judged) | (run == run))
-    gaps = np.abs(judged[is_other].astype(np.float64) - run[is_other])
+    gaps = np.abs(judged[is_other].astype(np.float64) - run[is_other].astype(np.float64))
     return float(np.nan_to_num(gaps, nan=math.inf, posinf=math.inf).max(initial=0))
 
 

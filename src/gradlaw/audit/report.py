@@ -22,7 +22,8 @@ _MOST_LATER_MAKERS = 3
 def report_of(outcome: Outcome, options: Sequence[str] | None = None) -> Report:
     """`options` are those that a replay needs, or None if the cases were not saved."""
     request = outcome.request
-    strictness = request.profile.strictness if request.profile else "probed"
+    stated = request.profile
+    strictness = stated.strictness if stated and not stated.probed else "probed"
     findings = [finding_of(outcome, each, options) for each in outcome.accusations]
     excused = gathered(outcome.conventions)
     results = [_result_json(record) for record in outcome.records]
