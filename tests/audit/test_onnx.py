@@ -142,3 +142,14 @@ def test_a_value_of_a_type_that_numpy_lacks_reaches_the_next_node_whole(narrow):
     done, document = audited()
     assert (done.returncode, document["optimised"]["largest_difference"]) == (0, 0)
     assert document["results"][1]["verdict"] == "exact"
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("./a/b", "a"), ("a/" * 3000, ".".join("a" * 64))], ids=["dot", "deep"]
+)
+def test_a_node_may_have_any_name(name, module):
+    model = onnx.load("m.onnx")
+    model.graph.node[0].name = name
+    onnx.save(model, "m.onnx")
+    done, document = audited("--html", "r.html")
+    assert (done.returncode, document["results"][0]["module"]) == (0, module)

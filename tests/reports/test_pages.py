@@ -238,3 +238,8 @@ def test_a_page_never_replaces_a_tensor_file():
     np.save("a.npy", np.ones(2))
     assert gradlaw("diff", "a.npy", "a.npy", "--html", "a.npy").returncode == 2
     assert np.load("a.npy").tolist() == [1, 1]
+
+
+def test_the_name_of_a_models_op_stays_in_its_cell_of_a_summary():
+    cell = Cell("a` | <img>\n# b", gl.float32, "forward", "exact", Grade.PASSED)
+    assert "| `` a` \\| <img> # b `` | exact |\n" in markdown_text(Report(cells=[cell]))

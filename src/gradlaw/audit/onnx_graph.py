@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -34,7 +35,7 @@ from gradlaw.spec.verdicts import Verdict
 
 Values = dict[str, Any]
 
-_QUIET, _LARGEST_EMBEDDED = 4, 2**30
+_QUIET, _LARGEST_EMBEDDED, _DEEPEST_SCOPE = 4, 2**30, 64
 # `run` refuses these, or hands their words back as if they were integers.
 _NOT_NUMPYS = ("tensor(bfloat16)", "tensor(float8")
 
@@ -260,7 +261,8 @@ def audit_graph(audit: Audit, path: Path, inputs_path: Path | None) -> None:
     wanted = [output.name for output in model.graph.output]
     for at, node in enumerate(nodes):
         given = {name: values[name] for name in _names_read(node) if name in values}
-        site = Site(".".join(filter(None, node.name.split("/")[:-1])), node=node.name)
+        scopes = re.findall(r"[^/.]+", node.name.rpartition("/")[0])
+        site = Site(".".join(scopes[:_DEEPEST_SCOPE]), node=node.name)
         try:
             returned = graph.run(node, given)
         except Exception as error:

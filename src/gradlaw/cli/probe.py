@@ -8,7 +8,7 @@ import typer
 from gradlaw.check.summary import profile_lines
 from gradlaw.cli import options
 from gradlaw.files.profiles import profile_text
-from gradlaw.files.text import is_standard_output, require_apart, write_text
+from gradlaw.files.text import is_standard_output, printable, require_apart, write_text
 from gradlaw.laws.search.probe import probe as run_probe
 from gradlaw.reports.lines import joined
 from gradlaw.reports.terminal import progress_bar, show, warn
@@ -38,6 +38,7 @@ def probe(
     if findings.unanswered:
         warn(f"not probed, because the backend hung: {', '.join(sorted(findings.unanswered))}")
     identity = {"backend": greeting.name, "version": greeting.version, "device": greeting.device}
+    identity = {name: printable(text) for name, text in identity.items()}
     text = profile_text(findings.to_declare, findings.measured, greeting.dtypes, **identity)
     if output is None:
         print(text, end="")

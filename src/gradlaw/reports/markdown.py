@@ -24,6 +24,11 @@ def _span(text: str) -> str:
     return f"{_ticks(text, 1)} {text} {_ticks(text, 1)}"
 
 
+def _in_a_cell(op: str) -> str:
+    """A model's file may name its ops as it likes."""
+    return f"`{op}`" if re.fullmatch(r"[\w.]+", op) else _span(op).replace("|", "\\|")
+
+
 def _fenced(lines: Sequence[str]) -> str:
     text = printable("\n".join(lines))
     text = text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
@@ -36,7 +41,7 @@ def _grid(report: Report) -> str:
     rows = sorted(report.rows.items(), key=lambda row: all(x not in _GRAVE for _, x in row[0]))
     for row, ops in rows:
         statuses = (f"**{status}**" if grade in _GRAVE else status for status, grade in row)
-        lines.append([", ".join(f"`{op}`" for op in ops), *statuses])
+        lines.append([", ".join(map(_in_a_cell, ops)), *statuses])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
