@@ -8,7 +8,7 @@ from pathlib import Path
 from sys import float_info
 from typing import Any
 
-from gradlaw.files.fields import member, only_known, require_version, typed, within
+from gradlaw.files.fields import member, only_known, require_version, typed, whole, within
 from gradlaw.files.text import read_text
 from gradlaw.files.toml_text import parse_toml, table
 from gradlaw.spec.clauses import statement
@@ -69,10 +69,12 @@ def read_profile(document: dict[str, Any]) -> Profile:
                 # One number for every format is held to 1 in the 8-bit ones.
                 most = most_ulps(dtype if isinstance(budgets, dict) else FORMATS["float32"])
                 # A quotient within 2.5 ULP of the exact one lies within 3 words of the rounded one.
-                budget = ceil(budget) if op == "div" and budget in (0.5, 1.5, 2.5) else budget
+                budget = (
+                    ceil(budget) if op == "div" and budget in (0.5, 1.5, 2.5) else whole(budget)
+                )
                 if type(budget) is not int or not 0 <= budget <= most:
                     raise BadCase(
-                        f"a {dtype} limit lies from 0 to {most} ULPs, not {brief(budget)}"
+                        f"a {dtype} limit is a whole number from 0 to {most}, not {brief(budget)}"
                     )
                 ulps[op, dtype] = min(budget, most_ulps(dtype))
     limits: dict[tuple[str, Format], tuple[ErrorLimit, ...]] = {}

@@ -17,7 +17,7 @@ from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.families import FORWARD_OPS
 from gradlaw.spec.formats import DTYPES
-from gradlaw.spec.symptoms import DIRECTIONS, Acceptance, Sign, Symptom
+from gradlaw.spec.symptoms import DIRECTIONS, TANGENT, Acceptance, Sign, Symptom
 from gradlaw.workers.tasks import Progress
 
 Failing = Sequence[tuple[Place, Symptom]]
@@ -30,6 +30,7 @@ def require_a_match(given: Mapping[Acceptance, str], corpus: Corpus) -> None:
         for op in (*FORWARD_OPS, PROGRAM)
         for f in DTYPES.values()
         for way in DIRECTIONS
+        if way != TANGENT
     )
     chosen = list(filter(corpus.includes, every))
     for acceptance in given:
