@@ -73,16 +73,13 @@ class Examination:
         if not is_due or examined.judgement.fault or layout in self._replayed:
             return examined
         self._replayed.add(layout)
-        for replay in self._replays(call, exact_operands(call, formula, claims)):
+        for replay in filter(None, map(call.again, exact_operands(call, formula, claims))):
             found = self._under_its_conventions(replay, Measure.NOTHING)
             examined.conventions |= found.conventions
             if found.judgement.fault:
                 heard = replace(found.heard, is_a_replay=True)
                 return replace(found, heard=heard, conventions=examined.conventions)
         return examined
-
-    def _replays(self, call: Call, choices: Iterator[Operands]) -> Iterator[Call]:
-        return filter(None, map(call.again, choices))
 
     def _under_its_conventions(self, call: Call, measure: Measure) -> Examined:
         """A convention is only probed for once a result seems to need one."""
@@ -143,7 +140,7 @@ class Examination:
     def _heard_again(
         self, call: Call, claim: Claim, choices: Iterator[Operands], measure: Measure
     ) -> Iterator[Heard]:
-        for replay in self._replays(call, choices):
+        for replay in filter(None, map(call.again, choices)):
             formula = self.formula_of(replay)
             own = (each for each in formula.claims if each.position == claim.position)
             yield from (
@@ -172,18 +169,11 @@ class Examination:
         return next((replace(x, error=heard.error) for x in found if x.judgement.fault), heard)
 
     def _conventions_of(self, op: str, heard: Heard) -> dict[str, Cost | None]:
-        judgement, hearing, known = (
-            heard.judgement,
-            heard.hearing,
-            self._excused.setdefault(op, set()),
-        )
-        if not (
-            judgement.verdict.passes
-            and judgement.may_need_conventions
-            and hearing
-            and heard.subject
-        ):
+        judgement, hearing = heard.judgement, heard.hearing
+        may_need_one = judgement.verdict.passes and judgement.may_need_conventions
+        if not (may_need_one and hearing and heard.subject):
             return {}
+        known = self._excused.setdefault(op, set())
         program, profile = hearing.program, heard.subject.profile
         labels = profile.bearing_on(program).labels(program)
         assert hearing.reply and hearing.expected

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from gradlaw.audit.hearings import Heard, Subject
+from gradlaw.audit.hearings import Heard
 from gradlaw.audit.library import Library
 from gradlaw.laws.search.causes import tested_cause
 from gradlaw.laws.search.examiner import Examiner, Hearing
@@ -33,7 +33,7 @@ class Shown(NamedTuple):
     """Whether the library fails the case when it is sent only that."""
 
 
-def _place(subject: Subject, piece: Piece, fault: Fault) -> tuple[int, ...]:
+def _place(piece: Piece, fault: Fault) -> tuple[int, ...]:
     assert fault.actual
     own = np.unravel_index(fault.position, fault.actual.shape)
     return tuple(int(piece[axis][int(at)] if axis in piece else at) for axis, at in enumerate(own))
@@ -47,7 +47,7 @@ def shown_small(name: str, heard: Heard, library: Library) -> Shown | None:
     examiner, cutter = Examiner(library.backend, subject.profile), subject.claim.cutter
     if heard.piece is None:
         return Shown(shown(name, hearing, examiner), fault.position)
-    place = _place(subject, heard.piece, fault)
+    place = _place(heard.piece, fault)
     position = int(np.ravel_multi_index(place, cutter.shape)) if place else 0
     line = {axis: np.array([place[axis]]) for axis in cutter.extents}
     least = subject.hear(line)

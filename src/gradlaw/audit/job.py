@@ -68,11 +68,9 @@ class Audit:
         records = self.outcome.records
         records.append(record)
         if (now := time.monotonic()) > self._noticed + _SECONDS_BETWEEN_NOTICES:
-            calls, (step, phase) = (
-                several(len(records), "call"),
-                (record.site.step, record.site.phase),
-            )
-            warn(f"{calls} in {now - self._started:.0f} s: step {step}, {phase} {record.site.home}")
+            calls, site = several(len(records), "call"), record.site
+            where = f"step {site.step}, {site.phase} {site.home}"
+            warn(f"{calls} in {now - self._started:.0f} s: {where}")
             self._noticed = now
         if self.request.fail_fast and self.outcome.failed:
             self.is_over, self.outcome.ending = True, "it was stopped at the first failure"

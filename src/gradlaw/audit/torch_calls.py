@@ -111,12 +111,8 @@ class TorchCall(Call):
 
     def __init__(self, schema: Schema, arguments: Arguments, written: set[int]) -> None:
         """`written` are the storages that the whole call may change."""
-        self.schema, self.arguments, self.op, self.is_random = (
-            schema,
-            arguments,
-            schema.name,
-            schema.is_random,
-        )
+        self.schema, self.arguments = schema, arguments
+        self.op, self.is_random = schema.name, schema.is_random
         named = [(name, x) for name, value in arguments.items() for x in tensors_in(value)]
         for _, tensor in named:
             require_readable(tensor)

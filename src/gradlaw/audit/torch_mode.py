@@ -133,9 +133,7 @@ class _Mode(dispatch.TorchDispatchMode):  # type: ignore[misc]
         calls = {at: (own, TorchCall(schema, part, written)) for at, own, part in wanted}
         if self.audit.request.invariance:
             for _, call in calls.values():
-                is_product = (
-                    call.op.startswith(("aten.mm", "aten.bmm")) and call.operands[0].ndim == 2
-                )
+                is_product = call.op.startswith("aten.mm") and call.operands[0].ndim == 2
                 has_weight = any(self.sites.parameter_at(x.tensor) for x in call.tensors)
                 call.has_batch_rows = site.phase != OPTIMIZER and not (
                     site.phase == BACKWARD and is_product and not has_weight

@@ -64,10 +64,8 @@ def audit(
     markdown: options.Markdown = None,
     html: options.Html = None,
 ) -> int:
-    reports, read = (
-        Destinations(json, junit, markdown, html),
-        [model, inputs, against, *options.files_read(None, profile)],
-    )
+    reports = Destinations(json, junit, markdown, html)
+    read = [model, inputs, against, *options.files_read(None, profile)]
     with reports.guarded(save, *read):
         require_apart([save], read)
         steps = list(map(_steps, options.split(step)))

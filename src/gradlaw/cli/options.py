@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,7 +21,7 @@ BACKENDS = (
 
 
 def checked_seconds(value: float) -> float:
-    if not 0 < value <= 10**6 or math.isnan(value):
+    if not 0 < value <= 10**6:
         raise typer.BadParameter("it must be a positive number of seconds")
     return value
 

@@ -99,10 +99,8 @@ def _read_box(stream: IO[bytes], start: int, x: Stored, box: Sequence[range]) ->
 
 def _in_boxes(a: Stored, b: Stored, streams: Sequence[IO[bytes]]) -> Iterator[Piece]:
     """One is row-major and the other column-major."""
-    starts, extents = (
-        [stream.tell() for stream in streams],
-        _box_extents(a.shape, a.element.itemsize),
-    )
+    starts = [stream.tell() for stream in streams]
+    extents = _box_extents(a.shape, a.element.itemsize)
     spans = [
         [range(at, min(at + step, extent)) for at in range(0, extent, step)]
         for extent, step in zip(a.shape, extents, strict=True)

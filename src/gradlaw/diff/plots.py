@@ -2,23 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from gradlaw.diff.comparison import Comparison
 from gradlaw.laws.judge.distances import ULP_BANDS
+from gradlaw.reports.faults import element_name
 from gradlaw.reports.plots import Column, Count, Plot, Tick, histogram
-from gradlaw.spec.shapes import Shape
-
-
-def _index(position: int, shape: Shape) -> str:
-    return str([int(at) for at in np.unravel_index(position, shape)])
 
 
 def _spans(comparison: Comparison) -> Iterator[str]:
     x, width = comparison.a, comparison.stretch
     for start in range(0, x.size, width):
         ends = dict.fromkeys([start, min(start + width, x.size) - 1])
-        yield " to ".join(_index(position, x.shape) for position in ends)
+        yield " to ".join(element_name("", position, x.shape) for position in ends)
 
 
 def _ticks(comparison: Comparison) -> list[Tick]:

@@ -245,10 +245,8 @@ def _read_records(document: dict[str, Any], corpus: Corpus) -> dict[Place, Recor
                 raise BadCase(unknown("verdict", verdict, Verdict))
             repeats = member(fields, "repeats", bool, True)
             digest = member(fields, "digest", str) if repeats else None
-            differing, inputs = (
-                member(fields, "differing", int, 0),
-                member(fields, "inputs", str, ""),
-            )
+            differing = member(fields, "differing", int, 0)
+            inputs = member(fields, "inputs", str, "")
             names = member(fields, "failures", list, [])
             failures = tuple(read_symptom(typed(x, str)) for x in names)
         records[place] = Record(

@@ -15,7 +15,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from gradlaw.fast.arrays import NUMPY_TYPES, Array
+from gradlaw.fast.arrays import NUMPY_TYPES
 from gradlaw.files.stored import Stored, at_offset, described
 from gradlaw.spec.errors import BadCase
 from gradlaw.spec.formats import format_named
@@ -61,12 +61,6 @@ def _bits(kind: str) -> int:
     return int(found[0]) if (found := re.search(r"\d+", kind)) else 8
 
 
-def _array(x: Stored) -> Array:
-    with x.open() as stream:
-        elements = np.frombuffer(stream.read(), x.element).astype(x.element.newbyteorder("="))
-    return (elements.view(NUMPY_TYPES[x.dtype]) if x.dtype else elements).reshape(x.shape)
-
-
 def safetensors_bytes(tensors: Mapping[str, Stored], metadata: dict[str, str]) -> bytes:
     if _RESERVED in tensors:
         raise BadCase(f"no tensor can be stored under the name {_RESERVED}; rename it")
@@ -74,4 +68,4 @@ def safetensors_bytes(tensors: Mapping[str, Stored], metadata: dict[str, str]) -
     for name, x in tensors.items():
         if x.kind not in storable:
             raise BadCase(f"{name!r}: elements of the type {x.kind} cannot be stored")
-    return save({name: _array(x) for name, x in tensors.items()}, metadata)
+    return save({name: x.loaded() for name, x in tensors.items()}, metadata)

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
+from math import prod
 from typing import cast
 
 import numpy as np
@@ -49,6 +51,13 @@ class Answer:
         if not outputs or not all(outputs):
             return None
         return np.concatenate([self._owed(x) for x in outputs if x], dtype=np.uint64)
+
+    @property
+    def spans(self) -> dict[str, range]:
+        """Where each output lies among `words`."""
+        names, signatures = self.program.outputs, self.program.signatures
+        ends = accumulate((prod(signatures[name].shape) for name in names), initial=0)
+        return dict(zip(names, starmap(range, pairwise(ends)), strict=True))
 
     def _owed(self, output: Words) -> Array:
         """Every NaN is one, except from an op that only moves or selects words."""

@@ -1,9 +1,8 @@
 """The findings of a gate: one for each step that fails or changes in one way, the gravest first."""
 
-import json
 import math
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from gradlaw.reports.faults import direction_name, failure_lines, symptom_lines,
 from gradlaw.reports.lines import row, wrapped
 from gradlaw.reports.report import Finding
 from gradlaw.reports.saved_cases import FOLDER, files_of
-from gradlaw.reports.snippets import change_snippet, failure_snippet
+from gradlaw.reports.snippets import change_snippet, command_snippet, failure_snippet
 from gradlaw.spec import symptoms
 from gradlaw.spec.cases import Case
 from gradlaw.spec.conventions import PROGRAM
@@ -142,7 +141,7 @@ def finding_of(group: Group, gating: Gating, command: Invocation) -> Finding:
     lines += symptom_lines(pinned(sign for x in group.failures for sign in x.signs))
     lines.append(row("replay", shlex.join(replay)))
     saved = command.saved(next(iter(cases), None))
-    snippet = _snippet(group, shown.movement.example, command, saved) or _by_the_gate(replay)
+    snippet = _snippet(group, shown.movement.example, command, saved) or command_snippet(replay)
     return Finding(
         group.status, f"{op}, {formats}, {direction_name(direction)}", lines, snippet, cases
     )
@@ -167,9 +166,3 @@ def _snippet(
         element = example.output, example.position, example.before
         return change_snippet(command.backend, example.program, *element, saved=saved)
     return None
-
-
-def _by_the_gate(replay: Sequence[str]) -> str:
-    """For what no one element shows."""
-    arguments = json.dumps(["-m", *replay], ensure_ascii=False)[1:-1]
-    return f"import subprocess, sys\nsubprocess.run([sys.executable, {arguments}], check=True)"

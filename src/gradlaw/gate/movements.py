@@ -1,10 +1,9 @@
 """Which words of a place have moved, which way, and the plainest example of it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -88,15 +87,6 @@ def _kinds(before: Array, after: Array, dtype: Format) -> dict[Kind, Array]:
     return kinds | {Kind.NUMBER: ~np.any(list(kinds.values()), 0)}
 
 
-def _outputs(program: Program) -> Iterator[tuple[str, range]]:
-    """Where each output lies among an answer's words."""
-    start = 0
-    for name in program.outputs:
-        stop = start + prod(program.signatures[name].shape)
-        yield name, range(start, stop)
-        start = stop
-
-
 @np.errstate(all="ignore")
 def movement_of(changed: Sequence[tuple[Locked, Answer]], backend: Backend) -> Movement:
     """`changed` has the smallest case first."""
@@ -106,7 +96,7 @@ def movement_of(changed: Sequence[tuple[Locked, Answer]], backend: Backend) -> M
         if before is None or after is None or owed is None or locked.known is None:
             continue
         moved = locked.known[before[locked.known] != after[locked.known]]
-        for name, span in _outputs(case.program):
+        for name, span in case.spans.items():
             if len(at := moved[(moved >= span.start) & (moved < span.stop)]):
                 add = _add if case.program.signatures[name].dtype.is_float else _add_whole
                 words = _Moved(at - span.start, before[at], after[at], owed[at])

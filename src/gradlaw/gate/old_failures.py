@@ -1,7 +1,6 @@
 """What can be told of the failures in a lock of 0.2.0, which kept only verdicts and words."""
 
 from collections.abc import Sequence
-from math import prod
 
 from gradlaw.files.locks import Record
 from gradlaw.gate.answers import Answer, Judge
@@ -38,9 +37,9 @@ def failures_recalled(
 
 def _reply(case: Answer, was: Locked) -> Outputs:
     assert was.words is not None
-    values, start = {}, 0
-    for name in case.program.outputs:
+    values = {}
+    for name, span in case.spans.items():
         dtype, shape = case.program.signatures[name]
-        words = was.words[start : (start := start + prod(shape))]
-        values[name] = Words(dtype, shape, words.astype(f"u{dtype.bits // 8}").tobytes())
+        words = was.words[span.start : span.stop].astype(f"u{dtype.bits // 8}")
+        values[name] = Words(dtype, shape, words.tobytes())
     return Outputs(values)

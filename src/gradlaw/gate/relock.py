@@ -65,10 +65,8 @@ def _fails_in_other_cases(record: Record, old: Record) -> bool:
 
 def _new_failures(start: Starter, lock: Lock, old: Lock) -> Failing:
     """On the same cases these are what a gate would find, but under the new conventions."""
-    is_comparable = (old.corpus.shapes, old.corpus.version) == (
-        lock.corpus.shapes,
-        lock.corpus.version,
-    )
+    then, now = old.corpus, lock.corpus
+    is_comparable = (then.shapes, then.version) == (now.shapes, now.version)
     both = {
         x: old.records[x]
         for x in lock.failing

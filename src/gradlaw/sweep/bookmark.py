@@ -20,14 +20,13 @@ from gradlaw.files.sweep_states import (
 )
 from gradlaw.files.tally import Example, Tally
 from gradlaw.files.text import require_writable
+from gradlaw.reports.saved_cases import FOLDER
 from gradlaw.spec.errors import brief
 from gradlaw.spec.verdicts import Judgement
 from gradlaw.sweep.batches import asked
 from gradlaw.sweep.inputs import Inputs
 from gradlaw.sweep.job import Sweep
 from gradlaw.workers.tasks import Bench, Task, Workers
-
-_FOLDER = Path(".gradlaw")
 
 
 class Bookmark:
@@ -37,7 +36,7 @@ class Bookmark:
             require_writable(path)
         # Not `.json`, which `gradlaw run .gradlaw` would take for a case.
         name = f"sweep.{request['op']}.{request['dtype']}.{digest(request)[:8]}.state"
-        self.path, self._identity = path or _FOLDER / name, request
+        self.path, self._identity = path or FOLDER / name, request
         self._saved, self._resumes = load_state(self.path), resumes
         self._require_same()
 

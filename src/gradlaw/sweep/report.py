@@ -11,7 +11,7 @@ from gradlaw.laws.search.examiner import Hearing
 from gradlaw.reports.faults import fault_lines, word_lines
 from gradlaw.reports.lines import backend_title, counted, row, several
 from gradlaw.reports.report import Finding, Report
-from gradlaw.reports.snippets import failure_snippet
+from gradlaw.reports.snippets import command_snippet, failure_snippet
 from gradlaw.reports.tensors import with_hex
 from gradlaw.spec.program import FORMAT_VERSION
 from gradlaw.spec.verdicts import Verdict
@@ -127,13 +127,6 @@ def _most_harmful(sweep: Sweep) -> list[Inputs]:
     return [sweep.inputs.between(worst.number, worst.number + 1)] if worst else []
 
 
-def _sweeping(command: Sequence[str]) -> str:
-    """The snippet for a fault that may need its place in a long tensor."""
-    arguments = ", ".join(map(ascii, ["-m", *command]))
-    call = f"subprocess.run([sys.executable, {arguments}], check=True)"
-    return f"import subprocess\nimport sys\n{call}"
-
-
 def _violation(sweep: Sweep, replay: _Replay) -> list[Finding]:
     first, worst = sweep.tally.first(verdict=Verdict.VIOLATION), worst_violation(sweep.tally)
     if not (first and worst):
@@ -147,7 +140,7 @@ def _violation(sweep: Sweep, replay: _Replay) -> list[Finding]:
         lines += ["  The worst of them:", *_example_lines(sweep.inputs, worst)]
     command = replay(sweep.inputs.between(worst.number, worst.number + 1))
     lines.append(row("replay", shlex.join(command)))
-    return [Finding("violation", title, lines, _sweeping(command))]
+    return [Finding("violation", title, lines, command_snippet(command))]
 
 
 def _stop(sweep: Sweep, replay: _Replay) -> list[Finding]:
@@ -160,7 +153,7 @@ def _stop(sweep: Sweep, replay: _Replay) -> list[Finding]:
         span = " to ".join(", ".join(inputs.spelled(number)) for number in ends)
         place = f"{span}, in a tensor of {sweep.method.batch:,} elements"
         lines += [row(", ".join(inputs.names), place), row("replay", shlex.join(command))]
-    return [Finding(judgement.verdict, "the sweep stopped", lines, _sweeping(command))]
+    return [Finding(judgement.verdict, "the sweep stopped", lines, command_snippet(command))]
 
 
 def _document(sweep: Sweep, backend: str) -> dict[str, Any]:

@@ -3,6 +3,11 @@
 They can be pasted into a file or at the prompt, so a blank line ends each block.
 """
 
-from gradlaw.reports.snippets.findings import change_snippet, failure_snippet, rerun_snippet
+from gradlaw.reports.snippets.findings import (
+    change_snippet,
+    command_snippet,
+    failure_snippet,
+    rerun_snippet,
+)
 
-__all__ = ["change_snippet", "failure_snippet", "rerun_snippet"]
+__all__ = ["change_snippet", "command_snippet", "failure_snippet", "rerun_snippet"]

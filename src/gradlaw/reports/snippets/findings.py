@@ -1,6 +1,6 @@
 """Chooses the snippet for a finding: the first form that exists and is short."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -79,6 +79,12 @@ def rerun_snippet(backend: str | Backend, options: Mapping[str, object]) -> str:
     given = {name: x for name, x in options.items() if x is not None and x is not False}
     arguments = ", ".join([expression, *(f"{name}={_option(x)}" for name, x in given.items())])
     return script([*lines, f"report = gl.check({arguments})", "assert report.passed, report"], {})
+
+
+def command_snippet(command: Sequence[str]) -> str:
+    """Asserts that one of gradlaw's commands passes, for a fault that no one element shows."""
+    call = f"subprocess.run([sys.executable, {_option(['-m', *command])[1:]}, check=True)"
+    return f"import subprocess\nimport sys\n{call}"
 
 
 def _option(value: object) -> str:
