@@ -122,6 +122,11 @@ def test_a_profile_as_windows_saves_it(encoding):
     assert load_profile("profile.toml").value("subnormals", "add", float32) == "flushed"
 
 
+def test_a_whole_limit_may_have_a_decimal_point():
+    Path("profile.toml").write_text("gradlaw = 1\n[ulps]\nexp = 2.0")
+    assert load_profile("profile.toml").ulps["exp", float32] == 2
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

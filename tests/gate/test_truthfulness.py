@@ -171,3 +171,14 @@ def test_what_no_lock_covers_is_refused_as_that(project, op):
     finished = project.locks("--op", op, backend="fast")
     assert finished.returncode == 2
     assert "a lock holds no" in finished.stderr
+
+
+def test_accepting_a_tangent_is_refused_before_the_work(project):
+    finished = project.locks("--accept", "exp.float32.tangent=why")
+    assert "nor any result to lock" in finished.stderr
+
+
+def test_a_probe_prints_a_backends_name_as_text(project):
+    project.edit('name = "a\\x9b2Jb"')
+    printed = gradlaw("probe", "ours", "--jobs", 1).stdout
+    assert 'backend = "a\\\\x9b2Jb"' in printed

@@ -39,6 +39,7 @@ def probe(
         warn(f"not probed, because the backend hung: {', '.join(sorted(findings.unanswered))}")
     identity = {"backend": greeting.name, "version": greeting.version, "device": greeting.device}
     identity = {name: printable(text) for name, text in identity.items()}
+    findings.switches = printable(findings.switches)
     text = profile_text(findings.to_declare, findings.measured, greeting.dtypes, **identity)
     if output is None:
         print(text, end="")
