@@ -66,20 +66,26 @@ def _places(indices: Estimate, extent: int) -> tuple[Array, Array]:
 def _spread(x: Array, low: Array, high: Array, axis: int, extent: int) -> Array:
     """Each slice of x, added to all the places from its `low` to its `high`."""
     up, down = (float_sums.scatter(x, axis, at.ravel(), extent + 1) for at in (low, high + 1))
-    return (up - down).cumsum(axis).take(np.arange(extent), axis)
+    return np.asarray((up - down).cumsum(axis).take(np.arange(extent), axis))
 
 
-def _over_runs(x: Estimate, starts: Array, axis: int) -> Estimate:
-    """Each element may be any of its run along the axis. `starts` marks the first of each."""
-    marks = np.moveaxis(starts, axis, -1)
-    firsts, runs = np.flatnonzero(marks), marks.cumsum().reshape(marks.shape) - 1
+_searched = np.vectorize(np.searchsorted, [np.intp], excluded={2}, signature="(n),(n)->(n)")
+
+
+def _among_peers(x: Estimate, keys: Estimate, axis: int) -> Estimate:
+    """Each element may be any whose key may change places with its own. The keys are sorted."""
+    low, high = (np.moveaxis(keys.value + step * keys.errors, axis, -1) for step in (-1, 1))
+    low = np.minimum.accumulate(np.fmax(low, -np.inf)[..., ::-1], -1)[..., ::-1]
+    high = np.maximum.accumulate(np.fmin(high, np.inf), -1)
+    rows = np.arange(0, low.size, low.shape[-1]).reshape(*low.shape[:-1], 1, 1)
+    peers = rows + np.stack([_searched(high, low, "left"), _searched(low, high, "right")], -1)
 
     def extreme(ufunc: np.ufunc, ends: Array) -> Array:
-        found = ufunc.reduceat(np.moveaxis(ends, axis, -1).ravel(), firsts)
-        return np.moveaxis(found[runs], -1, axis)
+        found = ufunc.reduceat(np.append(np.moveaxis(ends, axis, -1), 0), peers.ravel())[::2]
+        return np.moveaxis(found.reshape(low.shape), -1, axis)
 
-    low, high = extreme(np.minimum, x.value - x.errors), extreme(np.maximum, x.value + x.errors)
-    return _between(x.dtype, low, high)
+    least, most = extreme(np.minimum, x.value - x.errors), extreme(np.maximum, x.value + x.errors)
+    return _between(x.dtype, least, most)
 
 
 class WithDoubts(InClosedForm):
@@ -203,22 +209,15 @@ class WithDoubts(InClosedForm):
     def argmin_along(self, x: Estimate, axis: int) -> Estimate:
         return self.argmax_along(self.neg(x), axis)
 
-    def _runs(self, x: Estimate, order: Array, axis: int) -> Array:
-        """In each sorted row, the elements that are surely above all those before them."""
-        low, high = (
-            np.moveaxis(np.take_along_axis(x.value + reach, order, axis), axis, -1)
-            for reach in (-self._reach * x.errors, self._reach * x.errors)
-        )
-        later = np.minimum.accumulate(low[..., ::-1], -1)[..., ::-1]
-        starts = np.ones(low.shape, bool)
-        starts[..., 1:] = later[..., 1:] > np.maximum.accumulate(high, -1)[..., :-1]
-        return np.moveaxis(starts, -1, axis)
+    def _keys(self, x: Estimate, order: Array, axis: int) -> Estimate:
+        reaching = x._replace(error=self._reach * x.error)
+        return reaching.moved(partial(np.take_along_axis, indices=order, axis=axis))
 
     def argsort(self, x: Estimate, axis: int) -> Estimate:
         order = super().argsort(x, axis)
         if not x.value.size or (x.is_exact and not x.dtype.is_float):
             return order
-        return _over_runs(order, self._runs(x, order.value, axis), axis)
+        return _among_peers(order, self._keys(x, order.value, axis), axis)
 
     def _sorted(self, x: Estimate, axis: int) -> Fused[Estimate]:
         """Whichever way a tie goes, the values are the same. Their gradients are not."""
@@ -229,7 +228,7 @@ class WithDoubts(InClosedForm):
             error = np.maximum(*(np.where(end == y.value, 0, abs(end - y.value)) for end in ends))
             y = y._replace(error=error)
         back = partial(np.take_along_axis, indices=order.argsort(axis), axis=axis)
-        return Fused(y, lambda g, _: _over_runs(g, self._runs(x, order, axis), axis).moved(back))
+        return Fused(y, lambda g, _: _among_peers(g, self._keys(x, order, axis), axis).moved(back))
 
     # Indices
 
@@ -237,9 +236,8 @@ class WithDoubts(InClosedForm):
         of = partial(super().offsets, axis=axis, shape=shape, from_end=from_end)
         if indices.is_exact or not prod(shape):
             return of(indices)
-        return _between(
-            int64, *(of(Estimate(int64, x)).value for x in _places(indices, shape[axis]))
-        )
+        low, high = (of(Estimate(int64, x)).value for x in _places(indices, shape[axis]))
+        return _between(int64, low, high)
 
     def last_writers(self, indices: Estimate, extent: int) -> Estimate:
         if indices.is_exact or not extent:
