@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gradlaw as gl
+from gradlaw.backends.base import BackendFailure, reply_of
 from gradlaw.backends.libraries.torch import formats_on
 from gradlaw.backends.loader import load
 from gradlaw.files.profiles import (
@@ -17,7 +18,11 @@ from gradlaw.files.profiles import (
     profile_document,
     read_profile,
 )
+from gradlaw.spec.cases import NotOffered, Outputs
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.ops import Neg
+from gradlaw.spec.program import Program, Step
+from gradlaw.spec.words import Words
 from zoo.checks import unshrunk
 from zoo.devices import Asserting, AtTheLimit
 from zoo.engine import EngineAdapter
@@ -162,6 +167,51 @@ def raising(error, when):
 def test_running_out_of_memory_is_no_violation_and_no_pass(error):
     assert checked(raising(error, lambda x: x.size > 2000), ["add"]).passed
     assert not checked(raising(error, lambda x: True), ["add"]).passed
+
+
+@pytest.mark.parametrize(
+    "said", ["wasm trap: out of bounds memory access", "ptxas: failed to allocate registers"]
+)
+def test_a_fault_that_sounds_like_it_is_a_violation(said):
+    backend = raising(RuntimeError(said), lambda x: x.size > 2000)
+    assert "violation" in str(checked(backend, ["add"], laws="op.sizes", fail_fast=True))
+
+
+GREEDY = """
+import os, sys, gradlaw
+print("failed to allocate 4 GB, and will try less", file=sys.stderr)
+full = []
+def neg(x):
+    if x.size == 2:
+        os._exit(3)
+    if x.size == 3:
+        sys.exit("terminate called after throwing std::bad_alloc")
+    full.extend([x] * (x.size == 4))
+    if full:
+        raise RuntimeError("CUDA out of memory")
+    return -x
+backend = gradlaw.Adapter("greedy", dtypes=["float32"], ops={"neg": neg})
+"""
+
+
+def negated(backend, size):
+    x = Words.of_numbers(gl.float32, (size,), [1] * size)
+    return type(reply_of(backend, Program({"x": x}, (Step.of("y", Neg(), ("x",)),), ("y",))))
+
+
+@pytest.fixture
+def greedy():
+    Path("greedy.py").write_text(GREEDY)
+    with load("py:greedy:backend") as backend:
+        yield backend
+
+
+def test_a_crash_is_excused_only_by_what_was_said_of_its_own_case(greedy):
+    assert [negated(greedy, size) for size in (2, 3)] == [BackendFailure, NotOffered]
+
+
+def test_a_device_whose_memory_stays_full_is_restarted(greedy):
+    assert [negated(greedy, size) for size in (1, 4, 1)] == [Outputs, NotOffered, Outputs]
 
 
 def test_a_format_that_the_device_lacks_is_unsupported():

@@ -144,7 +144,7 @@ class Backend(ABC):
         if isinstance(reply, Outputs) and not program.refusal():
             size = _size(program)
             if program.steps and 0 < size < (_size(known) if known else _LARGEST_KEPT):
-                self._answered = program
+                self._answered = program.resolved()
         elif isinstance(reply, Refused) and known:
             with suppress(BackendFailure):
                 if not any(isinstance(self.answer(known), Outputs) for _ in range(_TRIES)):
@@ -160,26 +160,28 @@ class Backend(ABC):
         self.close()
 
 
-def ask(backend: Backend, program: Program, *, recovers: bool = True) -> Reply:
-    """Sends a program as the protocol promises: only what the greeting lists.
-
-    A server does not recover, since its client can restart it.
-    """
+def passed_on(backend: Backend, program: Program) -> Reply:
+    """Sends a program as the protocol promises: only what the greeting lists."""
     if missing := backend.greeting.lacks(program):
         return missing
     if backend.is_ours:
         return backend.answer(program)
     if _computes_in_storage(program):
         return NotOffered("a storage format is sent only to cast and to the block formats")
-    program = program.resolved(negative_axes=backend.greeting.negative_axes)
+    return backend.answer(program.resolved(negative_axes=backend.greeting.negative_axes))
+
+
+def ask(backend: Backend, program: Program) -> Reply:
+    """As a client, which restarts a device that an error has spoilt, and excuses its limits."""
+    if backend.is_ours:
+        return passed_on(backend, program)
     try:
-        reply = backend.answer(program)
+        reply = passed_on(backend, program)
     except BackendFailure as failure:
-        if excuse := excuse_in(f"{failure.cause}\n{failure.stderr}") if not failure.hung else None:
+        if not failure.hung and (excuse := excuse_in(f"{failure.cause}\n{failure.stderr}")):
             return excuse
         raise
-    if recovers:
-        backend.recover(program, reply)
+    backend.recover(program, reply)
     return (isinstance(reply, Refused) and excuse_in(f"{reply.error}: {reply.message}")) or reply
 
 

@@ -106,9 +106,10 @@ class Child:
         return not self._incoming.empty()
 
     def failure(self, cause: str, *, hung: bool = False) -> BackendFailure:
-        """Ends the process, and describes what went wrong."""
+        """Ends the process. What it said of an earlier case is no part of what went wrong."""
         self.end(patience=0)
-        return BackendFailure(cause, _last_lines(self._stderr), hung=hung)
+        said = self._stderr.rpartition(_MARK % self._marked)[2]
+        return BackendFailure(cause, _last_lines(said), hung=hung)
 
     def end(self, patience: float = _PARTING_SECONDS) -> None:
         if self._ended:

@@ -4,9 +4,12 @@ import re
 
 from gradlaw.spec.cases import NotOffered
 
+OUT_OF_MEMORY = "it ran out of memory"
+
 _OUT_OF_MEMORY = re.compile(
-    r"\bout.?of.?(\w+ )?memory|\bMemoryError\b|RESOURCE_EXHAUSTED|ALLOC_FAILED|bad_alloc"
-    r"|(can't|cannot|unable to|failed to) allocate|memory allocation of \d+ bytes failed",
+    r"\bout.?of.?(?!bound|range)(\w+ )?memory|\bMemoryError\b|RESOURCE_EXHAUSTED|ALLOC_FAILED"
+    r"|bad_alloc|(can't|cannot|unable to|failed to) allocate(?! (\w+ )?register)"
+    r"|memory allocation of \d+ bytes failed",
     re.IGNORECASE,
 )
 _LACKS_A_FORMAT = re.compile(
@@ -20,5 +23,5 @@ def is_out_of_memory(said: str) -> bool:
 
 def excuse_in(said: str) -> NotOffered | None:
     if is_out_of_memory(said):
-        return NotOffered("it ran out of memory")
+        return NotOffered(OUT_OF_MEMORY)
     return NotOffered("the device lacks the format") if _LACKS_A_FORMAT.search(said) else None

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
-from gradlaw.backends.base import Backend, BackendFailure, ask
+from gradlaw.backends.base import Backend, BackendFailure, passed_on
 from gradlaw.backends.wire import PROTOCOL, Wire
 from gradlaw.files.cases import read_case
 from gradlaw.files.json_text import parse_line
@@ -61,7 +61,7 @@ def _reply(backend: Backend, line: bytes | None, wire: Wire) -> dict[str, Any]:
         program = read_case(parse_line(line), wire.read).program
         if isinstance(refusal := program.refusal(), TooLarge):
             raise refusal
-        reply = ask(backend, program, recovers=False)
+        reply = passed_on(backend, program)
     except Refusal as refusal:
         return Refused(type(refusal).__name__, str(refusal)).to_json()
     except BackendFailure as failure:
