@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
@@ -60,6 +61,9 @@ class Adapter(Backend):
     or give `vjp(function, x)`, which returns a result and a pullback as JAX's does. For
     forward mode, give `jvp(function, (x,), (tangent,))`, which returns a result and its tangent.
     """
+
+    _not_offered: re.Pattern[str] | None = None
+    """The library's own words for what it lacks, where it raises no NotImplementedError."""
 
     def __init__(
         self,
@@ -166,7 +170,8 @@ class Adapter(Backend):
         return mistakes.some(track(tensor), "track") if words.dtype.is_float else tensor
 
     def _is_not_offered(self, error: Exception) -> bool:
-        return isinstance(error, NotImplementedError)
+        is_said = self._not_offered and self._not_offered.search(f"{type(error).__name__}: {error}")
+        return isinstance(error, NotImplementedError) or bool(is_said)
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
         return self._run(program, program.steps, inputs)

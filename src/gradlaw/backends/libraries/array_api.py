@@ -146,9 +146,7 @@ def _has(xp: Any, path: str) -> bool:
 
 
 class _ArrayApiAdapter(Adapter):
-    def _is_not_offered(self, error: Exception) -> bool:
-        is_unspecified = "min must be less than or equal to max" in str(error)  # of `clip`
-        return super()._is_not_offered(error) or is_unspecified
+    _not_offered = re.compile("min must be less than or equal to max")  # `clip` leaves that open
 
 
 def array_api_adapter(module: str) -> Adapter:

@@ -1,5 +1,6 @@
 """The `jax` and `jax:jit` adapters: JAX's own ops, `jax.vjp` and `jax.jvp`."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -105,6 +106,8 @@ def tf32_switches() -> tuple[Sequence[str], str]:
 
 
 class JaxAdapter(Adapter):
+    _not_offered = re.compile(r"\(jvp\) to a custom_vjp function")
+
     def __init__(self, *, jit: bool) -> None:
         import jax
 
@@ -133,9 +136,6 @@ class JaxAdapter(Adapter):
 
         with jax.enable_x64(True):
             return super().answer(program)
-
-    def _is_not_offered(self, error: Exception) -> bool:
-        return super()._is_not_offered(error) or "(jvp) to a custom_vjp function" in str(error)
 
     def _evaluate(self, program: Program, inputs: Values) -> Values:
         if not self._jit:

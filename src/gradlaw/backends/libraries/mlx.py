@@ -20,7 +20,6 @@ from gradlaw.backends.libraries.table import (
 from gradlaw.fast.arrays import NUMPY_TYPES
 from gradlaw.spec.formats import KINDS, bfloat16
 
-_NO_FORWARD_RULE = re.compile(r"jvp.*(not (yet )?implemented|NYI)", re.IGNORECASE)
 _VJP = """
 def vjp(function, x):
     return function(x), lambda cotangent: mx.vjp(function, [x], [cotangent])[1]
@@ -206,6 +205,10 @@ def _log_softmax_traced_anew(x: Any, axis: int) -> Any:
     return activations.log_softmax(x, axis)
 
 
+class _MlxAdapter(Adapter):
+    _not_offered = re.compile(r"jvp.*(not (yet )?implemented|NYI)", re.IGNORECASE)
+
+
 def mlx_adapter() -> Adapter:
     import mlx.core as mx
 
@@ -214,19 +217,8 @@ def mlx_adapter() -> Adapter:
             return np.array(x.view(mx.uint16)).view(NUMPY_TYPES[bfloat16])
         return np.array(x)
 
-    def vjp(function: Any, x: Any) -> Any:
-        return None, lambda cotangent: mx.vjp(function, [x], [cotangent])[1]
-
-    def jvp(function: Any, primals: Any, tangents: Any) -> Any:
-        try:
-            return [each[0] for each in mx.jvp(function, primals, tangents)]
-        except (ValueError, RuntimeError) as error:
-            if _NO_FORWARD_RULE.search(str(error)):
-                raise NotImplementedError(str(error)) from None
-            raise
-
     is_cpu = mx.default_device() == mx.cpu
-    return Adapter(
+    return _MlxAdapter(
         "mlx",
         # MLX has float64 on the CPU alone, and float8 only as a packing into bytes.
         dtypes=["float64"] * is_cpu + ["float32", "bfloat16", "float16", *KINDS],
@@ -234,8 +226,8 @@ def mlx_adapter() -> Adapter:
         # Unless it is told the format, MLX narrows float64.
         from_numpy=lambda array: mx.array(array, getattr(mx, TABLE.named(array.dtype.name))),
         to_numpy=to_numpy,
-        vjp=vjp,
-        jvp=jvp,
+        vjp=TABLE.defined(TABLE.vjp),
+        jvp=TABLE.defined(TABLE.jvp),
         checks_indices=False,  # as it documents; a wild write would harm later cases
         version=version("mlx"),
         device="cpu" if is_cpu else mx.device_info()["device_name"],

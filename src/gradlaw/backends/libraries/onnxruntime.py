@@ -267,6 +267,8 @@ TABLE = Table(
 
 
 class OnnxRuntimeAdapter(Adapter):
+    _not_offered = _NOT_OFFERED
+
     def __init__(self) -> None:
         ops = TABLE.kernels()
         import onnxruntime
@@ -274,6 +276,3 @@ class OnnxRuntimeAdapter(Adapter):
         super().__init__(
             "onnxruntime", dtypes=DTYPES, ops=ops, version=onnxruntime.__version__, device="cpu"
         )
-
-    def _is_not_offered(self, error: Exception) -> bool:
-        return super()._is_not_offered(error) or bool(_NOT_OFFERED.search(str(error)))

@@ -136,20 +136,29 @@ class Table:
         return self.bool_name if dtype == "bool" else dtype
 
     def kernels(self, **modules: Any) -> dict[str, Kernel]:
-        names = _IN_BRACES | modules
+        names = self._imported(modules)
+        return {op: self._compiled(op, _to_run, names) for op in self.rows}
+
+    def defined(self, name: str) -> Kernel:
+        """`vjp` or `jvp`, as a snippet has it."""
+        function: Kernel = eval(name, self._imported({}))
+        return function
+
+    def _imported(self, modules: Mapping[str, Any]) -> dict[str, Any]:
+        names = {**_IN_BRACES, **modules}
         exec("\n".join(self.imports.values()), names)
-        return {op: self._function(op, _to_run, names) for op in self.rows}
+        return names
 
     def spelled(self, program: Program, step: Step) -> str:
         named = {name: _Name(name, *program.signatures[name]) for name in step.names}
         whole = with_whole_literals(program, step, step.operands(named))
         again = {"again": step.out in program.differentiated} if step.op == "grad" else {}
-        spell = self._function(step.op, lambda text: f"f'''{text}'''", dict(_IN_BRACES))
+        spell = self._compiled(step.op, lambda text: f"f'''{text}'''", dict(_IN_BRACES))
         printed = [_Literal(x) if isinstance(x, float) else x for x in whole]
         given, parameters = arguments_of(step, printed)
         return str(spell(*given, **parameters, **again))
 
-    def _function(self, op: str, source: Callable[[str], str], names: dict[str, Any]) -> Kernel:
+    def _compiled(self, op: str, source: Callable[[str], str], names: dict[str, Any]) -> Kernel:
         """Only gradlaw's own rows are ever evaluated: nothing of a case or a file."""
         row, declared = self.rows[op], OPS[op]
         arguments = [f"{'*' * (declared.arity is None)}{x.name}" for x in declared.operands]

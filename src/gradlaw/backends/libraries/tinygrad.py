@@ -1,5 +1,6 @@
 """The `tinygrad` adapter: tinygrad's own ops and `Tensor.gradient`, on its default device."""
 
+import re
 from importlib.metadata import version
 from subprocess import CalledProcessError
 from typing import Any
@@ -142,6 +143,8 @@ TABLE = Table(
 
 
 class TinygradAdapter(Adapter):
+    _not_offered = re.compile("(?s)^RuntimeError: .*not found in")  # y does not read x
+
     def __init__(self) -> None:
         from tinygrad import Device, Tensor, dtypes
 
@@ -171,7 +174,3 @@ class TinygradAdapter(Adapter):
             device=Device.DEFAULT,
             compiles=True,
         )
-
-    def _is_not_offered(self, error: Exception) -> bool:
-        is_unused = isinstance(error, RuntimeError) and "not found in" in str(error)
-        return super()._is_not_offered(error) or is_unused  # a gradient by what y does not read

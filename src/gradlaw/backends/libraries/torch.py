@@ -218,6 +218,8 @@ def tf32_switches(device_type: str) -> tuple[list[str], str]:
 
 
 class TorchAdapter(Adapter):
+    _not_offered = _NOT_OFFERED
+
     def __init__(self, name: str, device: str, *, compiles: bool = False) -> None:
         import torch
 
@@ -234,7 +236,7 @@ class TorchAdapter(Adapter):
             from_numpy=lambda array: to_torch(array).to(place),
             to_numpy=lambda x: to_array(array_words(x)),
             track=torch.Tensor.requires_grad_,
-            jvp=None if compiles else self._with_duals,
+            jvp=None if compiles else TABLE.defined(TABLE.jvp),
             version=torch.__version__,
             device=torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
             compiles=compiles,
@@ -245,23 +247,11 @@ class TorchAdapter(Adapter):
         )
         self._autograd = self._ops["grad"]
 
-    def _is_not_offered(self, error: Exception) -> bool:
-        return super()._is_not_offered(error) or bool(_NOT_OFFERED.search(str(error)))
-
-    def _with_duals(self, function: Any, primals: Any, tangents: Any) -> Any:
-        import torch
-        from torch.autograd import forward_ad
-
-        with forward_ad.dual_level():
-            y, tangent = forward_ad.unpack_dual(
-                function(*map(forward_ad.make_dual, primals, tangents))
-            )
-        if tangent is None and self.replaced:  # a registered op with no forward rule drops it
-            raise NotImplementedError("no tangent came through")
-        return y, torch.zeros_like(y) if tangent is None else _distinct(tangent, tangents)
-
     def _forward(self, step: Step, *operands: Any) -> Any:
         return _distinct(super()._forward(step, *operands), operands)
+
+    def _tangent(self, program: Program, values: Values, step: Step, *operands: Any) -> Any:
+        return _distinct(super()._tangent(program, values, step, *operands), operands)
 
     def _gradient(self, program: Program, values: Values, step: Step, *operands: Any) -> Any:
         y, _, x = operands
