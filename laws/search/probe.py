@@ -68,15 +68,14 @@ class Findings:
         ulps = {key: n for key, n in ulps.items() if key not in limits} | dict(self.stated.ulps)
         found = self.departures | {Scope("matrix_unit", *key): str(x) for key, x in units.items()}
         # No experiment reaches the products inside attention.
-        found |= {
+        inherited = {
             scope._replace(op=op): value
             for scope, value in found.items()
             if scope.op == "matmul" and scope.convention in ("tf32", "matrix_unit")
             for op in _INHERITING
         }
-        return Profile(found, ulps, probed=True, error_limits=limits).changed(
-            self.stated.departures
-        )
+        probed = Profile(inherited | found, ulps, probed=True, error_limits=limits)
+        return probed.changed(self.stated.departures)
 
     @property
     def known_units(self) -> list[str]:
@@ -159,10 +158,10 @@ def _probe_products(
     op: str, dtype: Format, is_declared: bool, trouble: Trouble, bench: Bench
 ) -> Iterator[tuple[Findings, Trouble]]:
     found, backend = Findings(), bench.backend
-    if not trouble.rules_out(op):
-        if dtype is float32 and (
-            way := "either" if is_declared else tf32_at_every_size(backend, op)
-        ):
+    if dtype is float32 and is_declared:
+        found.departures[Scope("tf32", op, dtype)] = "either"
+    if op in PRODUCTS and not trouble.rules_out(op):
+        if dtype is float32 and not is_declared and (way := tf32_at_every_size(backend, op)):
             found.departures[Scope("tf32", op, dtype)] = way
         if dtype is not float32 or found.departures:
             found.units[op, dtype] = matrix_unit(backend, op, dtype)
@@ -217,34 +216,23 @@ def probe(
             findings.include(found)
 
     multiplying = {*ops, *["matmul"] * any(op in ops for op in _INHERITING)} & greeting.ops
+    declared = greeting.tf32 if obeys_switches else ()
     products = Turns(
         [
-            Turn(
-                partial(_probe_products, op, dtype, obeys_switches and op in greeting.tf32),
-                op,
-                home_of(op),
-            )
-            for op in PRODUCTS
+            Turn(partial(_probe_products, op, dtype, op in declared), op, home_of(op))
+            for op in MULTIPLYING
             for dtype in formats
             if op in multiplying and dtype is not float64
         ]
     )
     take(products)
-    findings.switches = (
-        greeting.switches if any(f is float32 for f in formats) and products.items else ""
-    )
-    breadth = (0 if quick else 1) if greeting.compiles else 2
+    findings.switches = greeting.switches if float32 in formats and products.items else ""
+    known, breadth = findings.to_declare, (0 if quick else 1) if greeting.compiles else 2
     planned = [
-        Turn(
-            partial(
-                _probe_op, op, dtype, findings.to_declare, refusals and dtype is first, breadth
-            ),
-            op,
-            home_of(op),
-        )
+        Turn(partial(_probe_op, op, f, known, refusals and f is first, breadth), op, home_of(op))
         for op in CHECKED_OPS
         if op in greeting.ops and (op in ops or op in TELLING_OPS)
-        for dtype in _formats_for(op, formats, greeting)
+        for f in _formats_for(op, formats, greeting)
         for first in formats[:1]
     ]
     if not set(SUMS).isdisjoint(ops):

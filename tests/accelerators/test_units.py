@@ -99,6 +99,25 @@ def test_tf32_at_some_sizes_needs_a_switch(uses_tf32):
     assert report.passed and "tf32 = either" in str(report) and "fast = on" in str(report)
 
 
+def test_attention_may_declare_tf32_by_itself():
+    def attention(q, k, v, causal, scale, mask=None):
+        if mask is not None or causal or 0 in q.shape + k.shape + v.shape:
+            raise NotImplementedError
+        factor = np.float32(q.shape[-1] ** -0.5 if scale is None else scale)
+        scores = tf32(q) @ tf32(k.swapaxes(-1, -2)) * factor
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        return tf32(weights / weights.sum(-1, keepdims=True)) @ tf32(v)
+
+    def report(**declared):
+        backend = gl.Adapter("a", dtypes=["float32"], ops={"attention": attention}, **declared)
+        with unshrunk():
+            return str(gl.check(backend, ops="attention", laws="op.precision", budget="quick"))
+
+    assert "violation" in report()
+    said = report(tf32=["attention"], switches="fast = on")
+    assert "violation" not in said and "tf32 = either" in said and "fast = on" in said
+
+
 @pytest.fixture
 def switched_on():
     torch.backends.mkldnn.matmul.fp32_precision = "tf32"
