@@ -11,12 +11,12 @@ class Reach:
     extent: int = 0
     elements: int = 0
     order: int = 0
-    """Of the highest derivative."""
+    """Of the highest derivative, in a case that has a gradient."""
     layouts: set[str] = field(default_factory=set)
 
     def add(self, program: Program, layouts: set[str]) -> None:
         if not program.refusal():
-            order = max(program.orders.values(), default=0)
+            order = max(program.orders.values()) if "grad" in program.ops else 0
             for x in program.inputs.values():
                 self.include(Reach(len(x.shape), max(x.shape, default=1), x.size, order, layouts))
 

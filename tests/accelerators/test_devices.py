@@ -165,7 +165,8 @@ def raising(error, when):
     ],
 )
 def test_running_out_of_memory_is_no_violation_and_no_pass(error):
-    assert checked(raising(error, lambda x: x.size > 2000), ["add"]).passed
+    report = checked(raising(error, lambda x: x.size > 2000), ["add"])
+    assert report.passed and "cases for which its memory ran out: add" in str(report)
     assert not checked(raising(error, lambda x: True), ["add"]).passed
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradlaw.backends.base import Greeting
+from gradlaw.backends.excuses import OUT_OF_MEMORY
 from gradlaw.check.plan import Selection, matches
 from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.generators.layouts import LAYOUTS
@@ -13,6 +14,8 @@ from gradlaw.laws.search.results import Result
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import CHECKED_OPS, EXTRAS
 from gradlaw.spec.verdicts import Verdict
+
+_OF_DERIVATIVES = {"op.gradient": "gradients", "op.tangent": "tangents"}
 
 
 def is_judged(result: Result) -> bool:
@@ -92,9 +95,14 @@ def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, 
     for (name, op), own in squares.items():
         if not judged_anything(own):
             declined.setdefault(f"ops in {name}", []).append(op)
-        elif any(x.is_barely_judged for x in own):
+            continue
+        if any(x.is_barely_judged for x in own):
             declined.setdefault(f"most cases of some law in {name}", []).append(op)
+        for x in (x for x in own if x.law in _OF_DERIVATIVES and x.cases and not x.judged):
+            declined.setdefault(f"{_OF_DERIVATIVES[x.law]} in {name}", []).append(op)
     yield from sorted(declined.items(), reverse=True)
+    full = (x.op for x in results if OUT_OF_MEMORY in x.tally.reasons.get(Verdict.UNSUPPORTED, ()))
+    yield "cases for which its memory ran out", list(dict.fromkeys(full))
     if "grad" not in greeting.ops:
         yield "gradients", ["it lists no grad"]
     elif "jvp" not in greeting.ops:

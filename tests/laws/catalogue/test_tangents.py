@@ -94,3 +94,17 @@ def test_the_snippet_of_a_tangent_fails_in_its_own_library():
 def test_a_jvp_that_returns_no_pair_is_named():
     backend = gl.Adapter("b", dtypes=["float32"], ops={"neg": np.negative}, jvp=lambda *_: None)
     assert "jvp must return a pair" in str(verdicts(backend, "neg")[0])
+
+
+def test_the_report_tells_which_mode_was_judged():
+    def declining(*_):
+        raise NotImplementedError
+
+    def report(**modes):
+        options = {"dtypes": ["float32"], "ops": {"neg": gl.neg}, "from_numpy": gl.tensor}
+        laws = ["op.value", "op.[gt]*ent"]
+        return gl.check(gl.Adapter("b", **options, **modes), ops="neg", laws=laws, budget="quick")
+
+    forward = report(jvp=gl.jvp, vjp=declining)
+    assert "values, and no gradient" in str(forward) and "gradients in float32: neg" in str(forward)
+    assert "tangents in float32: neg" in str(report(jvp=declining, vjp=gl.vjp))
