@@ -176,3 +176,19 @@ def test_run_gives_arrays_and_tells_a_refusal_from_what_is_not_offered():
         gl.run(np.negative, case())
     with pytest.raises(gl.TooLarge):
         gl.run(adapter(), case("broadcast_to", shape=[2**40, 2]))
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda: gl.Adapter(np, dtypes=["float32"], ops={}), "name must be a string"),
+        (lambda: gl.Adapter("a", dtypes=["float32"], ops={}, tf32=True), "tf32 must list"),
+        (lambda: gl.check(np), "neither a backend's name nor"),
+        (lambda: gl.check("fast", ops=gl.neg), "ops must be a name"),
+        (lambda: gl.check("fast", ops=[gl.neg]), "ops must be a name"),
+        (lambda: gl.check("fast", ops="neg", seed="1"), "seed must be an int"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(call, said):
+    with pytest.raises(gl.BadRequest, match=said):
+        call()

@@ -87,6 +87,10 @@ class Adapter(Backend):
         converters = {"from_numpy": from_numpy, "to_numpy": to_numpy, "track": track}
         modes = {name: x for name, x in (("vjp", vjp), ("jvp", jvp)) if x is not None}
         _require_functions(converters | modes)
+        if not isinstance(name, str):
+            raise BadRequest(f"an Adapter's name must be a string, not {brief(name)}")
+        if not isinstance(tf32, Iterable):
+            raise BadRequest(f'tf32 must list products, such as ["matmul"], not be {brief(tf32)}')
         if isinstance(dtypes, str) or not isinstance(dtypes, Iterable):
             raise BadRequest(f'dtypes must be a list, such as ["float32"], not {brief(dtypes)}')
         self._from_numpy, self._to_numpy, self._track, self._vjp = from_numpy, to_numpy, track, vjp
@@ -110,15 +114,15 @@ class Adapter(Backend):
             name,
             formats,
             listed,
-            version,
-            device,
+            str(version),
+            str(device),
             compiles,
             negative_axes,
             kinds,
             extras_of(ops),
             storage,
             declared,
-            switches,
+            str(switches),
         )
 
     def replace(self, *, kinds: bool = False, **ops: Kernel) -> Self:

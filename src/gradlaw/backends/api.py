@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradlaw.backends.base import Backend, BackendFailure, reply_of
-from gradlaw.backends.loader import DEFAULT_TIMEOUT, load
+from gradlaw.backends.loader import DEFAULT_TIMEOUT, load, require_backend
 from gradlaw.fast.arrays import Array, to_array
 from gradlaw.files.cases import load_cases, read_case
 from gradlaw.files.text import printable
@@ -30,8 +30,7 @@ def run(
     A refusal raises BackendRefused. A crash, a hang or a case that the backend does not offer
     raises another GradlawError. Only a backend that is given by name can be stopped at `timeout`.
     """
-    if not isinstance(backend, str | Backend):
-        raise BadRequest(f"{brief(backend)} is neither a backend's name nor a gradlaw.Adapter")
+    require_backend(backend)
     program = _program(case)
     if isinstance(refusal := program.refusal(), TooLarge):
         raise refusal

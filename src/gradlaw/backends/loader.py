@@ -49,6 +49,11 @@ def require_installed(library: str) -> None:
         )
 
 
+def require_backend(given: object) -> None:
+    if not isinstance(given, str | Backend):
+        raise BadRequest(f"{brief(given)} is neither a backend's name nor a gradlaw.Adapter")
+
+
 def _parsed(name: str) -> tuple[str, str]:
     kind, _, rest = name.partition(":")
     takes_more = kind in ("array-api", "py", "cmd", "torch") and rest.strip()

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
 from gradlaw.backends.base import Backend
 from gradlaw.backends.loader import DEFAULT_TIMEOUT
@@ -16,15 +18,19 @@ from gradlaw.files.acceptances import load_acceptances, read_reasons
 from gradlaw.files.profiles import chosen_profile
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.reports.report import Report
-from gradlaw.spec.errors import BadRequest, unknown
+from gradlaw.spec.errors import BadRequest, brief, unknown
 from gradlaw.spec.parameters import as_format
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.symptoms import Known
 from gradlaw.workers.choice import start_workers
 
 
-def _several(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+def _names(option: str, given: str | Iterable[str]) -> tuple[str, ...]:
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    names = tuple([given] if is_one else given)
+    if not all(isinstance(name, str) for name in names):
+        raise BadRequest(f"{option} must be a name or a list of names, not {brief(given)}")
+    return cast("tuple[str, ...]", names)
 
 
 def request_for(
@@ -40,9 +46,11 @@ def request_for(
 ) -> Request:
     if budget not in BUDGETS:
         raise BadRequest(unknown("budget", budget, BUDGETS))
+    if not isinstance(seed, Integral):
+        raise BadRequest(f"the seed must be an int, not {brief(seed)}")
     formats = dtypes if isinstance(dtypes, list | tuple | set) else [dtypes]
-    selection = Selection(_several(ops), tuple(map(as_format, formats)), _several(laws))
-    return Request(selection, BUDGETS[budget], seed, profile, fail_fast, strict)
+    selection = Selection(_names("ops", ops), tuple(map(as_format, formats)), _names("laws", laws))
+    return Request(selection, BUDGETS[budget], int(seed), profile, fail_fast, strict)
 
 
 def check(

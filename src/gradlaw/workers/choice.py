@@ -1,7 +1,7 @@
 """The workers that --jobs and --scheduler ask for."""
 
 from gradlaw.backends.base import Backend
-from gradlaw.backends.loader import load
+from gradlaw.backends.loader import load, require_backend
 from gradlaw.spec.errors import BadRequest
 from gradlaw.workers.processes import WorkerProcesses
 from gradlaw.workers.tasks import Workers
@@ -11,6 +11,7 @@ def start_workers(
     backend: str | Backend, timeout: float, count: int, *, scheduler: str | None = None
 ) -> Workers:
     """`count` processes here, or else all the workers of the Dask scheduler at this address."""
+    require_backend(backend)
     if not isinstance(backend, str):
         if scheduler is not None:
             raise BadRequest("a cluster needs the backend by name, such as py:MODULE:NAME")
