@@ -10,7 +10,8 @@ from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search import products
 from gradlaw.laws.search.law import a_few, law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.families import PRODUCTS
@@ -32,7 +33,7 @@ def _any_words(trial: Trial, dtype: Format, shape: Shape) -> Term:
 
 
 def _into_each_storage_format(setting: Setting) -> Iterator[Pin]:
-    for dtype in setting.examiner.backend.greeting.storage:
+    for dtype in setting.greeting.storage:
         some = (palettes.edges, palettes.midpoints, palettes.spread, palettes.ordinary)
         for palette in some[: max(setting.budget.pinned // 2, 1)]:
             yield Pin(palette, call("cast", (3 * palettes.EDGE_COUNT,), dtype=dtype))
@@ -65,11 +66,11 @@ def casts_reach_every_storage_format(trial: Trial) -> None:
 )
 def a_unit_keeps_its_bits(trial: Trial) -> None:
     """Beside x and -x, a term as small as the profile's unit keeps is left, in some arrangement."""
-    examiner, dtype = trial.setting.examiner, trial.dtype
-    unit = examiner.profile.multiplier(trial.op, dtype).unit
+    dtype = trial.dtype
+    unit = trial.setting.examiner.profile.multiplier(trial.op, dtype).unit
     gap = min(unit.kept if unit else float32.fraction_bits, products.widest_gap(dtype))
     trios = [products.Trio([0], gap), *products.arrangements(gap)]
-    side = 4 if examiner.backend.is_ours else products.LEAST_SIDE
+    side = 4 if trial.setting.is_ours else products.LEAST_SIDE
     program = products.on_the_diagonal(trial.op, dtype, trios, side)
     trial.heard = trial.hear(program)
     if isinstance(reply := trial.heard.reply, Outputs):
@@ -118,10 +119,7 @@ def a_block_hands_on_only_its_sum(trial: Trial) -> None:
 
 def _to_quantise(trial: Trial, *, any_scheme: bool) -> tuple[Term, dict[str, str]]:
     """Finite values. Another backend gets whole blocks, in the schemes whose words OCP fixes."""
-    greeting, is_ours = (
-        trial.setting.examiner.backend.greeting,
-        trial.setting.examiner.backend.is_ours,
-    )
+    greeting, is_ours = trial.setting.greeting, trial.setting.is_ours
     listed = {*greeting.dtypes, *greeting.storage}
     names = [x for x, scheme in SCHEMES.items() if scheme.is_mx or (any_scheme and is_ours)]
     name = trial.values.choice([x for x in names if listed >= {*SCHEMES[x][:2]}] or names)
@@ -149,8 +147,7 @@ def _dequantised(parts: tuple[Term, ...]) -> Term:
 def blocks_get_the_scales_of_their_scheme(trial: Trial) -> None:
     """Each block gets its scheme's scale, and each element is rounded once under that."""
     x, named = _to_quantise(trial, any_scheme=True)
-    is_ours = trial.setting.examiner.backend.is_ours
-    ops.quantize_blocks(trial.tensor(x.shape) if is_ours else x, **named)
+    ops.quantize_blocks(trial.tensor(x.shape) if trial.setting.is_ours else x, **named)
     trial.conforms()
 
 

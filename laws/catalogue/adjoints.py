@@ -10,7 +10,8 @@ from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import MEANS, PRODUCTS, having
 from gradlaw.spec.formats import float16, float32, float64
@@ -93,7 +94,7 @@ def _inner_products_agree(
 def _in_groups_too(setting: Setting) -> list[Pin]:
     """Of the variants of a call, only those with no bias are linear."""
     grouped = call("conv2d", (2, 4, 5, 4), (6, 2, 2, 3), stride=2, padding=1, groups=2)
-    is_listed = grouped.op.extras <= setting.examiner.backend.greeting.extras
+    is_listed = grouped.op.extras <= setting.greeting.extras
     return [*_once(setting), *[Pin(palettes.integers, grouped)][:is_listed]]
 
 

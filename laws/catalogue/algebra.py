@@ -9,7 +9,8 @@ from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.oracles import fraction_of, is_nearest, precise
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Trial
+from gradlaw.laws.search.setting import Pin
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import ARITHMETIC, FUNCTIONS, curve_of, curved, exactly
 from gradlaw.spec.formats import FORMATS, Format, float32, float64

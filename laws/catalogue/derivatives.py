@@ -16,7 +16,8 @@ from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.oracles import AGREEMENT, derivative_gap, precise
 from gradlaw.laws.search.law import Statement, law
-from gradlaw.laws.search.trial import Excused, Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Excused, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import DIFFERENTIABLE, FUNCTIONS, FUSED, curve_of
 from gradlaw.spec.formats import float64

@@ -6,7 +6,8 @@ from gradlaw.laws.generators.designs import designed_call
 from gradlaw.laws.generators.fixed_calls import long_calls
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.laws.search.trial import Setting, Trial
+from gradlaw.laws.search.setting import Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops, traits
 from gradlaw.spec.families import (
     DECISIONS,

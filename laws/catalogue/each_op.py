@@ -11,7 +11,8 @@ from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.sketch import invalid_programs, one_call
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.search.law import each_palette, law
-from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
+from gradlaw.laws.search.setting import Layouts, Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.laws.search.ulps import samples
 from gradlaw.laws.search.witnesses import Witnesses
 from gradlaw.spec.cases import NotOffered
@@ -32,7 +33,7 @@ def _as_offered(valid: Call, setting: Setting) -> Call:
     plain = Call(replace(valid.op, **valid.op.defaults()), valid.operands)
     if plain == valid or plain.result is None:
         return valid
-    kinds = setting.examiner.backend.greeting.kinds
+    kinds = setting.greeting.kinds
     program = one_call(valid, setting.dtype, FixedSource(), [palettes.integers], None, kinds)
     return plain if isinstance(reply_of(setting.examiner.backend, program), NotOffered) else valid
 
@@ -41,7 +42,7 @@ def on_the_standard_call(setting: Setting) -> Iterator[Pin]:
     """Every pair of edge values, then each palette, and then each layout."""
     calls = [_as_offered(call, setting) for call in standard_calls(setting.op, setting.formats)]
     pins = each_palette(setting) + [Pin(palettes.halves)] * (setting.op in _STEPPING)
-    if setting.examiner.backend.is_ours and setting.op in _ELEMENTWISE:
+    if setting.is_ours and setting.op in _ELEMENTWISE:
         yield from pins  # the standard call is long, and `reference` is slow
         pins = []
     for call in calls:
@@ -62,14 +63,14 @@ def _in_each_layout(setting: Setting, valid: Call) -> Iterator[Pin]:
 def _what_gradients_leave(setting: Setting) -> Iterable[Pin]:
     """The gradient's law judges the forward step of its pinned examples too."""
     pins = on_the_standard_call(setting)
-    if "grad" not in setting.examiner.backend.greeting.ops or setting.op not in DIFFERENTIABLE:
+    if "grad" not in setting.greeting.ops or setting.op not in DIFFERENTIABLE:
         return pins
     return (pin for pin in pins if pin.palette in _MOST_TELLING)
 
 
 def _across_the_range(setting: Setting) -> list[Pin]:
     """The inputs on which `probe` measures a function's error."""
-    if setting.op not in FUNCTIONS or setting.examiner.backend.is_ours:
+    if setting.op not in FUNCTIONS or setting.is_ours:
         return []
     return [Pin(palettes.any_word, program=x) for x in samples(setting.op, setting.dtype)]
 
@@ -89,7 +90,7 @@ def _with_a_blind_query(setting: Setting) -> list[Pin]:
     """Drawn masks seldom hide every key."""
     if setting.op not in CONVENTIONS["no_key"].ops:
         return []
-    witnesses = Witnesses(setting.op, setting.dtype, setting.examiner.backend.greeting, breadth=0)
+    witnesses = Witnesses(setting.op, setting.dtype, setting.greeting, breadth=0)
     return [Pin(palettes.integers, program=x) for x in witnesses.no_key()]
 
 
@@ -118,7 +119,7 @@ def an_op_gives_what_its_clause_says(trial: Trial) -> None:
 
 
 def _for_gradients(setting: Setting) -> Iterable[Pin]:
-    is_brief = setting.examiner.backend.is_ours and setting.budget.is_brief
+    is_brief = setting.is_ours and setting.budget.is_brief
     return each_palette(setting) if is_brief else on_the_standard_call(setting)
 
 
@@ -171,7 +172,7 @@ def _has_an_integer(op: type[Op]) -> bool:
 
 def _invalid(setting: Setting) -> list[Pin]:
     every = invalid_programs(setting.op, setting.dtype, setting.formats)
-    programs = [x for x in every if not setting.examiner.backend.greeting.lacks(x)]
+    programs = [x for x in every if not setting.greeting.lacks(x)]
     valid = Pin(palettes.integers, standard_calls(setting.op, setting.formats)[0])
     return [valid, *(Pin(palettes.integers, program=program) for program in programs)]
 

@@ -5,7 +5,8 @@ from fractions import Fraction
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.judge.oracles import is_nearest
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Trial
+from gradlaw.laws.search.setting import Pin
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.formats import Format
 from gradlaw.spec.rounding import exact_value

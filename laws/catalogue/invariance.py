@@ -10,8 +10,9 @@ from gradlaw.laws.generators.designs import sizes_of
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.laws.search.law import Law
 from gradlaw.laws.search.pairs import Twin, Twins, in_other_layouts, with_fewer_rows
+from gradlaw.laws.search.setting import Pin, Setting
 from gradlaw.laws.search.shrinker import keeping
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.trial import Trial
 from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec import ops, traits
 from gradlaw.spec.families import DIFFERENTIABLE, FORWARD_OPS, PRODUCTS, REPEATS, having

@@ -8,7 +8,8 @@ from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.generators.palettes import EDGE_COUNT
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
+from gradlaw.laws.search.setting import Layouts, Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.families import FORWARD_OPS, having
 from gradlaw.spec.formats import DTYPES, KINDS, float16, float32, int64
@@ -46,7 +47,7 @@ def whole_numbers_are_exact(trial: Trial) -> None:
 
 
 def _to_and_fro(setting: Setting) -> Iterator[Pin]:
-    greeting = setting.examiner.backend.greeting
+    greeting = setting.greeting
     some = (palettes.edges, palettes.halves, palettes.any_word)
     others = greeting.kinds if setting.dtype.is_float else (*greeting.dtypes, *greeting.kinds)
     for palette in some[: 1 + 2 * (setting.budget.pinned > 6)]:

@@ -16,7 +16,8 @@ from gradlaw.laws.generators.designs import LEVELS, RANKS, sizes_of
 from gradlaw.laws.generators.layouts import LAYOUTS
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
+from gradlaw.laws.search.setting import Layouts, Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.families import (
     FORWARD_OPS,
     PRODUCTS,

@@ -8,7 +8,8 @@ from gradlaw.laws.generators.palettes import EDGE_COUNT, LITERALS
 from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.families import FUNCTIONS, having
 from gradlaw.spec.ops.elementwise import Binary, Computed
 from gradlaw.spec.shapes import Shape

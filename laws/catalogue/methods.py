@@ -14,7 +14,8 @@ from gradlaw.fast.kernels import FAST
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Layouts, Pin, Setting, Trial
+from gradlaw.laws.search.setting import Layouts, Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.families import having
 from gradlaw.spec.formats import bfloat16, float8_e4m3fn, float32, float64

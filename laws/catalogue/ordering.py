@@ -6,7 +6,8 @@ from math import inf
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.formats import Format
 from gradlaw.spec.words import Words

@@ -18,7 +18,8 @@ from gradlaw.laws.generators import designs, palettes, rows
 from gradlaw.laws.generators.designs import sizes_of
 from gradlaw.laws.generators.fixed_calls import standard_calls
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import traits
 from gradlaw.spec.families import (
     BINARY,
@@ -116,12 +117,7 @@ def _many_rows(setting: Setting) -> Iterator[Pin]:
         yield Pin(palette, call_of(setting, size, level=2 * (op in IMAGES)))
     # One result tells nothing, and an enclosure is sharp enough for a sum.
     is_scalar = op not in SUMS and standard_calls(op, [])[0].result == ()
-    if (
-        is_narrow
-        and is_scalar
-        and not setting.budget.is_brief
-        and not setting.examiner.backend.is_ours
-    ):
+    if is_narrow and is_scalar and not setting.budget.is_brief and not setting.is_ours:
         yield Pin(rows.scattered, call_of(setting, (4, 8)), copies=160)
 
 

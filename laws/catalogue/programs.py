@@ -10,7 +10,8 @@ from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.families import (
     DIFFERENTIABLE,
@@ -63,7 +64,7 @@ def _grow(trial: Trial, pool: Sequence[str], palette: Palette | None) -> list[Te
             operands.append(draw.choice(earlier))
         values.append(trial.step(drawn.op, operands))
     results = [values[-1]]
-    if "grad" in trial.setting.examiner.backend.greeting.ops and trial.steps:
+    if trial.lists("grad") and trial.steps:
         used = trial.program().ancestors([values[-1].name])
         inputs = [x for x in values if x.name in trial.inputs and x.name in used]
         for _ in range(draw.choice((1, 1, 2)) if inputs else 0):

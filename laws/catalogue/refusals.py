@@ -15,7 +15,8 @@ from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import Call, call, signatures_of
 from gradlaw.laws.generators.fixed_calls import long_calls, near_misses, standard_calls
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import Refusal

@@ -17,7 +17,8 @@ from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.fixed_calls import ladder
 from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec import traits
 from gradlaw.spec.families import (
     FORWARD_OPS,

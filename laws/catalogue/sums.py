@@ -10,7 +10,8 @@ from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.distances import is_same
 from gradlaw.laws.judge.oracles import ordered_sum
 from gradlaw.laws.search.law import each_palette, law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.reference import scalars
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs, Refused

@@ -13,7 +13,8 @@ from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.judge.tangents import has_another_meaning, tangent_bounds
 from gradlaw.laws.search.law import each_palette, law
-from gradlaw.laws.search.trial import Excused, Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Excused, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.families import DIFFERENTIABLE, MAXIMA, MEANS, REARRANGING, curve_of, having
@@ -46,7 +47,7 @@ def _from_a_short_tie_on(setting: Setting) -> Iterator[Pin]:
 
 
 def _for_tangents(setting: Setting) -> Iterator[Pin]:
-    if setting.examiner.backend.is_ours:
+    if setting.is_ours:
         yield from each_palette(setting)[: 4 if setting.dtype is float32 else 2]
         return
     for pin in _on_one_call(setting):
@@ -57,7 +58,7 @@ def _for_tangents(setting: Setting) -> Iterator[Pin]:
 def _applied(trial: Trial, palette: Palette | None = None) -> tuple[list[Term], Term]:
     """Another backend's tangents have a bound on ordinary values alone, so it gets only those."""
     if palette is None:
-        is_free = trial.pin.palette or trial.setting.examiner.backend.is_ours
+        is_free = trial.pin.palette or trial.setting.is_ours
         palette = trial.palette if is_free else _smooth(trial.op)
     valid = trial.call()
     operands = [trial.operand(valid, at, palette) for at in range(len(valid.operands))]
@@ -66,7 +67,7 @@ def _applied(trial: Trial, palette: Palette | None = None) -> tuple[list[Term], 
 
 
 def _seed(trial: Trial, like: Term, letter: str, palette: Palette | None = None) -> Term:
-    is_ours = trial.setting.examiner.backend.is_ours
+    is_ours = trial.setting.is_ours
     palette = palette or (trial.palette if is_ours else palettes.ordinary)
     return trial.tensor(like.shape, palette, dtype=like.dtype, letter=letter)
 

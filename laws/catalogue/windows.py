@@ -12,7 +12,8 @@ from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.calls import call
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.search.law import law
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.families import having
 from gradlaw.spec.formats import float32
 from gradlaw.spec.ops.convolutions import ConvTranspose2d, for_each

@@ -15,9 +15,11 @@ from gradlaw.laws.search.failures import Effort, failure_from
 from gradlaw.laws.search.law import Law
 from gradlaw.laws.search.pace import TOO_SLOW, Pace
 from gradlaw.laws.search.results import Failure, Result
+from gradlaw.laws.search.setting import Pin, Setting
 from gradlaw.laws.search.shrinker import kind
 from gradlaw.laws.search.sightings import Sighting, Sightings, family_of
-from gradlaw.laws.search.trial import Excused, Failed, Pin, Setting, Suspected, Tally, Trial
+from gradlaw.laws.search.tally import Tally
+from gradlaw.laws.search.trial import Excused, Failed, Suspected, Trial
 from gradlaw.spec.cases import Case
 from gradlaw.spec.errors import TooLarge
 from gradlaw.spec.limits import Limits, limited

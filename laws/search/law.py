@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 
 from gradlaw.laws.generators import palettes
-from gradlaw.laws.search.trial import Pin, Setting, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.families import having
 from gradlaw.spec.formats import FORMATS, Format, float32
 from gradlaw.spec.ops import Attention, Pool
@@ -30,7 +31,7 @@ _SLOW_IN_REFERENCE = (*having(Convolves), *having(Pool), *having(Attention))
 
 def each_palette(setting: Setting) -> list[Pin]:
     pins = [Pin(palette) for palette in _PINNED_PALETTES[: setting.budget.pinned]]
-    is_ours = setting.examiner.backend.is_ours and setting.budget.name == "standard"
+    is_ours = setting.is_ours and setting.budget.name == "standard"
     if is_ours and setting.op in _SLOW_IN_REFERENCE and setting.dtype is not float32:
         return pins[:2] + pins[2 + list(FORMATS.values()).index(setting.dtype) % 2 :: 2]
     return pins

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradlaw.laws.judge.signs import blame_for
-from gradlaw.laws.search.trial import Tally
+from gradlaw.laws.search.tally import Tally
 from gradlaw.spec.cases import Case
 from gradlaw.spec.formats import Format
 from gradlaw.spec.symptoms import Sign, Symptom

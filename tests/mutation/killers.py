@@ -75,7 +75,8 @@ def _law_holds(budget: str, law: str, op: str, dtype: str) -> bool:
     from gradlaw.laws.search.budgets import BUDGETS
     from gradlaw.laws.search.counterexamples import check_law
     from gradlaw.laws.search.examiner import Examiner
-    from gradlaw.laws.search.trial import Excused, Failed, Setting
+    from gradlaw.laws.search.setting import Setting
+    from gradlaw.laws.search.trial import Excused, Failed
     from gradlaw.spec.formats import FORMATS
     from gradlaw.spec.profile import EXACT
     from gradlaw.spec.verdicts import Verdict

@@ -14,7 +14,7 @@ from gradlaw.audit.replays import Operands, exact_operands, fresh_operands, thin
 from gradlaw.fast.arrays import Array
 from gradlaw.laws.judge.accuracy import EVERY_TEST, Measure
 from gradlaw.laws.judge.replies import conventions_needed
-from gradlaw.laws.search.trial import Cost, cost_of
+from gradlaw.laws.search.tally import Cost, cost_of
 from gradlaw.spec.conventions import BUDGETED, CONVENTIONS, COSTLY, MULTIPLYING
 from gradlaw.spec.profile import Profile, Scope
 from gradlaw.spec.traits import Contracts

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gradlaw.audit.calls import Site
 from gradlaw.audit.failures import Shown
 from gradlaw.audit.traces import Comparison
-from gradlaw.laws.search.trial import Cost
+from gradlaw.laws.search.tally import Cost
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.shapes import Shape

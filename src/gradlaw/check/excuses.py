@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gradlaw.laws.search.results import Result
-from gradlaw.laws.search.trial import Cost
+from gradlaw.laws.search.tally import Cost
 from gradlaw.reports.excuses import Excuse, gathered
 from gradlaw.spec.conventions import ACCEPTANCES
 from gradlaw.spec.verdicts import Verdict

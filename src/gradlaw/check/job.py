@@ -20,8 +20,9 @@ from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.laws.search.probe import Findings, home_of, probe, without_probing
 from gradlaw.laws.search.results import Result
+from gradlaw.laws.search.setting import Setting
 from gradlaw.laws.search.sightings import family_of
-from gradlaw.laws.search.trial import Setting, Tally
+from gradlaw.laws.search.tally import Tally
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest
 from gradlaw.spec.formats import Format

@@ -23,7 +23,9 @@ from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.generators.sketch import Term
 from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.judge.accuracy import Measure
-from gradlaw.laws.search.trial import Excused, Pin, Setting, Tally, Trial
+from gradlaw.laws.search.setting import Pin, Setting
+from gradlaw.laws.search.tally import Tally
+from gradlaw.laws.search.trial import Excused, Trial
 from gradlaw.spec.formats import Format, boolean
 from gradlaw.spec.program import Program, Step
 from gradlaw.spec.shapes import Shape

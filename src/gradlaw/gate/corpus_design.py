@@ -18,7 +18,7 @@ from gradlaw.laws.generators.sources import FixedSource
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.laws.search.examiner import Examiner
 from gradlaw.laws.search.law import Statement
-from gradlaw.laws.search.trial import Layouts, Pin, Setting
+from gradlaw.laws.search.setting import Layouts, Pin, Setting
 from gradlaw.laws.search.ulps import _every_kind
 from gradlaw.spec import families
 from gradlaw.spec.conventions import PROGRAM

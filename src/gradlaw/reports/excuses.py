@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gradlaw.laws.search.trial import Cost
+from gradlaw.laws.search.tally import Cost
 from gradlaw.reports.lines import wrapped
 from gradlaw.spec.conventions import COSTLY, PROGRAM
 from gradlaw.spec.rounding import decimal

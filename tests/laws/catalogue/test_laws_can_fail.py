@@ -20,7 +20,7 @@ from gradlaw.laws.catalogue import LAWS
 from gradlaw.laws.search.budgets import BUDGETS
 from gradlaw.laws.search.counterexamples import check_law
 from gradlaw.laws.search.examiner import Examiner, Hearing
-from gradlaw.laws.search.trial import Setting
+from gradlaw.laws.search.setting import Setting
 from gradlaw.reference import functions
 from gradlaw.reference.loops import REFERENCE
 from gradlaw.spec import shapes, traits
