@@ -10,6 +10,7 @@ from typing import cast
 
 from gradlaw.engine.autodiff import vjp
 from gradlaw.engine.tensor import Tensor, data_of
+from gradlaw.laws.catalogue.designed import smooth
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.fixed_calls import long_calls
 from gradlaw.laws.generators.sketch import Term
@@ -19,9 +20,8 @@ from gradlaw.laws.search.law import Statement, law
 from gradlaw.laws.search.setting import Pin, Setting
 from gradlaw.laws.search.trial import Excused, Trial
 from gradlaw.spec import ops
-from gradlaw.spec.families import DIFFERENTIABLE, FUNCTIONS, FUSED, curve_of
+from gradlaw.spec.families import DIFFERENTIABLE, FUNCTIONS, FUSED
 from gradlaw.spec.formats import float64
-from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.words import Words
 
@@ -37,8 +37,7 @@ class _GenericPoint:
         valid = trial.pin.call or trial.drawn_call()
         own = valid.op.parameters  # of which these could leave a row of one element with 0 / 0
         op = valid.op.build(own | {name: 0.25 for name in ("eps", "correction") if name in own})
-        has_an_edge = curve_of(trial.op) & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE)
-        palette = palettes.positive if has_an_edge else palettes.ordinary
+        palette = smooth(trial.op)
         terms = [trial.operand(valid, at, palette) for at in range(len(valid.operands))]
         self.op, self.result_shape = op, trial.step(op, terms).shape
         trial.conforms()

@@ -20,9 +20,11 @@ from gradlaw.spec.families import (
     REARRANGING,
     REPEATS,
     SUMS,
+    curve_of,
     having,
 )
 from gradlaw.spec.formats import FORMATS
+from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.shapes import Shape
 from gradlaw.spec.verdicts import Verdict
 
@@ -67,6 +69,12 @@ def telling(op: str) -> Palette:
         return palettes.near_one
     is_fine = op in (*FUSED, *MOVES, *STAIRCASES, *REARRANGING, *having(ops.Ranking), "remainder")
     return rows.scattered if is_fine and op not in REPEATS else palettes.integers
+
+
+def smooth(op: str) -> Palette:
+    """Values at which the op has a derivative."""
+    has_an_edge = curve_of(op) & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE)
+    return palettes.positive if has_an_edge else palettes.ordinary
 
 
 def call_of(setting: Setting, size: Shape, level: int = 0, rank: int = 2) -> Call:

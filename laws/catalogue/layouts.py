@@ -2,14 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gradlaw.laws.catalogue.designed import (
-    IMAGES,
-    LIGHT,
-    LOGITS,
-    call_of,
-    exercise,
-    telling,
-)
+from gradlaw.laws.catalogue.designed import IMAGES, LIGHT, LOGITS, call_of, exercise, telling
 from gradlaw.laws.generators import designs, palettes, rows
 from gradlaw.laws.generators.calls import usual_operands
 from gradlaw.laws.generators.designs import LEVELS, RANKS, sizes_of
@@ -18,10 +11,7 @@ from gradlaw.laws.generators.palettes import Palette
 from gradlaw.laws.search.law import law
 from gradlaw.laws.search.setting import Layouts, Pin, Setting
 from gradlaw.laws.search.trial import Trial
-from gradlaw.spec.families import (
-    FORWARD_OPS,
-    PRODUCTS,
-)
+from gradlaw.spec.families import FORWARD_OPS, PRODUCTS
 from gradlaw.spec.ops import OPS
 
 _CROSSED_LAYOUTS: Sequence[Sequence[str | None]] = (

@@ -13,13 +13,7 @@ from gradlaw.laws.search.law import law
 from gradlaw.laws.search.setting import Pin, Setting
 from gradlaw.laws.search.trial import Trial
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.families import (
-    DIFFERENTIABLE,
-    MAXIMA,
-    MEANS,
-    having,
-    with_domain,
-)
+from gradlaw.spec.families import DIFFERENTIABLE, MAXIMA, MEANS, having, with_domain
 from gradlaw.spec.formats import Format, boolean
 from gradlaw.spec.traits import Bilinear, Linear
 from gradlaw.spec.verdicts import Verdict

@@ -7,6 +7,7 @@ from operator import mul
 
 import numpy as np
 
+from gradlaw.laws.catalogue.designed import smooth
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.fixed_calls import long_calls, standard_calls
 from gradlaw.laws.generators.palettes import Palette
@@ -17,9 +18,8 @@ from gradlaw.laws.search.setting import Pin, Setting
 from gradlaw.laws.search.trial import Excused, Trial
 from gradlaw.spec import ops
 from gradlaw.spec.cases import Outputs
-from gradlaw.spec.families import DIFFERENTIABLE, MAXIMA, MEANS, REARRANGING, curve_of, having
+from gradlaw.spec.families import DIFFERENTIABLE, MAXIMA, MEANS, REARRANGING, having
 from gradlaw.spec.formats import FORMATS, float32, float64
-from gradlaw.spec.ops.elementwise import Curve
 from gradlaw.spec.rounding import exact_value
 from gradlaw.spec.traits import Bilinear, Linear
 from gradlaw.spec.verdicts import Verdict
@@ -29,14 +29,9 @@ _CHOOSING = (*MAXIMA, *REARRANGING, ops.Abs.name)
 _EXACT_ON_INTEGERS = {*having(Linear), *having(Bilinear), *_CHOOSING} - {*MEANS}
 
 
-def _smooth(op: str) -> Palette:
-    has_an_edge = curve_of(op) & (Curve.OF_POSITIVES | Curve.ABOVE_MINUS_ONE)
-    return palettes.positive if has_an_edge else palettes.ordinary
-
-
 def _on_one_call(setting: Setting) -> Iterator[Pin]:
     for call in standard_calls(setting.op, setting.formats):
-        yield Pin(_smooth(setting.op), call)
+        yield Pin(smooth(setting.op), call)
 
 
 def _from_a_short_tie_on(setting: Setting) -> Iterator[Pin]:
@@ -59,7 +54,7 @@ def _applied(trial: Trial, palette: Palette | None = None) -> tuple[list[Term], 
     """Another backend's tangents have a bound on ordinary values alone, so it gets only those."""
     if palette is None:
         is_free = trial.pin.palette or trial.setting.is_ours
-        palette = trial.palette if is_free else _smooth(trial.op)
+        palette = trial.palette if is_free else smooth(trial.op)
     valid = trial.call()
     operands = [trial.operand(valid, at, palette) for at in range(len(valid.operands))]
     y = trial.step(valid.op, operands)
@@ -67,8 +62,7 @@ def _applied(trial: Trial, palette: Palette | None = None) -> tuple[list[Term], 
 
 
 def _seed(trial: Trial, like: Term, letter: str, palette: Palette | None = None) -> Term:
-    is_ours = trial.setting.is_ours
-    palette = palette or (trial.palette if is_ours else palettes.ordinary)
+    palette = palette or (trial.palette if trial.setting.is_ours else palettes.ordinary)
     return trial.tensor(like.shape, palette, dtype=like.dtype, letter=letter)
 
 
@@ -155,7 +149,7 @@ def the_two_modes_are_adjoint(trial: Trial) -> None:
     is_exact = trial.op in _EXACT_ON_INTEGERS
     palette = palettes.integers if is_exact else palettes.ordinary
     own = palettes.ties if trial.pin.palette is palettes.ties else palette
-    operands, y = _applied(trial, own if is_exact else _smooth(trial.op))
+    operands, y = _applied(trial, own if is_exact else smooth(trial.op))
     g, tangents = _seed(trial, y, "g", palette), [_seed(trial, x, "t", palette) for x in operands]
     both = [
         (v, trial.jvp(y, v, x), trial.grad(y, g, x))

@@ -124,18 +124,8 @@ def ones(dice: Dice) -> Array:
 
 
 CONTINUOUS: tuple[Palette, ...] = (
-    *(
-        scattered,
-        outliers,
-        peaked,
-        on_an_offset,
-        all_tiny,
-        far_from_one,
-        masked,
-        masked_in_front,
-        ordinary,
-        near_one,
-    ),
+    *(scattered, outliers, peaked, on_an_offset, all_tiny, far_from_one),
+    *(masked, masked_in_front, ordinary, near_one),
 )
 """Those whose rounding errors average out, so that accuracy can be measured on them."""
 EXACT_BY_CONSTRUCTION: tuple[Palette, ...] = (

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from math import prod
 from typing import Protocol
 
 import numpy as np
@@ -206,4 +205,4 @@ def keeping(program: Program, names: Iterable[str]) -> Program:
 
 
 def size_of(program: Program) -> tuple[int, int]:
-    return len(program.steps), sum(prod(x.shape) for x in program.inputs.values())
+    return len(program.steps), sum(x.size for x in program.inputs.values())

@@ -1,6 +1,6 @@
 """For each convention, the cases on which its values give different words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from math import inf, prod
@@ -305,15 +305,11 @@ class Witnesses:
         return list(_WITNESSES[convention](self))
 
 
-def _accepting(error: str) -> Callable[[Witnesses], list[Program]]:
-    return lambda w: w.accepted(error)
-
-
 def _twice_rounded(w: Witnesses) -> float:
     return 1 + 2.0**-w.dtype.precision + 2.0**-30
 
 
-_WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] = {
+_WITNESSES: dict[str, Callable[[Witnesses], Iterable[Program]]] = {
     # In the order of probing: a witness may rest on the conventions above it.
     "scale_rounding": Witnesses.scale_rounding,
     "negative_index": lambda w: w.with_indices([-1, 0, -3], 4),
@@ -370,6 +366,6 @@ _WITNESSES: dict[str, Callable[[Witnesses], Iterator[Program] | list[Program]]] 
     "overflow": Witnesses.overflow,
     "subnormals": Witnesses.subnormals,
     "intermediates": Witnesses.intermediates,
-    **{name: _accepting(error) for error, name in ACCEPTANCES.items()},
+    **{name: partial(Witnesses.accepted, error=error) for error, name in ACCEPTANCES.items()},
 }
 PROBING_ORDER = tuple(_WITNESSES)

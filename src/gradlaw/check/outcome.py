@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from gradlaw.backends.base import Greeting
 from gradlaw.check import coverage
 from gradlaw.check.excuses import excuses
-from gradlaw.check.plan import (
-    Selection,
-)
+from gradlaw.check.plan import Selection
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.probe import Findings

@@ -11,12 +11,7 @@ from gradlaw.check.findings import finding_of
 from gradlaw.check.groups import Group, grouped
 from gradlaw.check.outcome import Outcome
 from gradlaw.check.replays import Subject
-from gradlaw.check.summary import (
-    coverage_lines,
-    freedom_lines,
-    known_lines,
-    profile_lines,
-)
+from gradlaw.check.summary import coverage_lines, freedom_lines, known_lines, profile_lines
 from gradlaw.files.profiles import profile_document
 from gradlaw.laws.search.results import Failure, Result
 from gradlaw.reports.excuses import Excuse, excuse_lines
@@ -86,11 +81,9 @@ def _cells(
     marked = set()
     for result in sorted(outcome.results, key=lambda x: bool(_blamed_instead(x))):
         finding = group_of[id(result.failure)] if result.failure else None
-        cell = _cell(result, finding, outcome.request.known)
-        marked |= (
-            {(result.op, result.dtype)} if result.failure and not _blamed_instead(result) else set()
-        )
-        yield cell
+        if result.failure and not _blamed_instead(result):
+            marked.add((result.op, result.dtype))
+        yield _cell(result, finding, outcome.request.known)
     for at, group in enumerate(groups):
         for result, failure in group.members:
             if len(failure.ops) == 1 and (square := failure.symptom[:2]) not in marked:
