@@ -13,10 +13,13 @@ class Reach:
     order: int = 0
     """Of the highest derivative, in a case that has a gradient."""
     layouts: set[str] = field(default_factory=set)
+    schemes: set[str] = field(default_factory=set)
+    """Those in which blocks were quantised."""
 
     def add(self, program: Program, layouts: set[str]) -> None:
         if not program.refusal():
             order = max(program.orders.values()) if "grad" in program.ops else 0
+            self.schemes |= {x.params["scheme"] for x in program.steps if "scheme" in x.params}
             for x in program.inputs.values():
                 self.include(Reach(len(x.shape), max(x.shape, default=1), x.size, order, layouts))
 
@@ -24,3 +27,4 @@ class Reach:
         self.rank, self.extent = max(self.rank, other.rank), max(self.extent, other.extent)
         self.elements, self.order = max(self.elements, other.elements), max(self.order, other.order)
         self.layouts |= other.layouts
+        self.schemes |= other.schemes

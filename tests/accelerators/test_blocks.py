@@ -205,6 +205,12 @@ def test_the_rounding_of_the_scale_is_a_convention(rounding):
     assert not gl.check(quantiser(rounding), ops=["quantize_blocks"], profile="spec").passed
 
 
+def test_a_quantiser_alone_passes_and_the_report_names_the_other_schemes():
+    report = gl.check(quantiser("floor"), budget="quick")
+    assert report.passed, report
+    assert set(report.to_json()["not_reached"]["block schemes"]) == set(SCHEMES) - {"mxfp4_e2m1"}
+
+
 def test_a_quantiser_that_loses_a_sign_is_a_violation():
     backend = quantiser("floor", lambda parts: (parts[0] + np.zeros((), parts[0].dtype), parts[1]))
     assert "violation  blocks.quantize" in str(gl.check(backend, ops=["quantize_blocks"]))

@@ -12,7 +12,8 @@ from gradlaw.laws.search.pace import TOO_SLOW
 from gradlaw.laws.search.reach import Reach
 from gradlaw.laws.search.results import Result
 from gradlaw.spec.conventions import PROGRAM
-from gradlaw.spec.families import CHECKED_OPS, EXTRAS
+from gradlaw.spec.families import CHECKED_OPS, EXTRAS, SPECIALISED
+from gradlaw.spec.ops import SCHEMES
 from gradlaw.spec.verdicts import Verdict
 
 _OF_DERIVATIVES = {"op.gradient": "gradients", "op.tangent": "tangents"}
@@ -29,7 +30,9 @@ def _telling(results: Sequence[Result]) -> Sequence[Result]:
 
 
 def judged_anything(results: Sequence[Result]) -> bool:
-    return any(x.verdict.fails for x in results) or any(map(is_judged, _telling(results)))
+    specialised = (x for x in results if x.op in SPECIALISED)  # they have only laws of their own
+    telling = (*_telling(results), *specialised)
+    return any(x.verdict.fails for x in results) or any(map(is_judged, telling))
 
 
 def _is_op_judged(op: str, results: Sequence[Result], greeting: Greeting) -> bool:
@@ -103,6 +106,8 @@ def _gaps(results: Sequence[Result], greeting: Greeting) -> Iterator[tuple[str, 
     yield from sorted(declined.items(), reverse=True)
     full = (x.op for x in results if OUT_OF_MEMORY in x.tally.reasons.get(Verdict.UNSUPPORTED, ()))
     yield "cases for which its memory ran out", list(dict.fromkeys(full))
+    if schemes := {name for x in results for name in x.tally.reach.schemes}:
+        yield "block schemes", [name for name in SCHEMES if name not in schemes]
     if "grad" not in greeting.ops:
         yield "gradients", ["it lists no grad"]
     elif "jvp" not in greeting.ops:
