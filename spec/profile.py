@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from math import inf
+from types import MappingProxyType
 from typing import NamedTuple
 
 from gradlaw.spec.conventions import (
@@ -84,6 +85,8 @@ class Leeway(NamedTuple):
     """Whether the operands count as off by a rounding, so that a loss of accuracy passes."""
     counting: frozenset[str] = frozenset()
     """The steps that only spell the arithmetic of integers in float64."""
+    slack: Mapping[str, float] = MappingProxyType({})
+    """An absolute error that a result may have besides, as a loss of accuracy."""
 
 
 @dataclass(frozen=True)

@@ -92,4 +92,8 @@ def estimates(
     machine = Interpreter(inputs, tape_for(program.steps, order))
     rules: Rules[Any] = {Derivative: by_the_tape, Op: by_its_formula}
     list(machine.walk(program.resolved().steps, rules))
-    return {name: data_of(value) for name, value in machine.values.items()}
+    found: dict[str, Estimate] = {name: data_of(x) for name, x in machine.values.items()}
+    for name, slack in profile.leeway.slack.items() if profile and profile.leeway else ():
+        if name in found:
+            found[name] = found[name]._replace(error=found[name].error + slack)
+    return found

@@ -29,7 +29,7 @@ x.clamp_max(0.2); x.clamp_min(m); torch.bucketize(x, v.sort().values); torch.sea
 x.relu(); F.silu(x); F.gelu(x); F.gelu(x, approximate="tanh"); F.leaky_relu(x); F.softplus(x, 2, 3); F.elu(x)
 F.celu(x, 2); F.selu(x); F.mish(x); F.hardsigmoid(x * 3); F.hardswish(x * 3); F.hardtanh(x); F.threshold(x, 0.1, 7)
 F.glu(x); F.prelu(x, v[:4]); F.logsigmoid(x); F.hardshrink(x); F.softshrink(x)
-i + 3; i * i; -i; (i - 2).abs(); i // 3; (i - 2) % 3; i ** 2; i & 1; i | 4; i ^ 3; ~i; i.sum(); i.cumsum(0); i.amax()
+i + 3; i * i; -i; (i - 2).abs(); i // 3; (i - 2) % 3; i ** 2; i & 1; i | 4; i ^ 3; ~i; i << 2; (i - 2) >> 1; i.bitwise_left_shift(i); i.byte() << 7; i.sum(); i.cumsum(0); i.amax()
 i.clamp(1, 2); i.maximum(i.flip(0)); i / 2; i.byte() * 100; torch.isin(i, i[:2]); i.bool().any(); i.bool().all(0)
 x.view(8, -1); x.transpose(1, 3).reshape(-1); m.t(); x.permute(3, 0, 2, 1); x[:1].squeeze(); x.unsqueeze(2); v.expand(3, 6)
 x[:, 1::2, -4:]; x[1]; x.narrow_copy(1, -3, 2); x.split(3, 1); x.split([1, 5], 3); x.unbind(); m.diagonal(1); v.diag_embed(1)

@@ -88,6 +88,9 @@ class Scene(Sketch):
         steps = [step for step in self.steps if step.out in needed]
         return cast("Array", data_of(computed(steps, inputs, [name], 0)[name]))
 
+    def peek_at_bits(self, x: Value) -> Array:
+        return self.peek(x)
+
     def as_number(self, x: Value, dtype: Format) -> float | None:
         """An operand that the kernel gets as a number, and not rounded to the op's format."""
         is_number = not x.shape and (x.dtype is not dtype or cast("Term", x).name in self.scalars)

@@ -187,12 +187,15 @@ def _on_masks(function: Row) -> Row:
     return lambda *operands: function(*(tensor_of(x, boolean) for x in operands))
 
 
+def _of_bits(function: np.ufunc, *operands: Operand) -> Value:
+    """Our ops know no bits, so the result is a constant."""
+    return leaf(function(*map(scene().peek_at_bits, promoted(*operands))))
+
+
 def _bitwise(of_masks: Row, of_integers: np.ufunc) -> Row:
     def formula(*operands: Operand) -> Any:
         a, b = promoted(*operands)
-        if a.dtype is boolean:
-            return of_masks(a, b)
-        return leaf(of_integers(scene().peek(a), scene().peek(b)))  # our ops know no bits
+        return of_masks(a, b) if a.dtype is boolean else _of_bits(of_integers, a, b)
 
     return formula
 
@@ -250,6 +253,8 @@ define({f"bitwise_{x}": _bitwise(f, getattr(np, f"bitwise_{x}")) for x, f in _LO
 define(
     {
         "logical_not": _on_masks(ops.logical_not),
+        "__lshift__ __ilshift__ bitwise_left_shift": partial(_of_bits, np.left_shift),
+        "__rshift__ __irshift__ bitwise_right_shift": partial(_of_bits, np.right_shift),
         "bitwise_not": lambda x: ~x if x.dtype is boolean else -1 - x,
         "isnan": lambda x: ops.isnan(real(x)),
         "isinf": lambda x: ops.isinf(real(x)),

@@ -1,18 +1,25 @@
 """What a case that has failed comes to: a violation, or a freedom that a correct kernel has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from gradlaw.engine.interpreter import answer
+from gradlaw.fast.kernels import FAST
+from gradlaw.laws.bounds.enclosure import numbers_of
 from gradlaw.laws.judge.accuracy import Measure
 from gradlaw.laws.search.examiner import Hearing
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Judgement, Verdict, violation
+from gradlaw.spec.words import Words
 from gradlaw.testing.kernels import families
 from gradlaw.testing.kernels.costs import size_of
 from gradlaw.testing.kernels.devices import may_use_tf32, shows_tf32, switches_of
 from gradlaw.testing.kernels.examiner import MOST_JUDGED_WHOLE, KernelExaminer
+from gradlaw.testing.kernels.parts import only
 from gradlaw.testing.kernels.report import Tally
 
 _OF_NUMBERS = (Aspect.VALUE, Aspect.NOISY)
@@ -29,6 +36,18 @@ def _shows_tf32(case: Hearing) -> bool | None:
     assert isinstance(case.reply, Outputs)
     is_affordable = size_of(case.program) <= 16 * MOST_JUDGED_WHOLE
     return shows_tf32(case.program, case.reply.values) if is_affordable else None
+
+
+def _overflows(program: Program, results: Sequence[str]) -> bool:
+    """Whether a result does, which a backward pass may read."""
+
+    def are_finite(tensors: Iterable[Words]) -> bool:
+        return all(np.isfinite(numbers_of(x)).all() for x in tensors)
+
+    forward = only(program, results)
+    return are_finite(forward.inputs.values()) and not are_finite(
+        answer(forward, FAST).values.values()
+    )
 
 
 @dataclass
@@ -69,6 +88,9 @@ class Appeals:
                 return passed
             failing = failing._replace(judgement=violation(*faults))
         is_backward = all(x.name not in examiner.formula.program.outputs for x in faults)
+        are_lost = is_backward and all(x.aspect is Aspect.SPECIAL for x in faults)
+        if are_lost and _overflows(whole.program, examiner.formula.differentiable):
+            return failing._replace(judgement=Judgement(Verdict.INCONCLUSIVE))
         if is_backward and examiner.runner.sums_narrowly:
             narrow = replace(examiner, accumulator="narrow")
             if not _verdict(narrow, whole, measure).fails:

@@ -12,25 +12,25 @@ from gradlaw.audit.hearings import gravity, hear
 from gradlaw.engine.interpreter import answer
 from gradlaw.fast.arrays import Array, as_float64, to_array
 from gradlaw.fast.kernels import FAST
-from gradlaw.laws.bounds.enclosure import Enclosure
+from gradlaw.laws.bounds.enclosure import Enclosure, numbers_of, scale
 from gradlaw.laws.judge.accuracy import Gains, Measure, Measurement
 from gradlaw.laws.judge.fusion import fused_bounds
 from gradlaw.laws.judge.replies import judge, misshapen
 from gradlaw.laws.judge.rule import rule_on
 from gradlaw.laws.search.examiner import Hearing
-from gradlaw.laws.search.shrinker import keeping
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.errors import GradlawError, Refusal
-from gradlaw.spec.formats import Format, float32, float64
-from gradlaw.spec.profile import SPEC, Leeway, Profile
+from gradlaw.spec.profile import SPEC, Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.spec.words import Words
 from gradlaw.testing.kernels.costs import size_of
+from gradlaw.testing.kernels.parts import only, parts_of
 from gradlaw.testing.kernels.references import (
     Cotangents,
     Formula,
     Reference,
+    gradient_name,
     with_gradients,
 )
 from gradlaw.testing.kernels.runners import Manner, Runner, Untracked, Unusable
@@ -39,24 +39,8 @@ Values = Mapping[str, Words]
 
 MOST_JUDGED_WHOLE = 2**24
 """In the units of `size_of`. Of a larger case every element is screened, and a sample judged."""
+_CANCELLED_ROUNDINGS = 64
 _WAYS = ("first", "split", "last")
-
-
-def _coarsest(formats: Iterator[Format]) -> Format:
-    usable = (x for x in formats if x.is_float and x.bits >= 16)
-    return min(usable, key=lambda x: x.precision, default=float32)
-
-
-def _only(program: Program, outputs: Sequence[str]) -> Program:
-    return keeping(replace(program, outputs=()), outputs)
-
-
-def _counting(program: Program) -> frozenset[str]:
-    found, signatures = set[str](), program.signatures
-    for step in (x for x in program.steps if signatures[x.out].dtype is float64):
-        if all(x in found or not signatures[x].dtype.is_float for x in step.names):
-            found.add(step.out)
-    return frozenset(found)
 
 
 def _gravity(hearing: Hearing) -> tuple[tuple[bool, bool, int], bool]:
@@ -123,38 +107,30 @@ class KernelExaminer:
             else asked
         )
 
-    def parts(self, program: Program) -> Iterator[tuple[Program, Profile]]:
-        """The results that have one leeway, together."""
-        signatures, groups = program.signatures, dict[tuple[Format, str], list[str]]()
-        of_operands = _coarsest(signatures[x.name].dtype for x in self.runner.operands)
-        for name in program.outputs:
-            own, is_a_gradient = signatures[name].dtype, name not in self.formula.program.outputs
-            dtype = own if own.is_float and own.bits >= 16 else of_operands
-            if is_a_gradient:  # it may read the results as they were stored
-                dtype = _coarsest(
-                    iter([dtype, *(signatures[x].dtype for x in self.formula.differentiable)])
-                )
-            accumulator = (
-                "stepwise" if is_a_gradient and self.accumulator == "wide" else self.accumulator
-            )
-            groups.setdefault((dtype, accumulator), []).append(name)
-        for (dtype, accumulator), names in groups.items():
-            reached = {
-                x
-                for x, each in signatures.items()
-                if each.dtype.is_float and each.dtype.precision <= dtype.precision
-            }
-            for step in program.steps:
-                if signatures[step.out].dtype.is_float and reached.intersection(step.names):
-                    reached.add(step.out)
-            apart = frozenset(step.out for step in program.steps if step.out not in reached)
-            leeway = Leeway(dtype, accumulator, apart, self.ties, self.blurs, _counting(program))
-            yield _only(program, names), replace(self.device, fused=True, leeway=leeway)
+    def parts(self, program: Program, values: Values) -> Iterator[tuple[Program, Profile]]:
+        operands = [x.name for x in self.runner.operands]
+        slack = dict(self._slack(program, values)) if self.blurs else {}
+        for part, leeway in parts_of(program, values, self.formula, operands, self.accumulator):
+            leeway = leeway._replace(ties=self.ties, blurs=self.blurs, slack=slack)
+            yield part, replace(self.device, fused=True, leeway=leeway)
+
+    @np.errstate(all="ignore")
+    def _slack(self, program: Program, values: Values) -> Iterator[tuple[str, float]]:
+        """One gradient may be taken from others and cancel, as a gate's is from q·dq - k·dk."""
+        tracked = [x for x in self.runner.operands if gradient_name(x.name) in values]
+        effects = {}
+        for x in tracked:
+            effect = numbers_of(program.inputs[x.name]) * numbers_of(values[gradient_name(x.name)])
+            effects[x.name] = np.max(np.abs(effect), initial=0, where=np.isfinite(effect))
+        for x in tracked:
+            largest = max((effect for name, effect in effects.items() if name != x.name), default=0)
+            roundoff = scale(program.signatures[x.name].dtype.accumulator).roundoff
+            yield gradient_name(x.name), _CANCELLED_ROUNDINGS * roundoff * largest / x.size
 
     def judged(self, program: Program, values: Values, measure: Measure) -> Hearing:
         """The gravest hearing. Its program is the whole one, unless only a sample was judged."""
         is_whole, hearings = size_of(program) <= MOST_JUDGED_WHOLE, list[Hearing]()
-        for part, profile in self.parts(program):
+        for part, profile in self.parts(program, values):
             for hearing in (
                 _whole(part, values, profile, measure)
                 if is_whole
@@ -171,13 +147,15 @@ class KernelExaminer:
         return [(a, b) for a, b in product(*ways) if (a, b) != self.ties]
 
     def bounds(self, program: Program) -> dict[str, Enclosure]:
-        return {x: y for each in self.parts(program) for x, y in fused_bounds(*each).items()}
+        parts = self.parts(program, answer(program, FAST).values)
+        found = {x: y for each in parts for x, y in fused_bounds(*each).items()}
+        return {name: found[name] for name in program.outputs}
 
     def gains(self, program: Program, values: Values) -> dict[str, Gains]:
         """Of the results in 16 bits."""
         narrow = [x for x in program.outputs if program.signatures[x].dtype.bits == 16]
         found: dict[str, Gains] = {}
-        for part, profile in self.parts(replace(program, outputs=tuple(narrow))):
+        for part, profile in self.parts(replace(program, outputs=tuple(narrow)), values):
             found |= Measurement(part, values, answer(part, FAST).values, profile).gains_by_row()
         return found
 
@@ -218,7 +196,7 @@ def _with_lost_numbers(hearing: Hearing, profile: Profile) -> Hearing:
             leeway = profile.leeway._replace(
                 dtype=profile.leeway.dtype.accumulator, accumulator="wide", blurs=False
             )
-            allowed = fused_bounds(_only(program, [name]), replace(profile, leeway=leeway))[name]
+            allowed = fused_bounds(only(program, [name]), replace(profile, leeway=leeway))[name]
             ruling = rule_on(name, expected.values[name], reply.values[name], allowed)
             if (wrong := ruling.wrong & ours & ~theirs).any():
                 fault = replace(ruling._replace(wrong=wrong).fault(), allowed=None)

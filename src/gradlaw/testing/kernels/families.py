@@ -83,7 +83,7 @@ def _with_one(number: float) -> Callable[[Plain], Array]:
 
 
 def near(size: float) -> Family:
-    return Family(f"values near {size:.2g}", lambda x: x.unit * size)
+    return Family(f"values near {size:.3g}", lambda x: x.unit * size)
 
 
 def _offset(offset: float, measure: Measure = Measure.NOTHING) -> Family:

@@ -84,6 +84,11 @@ class Operand:
         return self.is_given and bool((self._numbers >= 0).all())
 
     @cached_property
+    def is_negative(self) -> bool:
+        """As logarithms of probabilities or of gates are."""
+        return self._numbers.size >= _FEWEST_THAT_TELL and bool((self._numbers < 0).all())
+
+    @cached_property
     def is_a_mask(self) -> bool:
         if self.example.dtype == bool or self.has_gradient or not self.dtype:
             return self.example.dtype == bool
@@ -128,6 +133,7 @@ class Operand:
             is_a_share = 0 < self._numbers.max(initial=0) <= 1
             top = self._numbers.max(initial=0) / self.size
             unit = dice.uniform(0.02, 0.98, shape) * top if is_a_share else np.abs(unit)
+        unit = -np.abs(unit) if self.is_negative else unit
         axis = next((at for at, x in enumerate(self.axes) if long and x.name == long), -1)
         plain = Plain(np.atleast_1d(unit), self.size, dice, axis, self._numbers)
         values, top = family.values(plain).reshape(shape), scale(self.dtype).largest / 2

@@ -96,7 +96,7 @@ class Plan(NamedTuple):
                 )
             for family in (*f.OF_EACH, *f.SPECIAL * (not has_examples)):
                 for x in self.varied:
-                    if family is not f.SIGNED or x.is_positive:
+                    if family is not f.SIGNED or x.is_positive or x.is_negative:
                         yield Draw(small, family, x.name, next(cotangents))
 
     def layouts(self, small: Extents) -> Iterator[Draw]:

@@ -1,7 +1,7 @@
 """What `check_function` says: how sharp a pass was, what it warns of, or what failed."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from gradlaw.reports.lines import row, several, wrapped
 from gradlaw.reports.report import Finding, Report
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.formats import Format
+from gradlaw.spec.ops import Ranking, Sort
 from gradlaw.spec.profile import Leeway, Profile
 from gradlaw.spec.program import Program
 from gradlaw.spec.verdicts import Aspect, Fault, Verdict
@@ -26,7 +27,7 @@ from gradlaw.testing.kernels.references import cotangent_name
 from gradlaw.testing.kernels.runners import Manner
 
 _MOST_INCONCLUSIVE = 1 / 8
-_FEWEST_DRAWS = 64
+_FEWEST_DRAWS, _MOST_CONSTANTS = 64, 4
 ACCUMULATORS = CONVENTIONS["accumulator"].values
 
 
@@ -157,7 +158,8 @@ def _with_the_exact_value(hearing: Hearing) -> Fault:
     fault, program = hearing.judgement.fault, hearing.program
     assert fault
     is_of_a_result = fault.name in program.outputs and fault.aspect is not Aspect.MUTATION
-    if not (is_of_a_result and fault.expected and fault.expected.dtype.is_float):
+    chooses = any(isinstance(x.declaration, Ranking | Sort) for x in program.steps)
+    if chooses or not (is_of_a_result and fault.expected and fault.expected.dtype.is_float):
         return fault
     dtype = fault.expected.dtype
     profile = Profile(fused=True, leeway=Leeway(dtype))
@@ -166,15 +168,15 @@ def _with_the_exact_value(hearing: Hearing) -> Fault:
     return replace(fault, expected=to_words(rounded(np.array(exact), dtype))) if is_known else fault
 
 
-def _shown(program: Program, *, is_backward: bool) -> Program:
-    """The forward pass. A lone cotangent is g."""
+def _shown(program: Program, operands: Collection[str], *, is_backward: bool) -> Program:
+    """The forward pass. A lone cotangent is g, and a loop's many constants are left out."""
     cotangents = [x for x in program.inputs if x.startswith(cotangent_name(""))]
     short = (
         dict.fromkeys(cotangents, "g") if len(cotangents) == 1 and "g" not in program.inputs else {}
     )
-    inputs = {
-        short.get(x, x): y for x, y in program.inputs.items() if is_backward or x not in cotangents
-    }
+    constants = [x for x in program.inputs if x not in {*operands, *cotangents}]
+    hidden = {*constants[_MOST_CONSTANTS:], *(() if is_backward else cotangents)}
+    inputs = {short.get(x, x): y for x, y in program.inputs.items() if x not in hidden}
     return Program(inputs, tuple(x for x in program.steps if not program.orders[x.out]), ())
 
 
@@ -207,7 +209,9 @@ def failure(
     fault, results = _with_the_exact_value(hearing), examiner.formula.program.outputs
     is_backward = fault.name.startswith(("grad ", "second grad ", cotangent_name("")))
     direction = ", backward" if is_backward else ", forward" if fault.name in results else ""
-    lines = case_lines(_shown(hearing.program, is_backward=is_backward)) + fault_lines(fault)
+    operands = [x.name for x in examiner.runner.operands]
+    lines = case_lines(_shown(hearing.program, operands, is_backward=is_backward))
+    lines += fault_lines(fault)
     lines += [row("found on", family)] * bool(family) + _hints(hearing, examiner)
     lines += wrapped(row("cause", ""), cause)
     finding = Finding(hearing.judgement.verdict, f"{title}{direction}, seed {seed}", lines)

@@ -1,13 +1,13 @@
 """What tracing a reference gives, whichever library it is written in."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from gradlaw.engine.conversions import is_array
 from gradlaw.fast.arrays import Array, to_words
-from gradlaw.formulas.scene import Scene
+from gradlaw.formulas.scene import NoFormula, Scene
 from gradlaw.laws.generators.sketch import Term
-from gradlaw.spec.formats import Format
+from gradlaw.spec.formats import INTEGERS, Format, float64
 from gradlaw.spec.profile import SPEC
 from gradlaw.spec.program import Program
 from gradlaw.spec.values import Value
@@ -36,6 +36,16 @@ class WholeScene(Scene):
     def as_number(self, x: Value, dtype: Format) -> None:
         """A number would have no gradient."""
         return None
+
+    def peek_at_bits(self, x: Value) -> Array:
+        """A kernel may round to another integer than we do, and a constant would not allow it."""
+        program = self.whole([term := cast("Term", x)])
+        needed, signatures = program.ancestors([term.name]), program.signatures
+        for step in (x for x in program.steps if x.op == "cast" and x.out in needed):
+            source = signatures[step.names[0]].dtype
+            if signatures[step.out].dtype in INTEGERS and source.is_float and source is not float64:
+                raise NoFormula("the bits of integers that were rounded from floats")
+        return self.peek(x)
 
     @property
     def has_peeked(self) -> bool:
