@@ -21,6 +21,9 @@ from gradlaw.spec.values import Value
 from gradlaw.testing.kernels.torch_memory import eagerly, tensor_of
 from gradlaw.testing.kernels.traces import Trace, WholeScene, results_of
 
+# Each write through a view makes a new value of the whole tensor, and all are kept.
+_MOST_REWRITTEN = 2**26
+
 
 class _Known(NamedTuple):
     tensor: Any
@@ -58,7 +61,7 @@ class _Tracing(TorchDispatchMode):  # type: ignore[misc]
         self.scene, self.wants_gradients = scene, any(x.requires_grad for x in tensors)
         self.known = {id(x): _Known(x, y, 0) for x, y in zip(tensors, scene.operands, strict=True)}
         self.writes: dict[int, list[tuple[Array, Value]]] = {}
-        self.gives_numbers = False
+        self.gives_numbers, self.rewritten = False, 0
         self.as_autograd_knows: dict[int, Value] = {}
         """The tracked tensors that were written to unseen, as they were before."""
 
@@ -73,6 +76,9 @@ class _Tracing(TorchDispatchMode):  # type: ignore[misc]
         if value is None:
             raise NoFormula("it reads a result that a kernel keeps for its own backward pass")
         for places, new in writes[seen:]:
+            self.rewritten += tensor.numel()
+            if self.rewritten > _MOST_REWRITTEN:
+                raise NoFormula("it fills a large tensor slice by slice; give shorter examples")
             value = _after_a_write(value, _places(tensor), places, new)
         self.known[id(tensor)] = _Known(tensor, value, len(writes))
         if self.wants_gradients and isinstance(
