@@ -7,6 +7,7 @@ from typing import Any
 
 from gradlaw.backends.base import BackendFailure, Greeting
 from gradlaw.files.profiles import by_function
+from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.search.conventions import (
     TELLING_OPS,
     divides_as_it_says,
@@ -18,7 +19,7 @@ from gradlaw.laws.search.products import matrix_unit, tf32_at_every_size
 from gradlaw.laws.search.summation import summation_order
 from gradlaw.laws.search.ulps import approximation_of_div, budget_for, measure_ulps
 from gradlaw.spec.conventions import CONVENTIONS, MULTIPLYING, PROGRAM
-from gradlaw.spec.families import CHECKED_OPS, FUNCTIONS, PRODUCTS, SUMS
+from gradlaw.spec.families import CHECKED_OPS, FUNCTIONS, FUSED, PRODUCTS, SUMS
 from gradlaw.spec.formats import FORMATS, Format, float32, float64
 from gradlaw.spec.profile import EXACT, SPEC, Profile, Scope
 from gradlaw.spec.units import Unit, matching, poorest
@@ -205,6 +206,8 @@ def probe(
     An audit reads the switches for TF32 itself, at each call.
     """
     greeting = workers.greeting
+    # A composite may call the backend's own functions, and so have their errors.
+    ops = {*ops, *(x for op in ops if op in FUSED for x in parts_of(op) if x in FUNCTIONS)}
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     if not formats and any(x.reaches_kinds and set(x.ops) & set(ops) for x in CONVENTIONS.values()):
         formats = list(greeting.dtypes[:1])

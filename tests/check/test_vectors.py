@@ -5,13 +5,15 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import gradlaw as gl
 from commands import gradlaw, python_backend
 from gradlaw.backends.base import ask
 from gradlaw.backends.loader import load
-from gradlaw.check.vectors import SUITE_VERSION, vectors
-from gradlaw.laws.search.replay import compared
+from gradlaw.check.vectors import SUITE_VERSION, vectors, write_vectors
+from gradlaw.laws.search.replay import compared, profile_for
 from gradlaw.spec.formats import FORMATS, float32
 from gradlaw.spec.verdicts import Verdict
 
@@ -103,3 +105,23 @@ def test_kinds_and_extras_have_vectors():
     }
     done = gradlaw("vectors", "-o", "none", "--op", "exp", "--dtype", "int32")
     assert (done.returncode, Path("none").exists()) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("ops", "dtypes", "said"),
+    [(["mma"], [], "`mma` has no vectors"), ([], [gl.float4_e2m1fn], "try .*float32")],
+)
+def test_what_has_no_vectors_is_named(ops, dtypes, said, tmp_path):
+    with pytest.raises(gl.GradlawError, match=said):
+        write_vectors(tmp_path, ops, dtypes, lambda *_: None)
+
+
+def test_a_replayed_composite_is_probed_with_its_functions():
+    def coarse(x):
+        y = (1 / (1 + np.exp(-x.astype(np.float64)))).astype(np.float32)
+        return np.where((y > 1e-30) & (y < 1), (y.view(np.int32) - 3).view(np.float32), y)
+
+    ops = {"sigmoid": coarse, "silu": lambda x: x * coarse(x)}
+    backend = gl.Adapter("coarse", dtypes=["float32"], ops=ops)
+    profile = profile_for(backend, list(vectors("silu", gl.float32)), None, lambda *_: None)
+    assert profile.ulps["sigmoid", gl.float32] >= 3

@@ -213,6 +213,7 @@ def test_a_long_program_is_cut_in_the_middle():
         (["x*x", "x=[1, 2]", "--follow", "q[0]"], "unknown value 'q'"),
         (["broadcast_to(x, [100000, 100000])", "x=1"], "--max-elements"),
         (["broadcast_to(x, [10000, 10000])", "x=1"], "--max-reference-work"),
+        (["cumsum(broadcast_to(x, [0, 100000000]), 0)", "x=1"], "--max-reference-work"),
         (["x", "x=1", "--html", "."], "it is a folder"),
         (["x", "x=1", "--backend", "troch"], "did you mean 'torch'"),
         (["x", "x=1", "--profile", "spec"], "needs --backend"),

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from gradlaw.backends.base import Greeting
 from gradlaw.laws.catalogue import LAWS
-from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.generators.layouts import LAYOUT_OPS
 from gradlaw.laws.generators.operands import kinds_missing
 from gradlaw.laws.search.budgets import Budget
 from gradlaw.laws.search.law import Law
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.errors import BadRequest, unknown
-from gradlaw.spec.families import FUNCTIONS, FUSED, PUBLIC_OPS, SPECIALISED
+from gradlaw.spec.families import PUBLIC_OPS, SPECIALISED
 from gradlaw.spec.formats import DTYPES, Format, float32, refuse_storage
 from gradlaw.spec.operands import Role
 from gradlaw.spec.ops import DERIVATIVES, OPS
@@ -74,8 +73,6 @@ def formats_to_check(greeting: Greeting, budget: Budget) -> Sequence[Format]:
 
 def ops_to_probe(jobs: Iterable[Job], selection: Selection, greeting: Greeting) -> set[str]:
     ops = {op for job in jobs for op in (job.op, *LAWS[job.law].uses, *LAYOUT_OPS)}
-    # A composite may call the backend's own functions, and so have their errors.
-    ops |= {part for op in ops.intersection(FUSED) for part in parts_of(op) if part in FUNCTIONS}
     return ops | selection.program_ops(greeting) if PROGRAM in ops else ops
 
 

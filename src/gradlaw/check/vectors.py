@@ -24,7 +24,7 @@ from gradlaw.laws.judge.steps import Walk
 from gradlaw.spec.cases import Case, Outputs, Refused
 from gradlaw.spec.conventions import CONVENTIONS
 from gradlaw.spec.errors import BadRequest, unknown
-from gradlaw.spec.families import BINARY, FORWARD_OPS, UNARY, having
+from gradlaw.spec.families import BINARY, FORWARD_OPS, PUBLIC_OPS, UNARY, having
 from gradlaw.spec.formats import DTYPES, FORMATS, KINDS, Format
 from gradlaw.spec.ops import Cast, Remainder, Staircase
 from gradlaw.spec.profile import SPEC
@@ -139,6 +139,8 @@ def write_vectors(
     for op in ops:
         if op == "grad":
             raise BadRequest("`grad` has no file of its own: each op's file holds its gradients")
+        if op in PUBLIC_OPS and op not in FORWARD_OPS:
+            raise BadRequest(f"`{op}` has no vectors; `gradlaw check` tries it")
         if op not in FORWARD_OPS:
             raise BadRequest(unknown("op", op, FORWARD_OPS))
     files = {
@@ -148,7 +150,7 @@ def write_vectors(
         if not dtypes or dtype in dtypes
     }
     if not files:
-        taken = dict.fromkeys(dtype.name for op in ops for dtype in dtypes_of(op))
+        taken = dict.fromkeys(dtype.name for op in ops or FORWARD_OPS for dtype in dtypes_of(op))
         raise BadRequest(f"no op that is named has vectors in that format; try {', '.join(taken)}")
     index = folder / INDEX
     require_writable(index)

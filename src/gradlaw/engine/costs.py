@@ -23,6 +23,11 @@ _PRIMITIVES_PER_STEP = 256
 _HARMLESS_NAMES, _HARMLESS_GRADS, _HARMLESS_SIZE, _HARMLESS_PARAMETER = 16, 4, 2**9, 16
 
 
+def _places(x: Signature) -> int:
+    """A loop may run over the other axes of an empty tensor."""
+    return prod(max(extent, 1) for extent in x.shape)
+
+
 class _DryRun(Kernels[Signature]):
     name = "dry run"
 
@@ -44,7 +49,7 @@ class _DryRun(Kernels[Signature]):
                 f"the steps expand to more than {self.most_primitives:,} primitives (--max-steps)"
             )
         result = op.check(operands)[1]
-        work = max(prod(x.shape) for x in (*operands, result))
+        work = max(map(_places, (*operands, result)))
         if isinstance(op, Contracts | Mma):
             work += 2 * prod(result.shape) * operands[0].shape[-1]
         self.spend(work * _FUNCTION_COST if op.name in TRANSCENDENTAL else work)
@@ -77,7 +82,7 @@ def _is_harmless(program: Program, sizes: Sequence[int]) -> bool:
 
 def require_affordable(program: Program, *, on_reference: bool) -> None:
     """Raises the error that running the program would, that of an intermediate included."""
-    sizes = [prod(signature.shape) for signature in program.signatures.values()]
+    sizes = list(map(_places, program.signatures.values()))
     if _is_harmless(program, sizes) and limits.current() == limits.Limits():
         return
     _DryRun(len(program.steps), on_reference=on_reference).spend(sum(sizes))

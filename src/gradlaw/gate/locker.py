@@ -14,11 +14,9 @@ from gradlaw.gate.environment import environment
 from gradlaw.gate.examination import Examination, Terms, examine
 from gradlaw.gate.places import lacked_by, own_cases, places
 from gradlaw.gate.records import record_of
-from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.judge.blame import VIEWS
 from gradlaw.laws.search.probe import Findings, home_of, probe
 from gradlaw.spec.errors import BadRequest
-from gradlaw.spec.families import FUNCTIONS, FUSED
 from gradlaw.spec.formats import refuse_storage
 from gradlaw.spec.profile import SPEC, Profile
 from gradlaw.spec.symptoms import Sign, pinned, widest
@@ -38,9 +36,8 @@ def surroundings(greeting: Greeting) -> dict[str, str]:
 
 
 def probe_for(workers: Workers, chosen: Collection[Place], progress: Progress) -> Findings:
-    """The cases of an op lay their operands out, and a composite may call the functions."""
+    """The cases of an op lay their operands out."""
     ops = {place.op for place in chosen}
-    ops |= {part for op in ops.intersection(FUSED) for part in parts_of(op) if part in FUNCTIONS}
     formats = list(dict.fromkeys(place.dtype for place in chosen))
     return probe(workers, {*ops, *VIEWS}, formats, progress)
 

@@ -6,10 +6,8 @@ from functools import partial
 
 from gradlaw.backends.base import Greeting
 from gradlaw.files.tally import Tally
-from gradlaw.laws.generators.fixed_calls import parts_of
 from gradlaw.laws.search.probe import probe, without_probing
 from gradlaw.spec.errors import BadRequest
-from gradlaw.spec.families import FUSED
 from gradlaw.spec.profile import EXACT, Profile
 from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict
 from gradlaw.sweep.batches import Stop, Swept, sweep_piece
@@ -59,8 +57,7 @@ def prepare(
         raise BadRequest(f"nothing can be swept: {missing.reason}")
     sweep = Sweep(inputs, method, workers.greeting, (profile or EXACT).strictness)
     if not without_probing(profile, is_ours=workers.is_ours):
-        ops = {inputs.op, *(parts_of(inputs.op) if inputs.op in FUSED else ())}
-        findings = probe(workers, ops, [inputs.scope], progress, stated=profile)
+        findings = probe(workers, [inputs.op], [inputs.scope], progress, stated=profile)
         sweep.strictness, profile = "probed", findings.profile
         if findings.unanswered:
             message = "It hung while its conventions were probed; --profile skips the probe."

@@ -76,7 +76,7 @@ class Runner:
     sums_narrowly: bool = False
     """Whether its gradients come from one of its library's own kernels that are known to."""
     seconds: float = 0
-    """Of its latest forward pass, once it has compiled."""
+    """Of its latest call and backward pass, unless it compiles."""
     _slots: dict[str, Slot] = field(default_factory=dict)
     _earlier: list[tuple[str, Any, Words]] = field(default_factory=list)
 
@@ -170,10 +170,9 @@ class Runner:
         earlier, self._earlier = self._earlier, []
 
         def forward(xs: Tensors) -> Tensors:
-            started, results = time.monotonic(), self._results(xs, formula)
-            self.seconds = 0 if self.compiles else time.monotonic() - started
-            return results
+            return self._results(xs, formula)
 
+        started = time.monotonic()
         with self.watching(manner) as stray_write:
             if wanted and not self.backward:
                 results, backward = self.differentiated(forward, xs, wanted, order)
@@ -192,6 +191,7 @@ class Runner:
             )
             stale = _changed(earlier)
             gradients = backward(cotangents) if wanted and fits else {}
+        self.seconds = 0 if self.compiles else time.monotonic() - started
         values |= {name: array_words(x) for name, x in gradients.items()}
         written = {*self.inplace, *(cotangents if COTANGENT in self.inplace else ())}
         faults = (
