@@ -148,6 +148,7 @@ def test_dlpack_gives_a_copy():
         ("x.exp()", r"gl.exp\(x"),
         ("x.max()", r"gl.max_along\(x, axis\)"),
         ("gl.argmax(x)", r"gl.argmax_along"),
+        ("gl.Tensor([1, 2])", r"gl.tensor\(values\)"),
         ("gl.randn(3)", "from numpy"),
         ("x.astype('f4')", "gl.cast"),
         ("x[0] = 1", "gl.where and gl.put_at"),

@@ -11,14 +11,22 @@ from gradlaw.spec.values import Value
 
 Slots = tuple[tuple[Tape, int], ...]
 T = TypeVar("T", bound="Taped")
+_UNSET: Any = object()
 
 
 class Taped(Value):
     __slots__ = ("_data", "_kernels", "_slots")
 
     def __init__(
-        self, kernels: Kernels[Any], data: Any, dtype: Format, shape: Shape, slots: Slots = ()
+        self,
+        kernels: Kernels[Any],
+        data: Any = _UNSET,
+        dtype: Format = _UNSET,
+        shape: Shape = _UNSET,
+        slots: Slots = (),
     ) -> None:
+        if shape is _UNSET:
+            raise TypeError("Tensor is only the type; write gl.tensor(values) to make one")
         self._kernels, self._data, self._dtype, self._shape = kernels, data, dtype, shape
         self._slots = slots
 
