@@ -176,3 +176,21 @@ def test_an_example_of_negative_values_gives_negative_ordinary_ones():
 
     quickly(kernel, reference=torch.exp, args=(gated()[1],))
     assert 0.5 < sum(signs) / len(signs) < 1
+
+
+def with_two_rules_for_a_tie(x):
+    return x.amax(-1) * x.max(-1).values.exp()
+
+
+def with_a_floor_in_its_gradient(x):
+    return functional.binary_cross_entropy(x.sigmoid(), torch.ones_like(x), reduction="none")
+
+
+@pytest.mark.parametrize(
+    "plain", [with_two_rules_for_a_tie, with_a_floor_in_its_gradient, lambda x: x.cumprod(-1)]
+)
+def test_a_kernel_is_not_blamed_for_what_its_reference_gives(plain):
+    options = {"reference": plain, "args": (normal(6, 24),)}
+    assert "warning" not in str(quickly(lambda x: plain(x), **options))
+    with pytest.raises(AssertionError, match=r"^violation"):
+        quickly(partial(ROUTER_BUGS["a gradient 1% large"], plain), **options)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from math import isfinite
 
 import numpy as np
 
@@ -13,16 +14,19 @@ from gradlaw.laws.search.examiner import Hearing
 from gradlaw.spec.cases import Outputs
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.program import Program
-from gradlaw.spec.verdicts import Aspect, Judgement, Verdict, violation
+from gradlaw.spec.verdicts import Aspect, Fault, Judgement, Verdict, violation
 from gradlaw.spec.words import Words
 from gradlaw.testing.kernels import families
 from gradlaw.testing.kernels.costs import size_of
 from gradlaw.testing.kernels.devices import may_use_tf32, shows_tf32, switches_of
 from gradlaw.testing.kernels.examiner import MOST_JUDGED_WHOLE, KernelExaminer
+from gradlaw.testing.kernels.libraries import LIBRARIES, runner_class
 from gradlaw.testing.kernels.parts import only
 from gradlaw.testing.kernels.report import Tally
+from gradlaw.testing.kernels.runners import Manner
 
 _OF_NUMBERS = (Aspect.VALUE, Aspect.NOISY)
+_OF_WORDS = (Aspect.VALUE, Aspect.SPECIAL)
 _PLAIN = (families.ORDINARY, families.LIKE_THE_EXAMPLE)
 _MOST_KEPT = 64
 
@@ -48,6 +52,17 @@ def _overflows(program: Program, results: Sequence[str]) -> bool:
     return are_finite(forward.inputs.values()) and not are_finite(
         answer(forward, FAST).values.values()
     )
+
+
+def _is_nearer(fault: Fault, plain: Words) -> bool:
+    """Whether the wrong element is far nearer to the reference's own than to ours."""
+    assert fault.actual and fault.expected
+    given, own, ours = (
+        float(numbers_of(x).flat[fault.position]) for x in (fault.actual, plain, fault.expected)
+    )
+    if not isfinite(given + own + ours):
+        return repr(given) == repr(own)
+    return 16 * abs(given - own) <= abs(given - ours)
 
 
 @dataclass
@@ -101,11 +116,29 @@ class Appeals:
         if all(x.aspect in _OF_NUMBERS for x in faults):
             blurred = _verdict(replace(examiner, blurs=True), whole, measure)
             if blurred.passes or not (blurred.fails or family in families.BENIGN):
-                self.tally.note_loss(failing, family.name)
+                if not self._is_as_its_reference(failing, whole):
+                    self.tally.note_loss(failing, family.name)
                 return passed
         if family not in _PLAIN and self._may_be_tf32(failing, whole, measure):
             return passed
+        if self._is_as_its_reference(failing, whole):
+            return failing._replace(judgement=Judgement(Verdict.INCONCLUSIVE))
         return failing
+
+    def _is_as_its_reference(self, failing: Hearing, whole: Hearing) -> bool:
+        """Where the reference's own library gives much the same, our formula is what differs."""
+        reference, runner = self.examiner.reference, self.examiner.runner
+        program, faults = whole.program, failing.judgement.faults
+        is_known = reference.library in LIBRARIES and failing.program is program
+        if not is_known or any(x.aspect not in _OF_WORDS for x in faults):
+            return False
+        own = runner_class(reference.library)(
+            reference.function, runner.arguments, runner.operands, inplace=runner.inplace
+        )
+        reply = replace(self.examiner, runner=own, manner=Manner()).asked(program).reply
+        return isinstance(reply, Outputs) and all(
+            _is_nearer(x, reply.values[x.name]) for x in faults
+        )
 
     def _has_other_ties(self, whole: Hearing, measure: Measure) -> bool:
         """A tie may go any one way, but always that."""
