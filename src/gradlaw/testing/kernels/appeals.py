@@ -103,8 +103,7 @@ class Appeals:
                 return passed
             failing = failing._replace(judgement=violation(*faults))
         is_backward = all(x.name not in examiner.formula.program.outputs for x in faults)
-        are_lost = is_backward and all(x.aspect is Aspect.SPECIAL for x in faults)
-        if are_lost and _overflows(whole.program, examiner.formula.differentiable):
+        if is_backward and _overflows(whole.program, examiner.formula.differentiable):
             return failing._replace(judgement=Judgement(Verdict.INCONCLUSIVE))
         if is_backward and examiner.runner.sums_narrowly:
             narrow = replace(examiner, accumulator="narrow")

@@ -120,7 +120,9 @@ class KernelExaminer:
         tracked = [x for x in self.runner.operands if gradient_name(x.name) in values]
         effects = {}
         for x in tracked:
-            effect = numbers_of(program.inputs[x.name]) * numbers_of(values[gradient_name(x.name)])
+            gradient = values[gradient_name(x.name)]
+            top = scale(gradient.dtype).largest
+            effect = numbers_of(program.inputs[x.name]) * numbers_of(gradient).clip(-top, top)
             effects[x.name] = np.max(np.abs(effect), initial=0, where=np.isfinite(effect))
         for x in tracked:
             largest = max((effect for name, effect in effects.items() if name != x.name), default=0)

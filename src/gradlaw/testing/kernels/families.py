@@ -21,6 +21,8 @@ class Plain(NamedTuple):
     """The one that the case is about."""
     given: Array = np.zeros(0)
     """The example's finite elements."""
+    sign: int = 1
+    """Of values that are all alike, such as the large ones at the ends."""
 
     @property
     def values(self) -> Array:
@@ -57,7 +59,7 @@ def _with_large_ends(x: Plain) -> Array:
     """In a long sum, a first or a last term that is left out shows only if it is large."""
     values = np.moveaxis(x.values / 8, x.axis, 0)
     for end in (0, -1):
-        values[end] = 8 * x.size * x.dice.uniform(1, 1.25, values.shape[1:])
+        values[end] = 8 * x.sign * x.size * x.dice.uniform(1, 1.25, values.shape[1:])
     return np.moveaxis(values, 0, x.axis)
 
 
@@ -104,7 +106,7 @@ SPARSE = Family("sparse values", _sparse, Measure.NOTHING)
 ONES = Family("ones", lambda x: np.ones(x.unit.shape), Measure.NOTHING)
 CONSTANT = Family(
     "one value throughout",
-    lambda x: np.full(x.unit.shape, x.size * x.dice.uniform(0.5, 1)),
+    lambda x: np.full(x.unit.shape, x.sign * x.size * x.dice.uniform(0.5, 1)),
     Measure.NOTHING,
 )
 TIES = Family("small integers", lambda x: np.round(x.unit * 1.5) + 0.0, Measure.NOTHING)

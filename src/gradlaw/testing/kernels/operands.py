@@ -133,9 +133,9 @@ class Operand:
             is_a_share = 0 < self._numbers.max(initial=0) <= 1
             top = self._numbers.max(initial=0) / self.size
             unit = dice.uniform(0.02, 0.98, shape) * top if is_a_share else np.abs(unit)
-        unit = -np.abs(unit) if self.is_negative else unit
+        sign, unit = (-1, -np.abs(unit)) if self.is_negative else (1, unit)
         axis = next((at for at, x in enumerate(self.axes) if long and x.name == long), -1)
-        plain = Plain(np.atleast_1d(unit), self.size, dice, axis, self._numbers)
+        plain = Plain(np.atleast_1d(unit), self.size, dice, axis, self._numbers, sign)
         values, top = family.values(plain).reshape(shape), scale(self.dtype).largest / 2
         values = np.where(np.isfinite(values), np.clip(values, -top, top), values)
         if np.isinf(self._values).any():  # such as masked logits
