@@ -329,15 +329,11 @@ class Estimating(Kernels[Estimate]):
             # Truncation errs to one side, so errors add up. On average each is half the worst.
             each = multipliers.loss_per_term(unit, unit.length if is_typical else 1)
             share = count * each / (1 + is_typical)
-            self.device_bias, self._loss_as_c = (
-                self.device_bias + share,
-                max(self._loss_as_c, share),
-            )
+            self.device_bias += share
+            self._loss_as_c = max(self._loss_as_c, share)
             yield share * mass + 3 * count * multipliers.least_step(unit)
-            points = (Enclosure.point(x.dtype, x.value) for x in (a, b))
-            if (
-                loss := multipliers.lost_to_subnormals(next(points), next(points), multiplier)
-            ) is not None:
+            first, second = (Enclosure.point(x.dtype, x.value) for x in (a, b))
+            if (loss := multipliers.lost_to_subnormals(first, second, multiplier)) is not None:
                 yield loss
 
 

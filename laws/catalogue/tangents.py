@@ -1,12 +1,14 @@
 """Forward mode: each op's tangent, its agreement with the gradient, and the two modes mixed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
+from functools import cache
 from math import prod
 from operator import mul
 
 import numpy as np
 
+from gradlaw.laws.bounds.enclosure import Enclosure
 from gradlaw.laws.catalogue.designed import smooth
 from gradlaw.laws.generators import palettes
 from gradlaw.laws.generators.fixed_calls import long_calls, standard_calls
@@ -115,7 +117,14 @@ def _shown(trial: Trial, term: Term) -> list[Fraction]:
     return [exact_value(term.dtype, word) for word in words]
 
 
-def _allowed_gap(trial: Trial, g: Term, pushed: Term, v: Term, pulled: Term) -> float:
+def _allowed_gap(
+    trial: Trial,
+    bounds: Callable[[], Mapping[str, Enclosure]],
+    g: Term,
+    pushed: Term,
+    v: Term,
+    pulled: Term,
+) -> float:
     assert trial.heard
     if trial.op in _EXACT_ON_INTEGERS and trial.heard.judgement.verdict is Verdict.EXACT:
         return 0
@@ -126,8 +135,7 @@ def _allowed_gap(trial: Trial, g: Term, pushed: Term, v: Term, pulled: Term) -> 
     if trial.op in _CHOOSING:  # a tie may be shared out, but in both modes alike
         roundings = 4 * (prod(v.shape) + prod(g.shape)) * 2.0**-trial.dtype.precision
         return float(roundings * sizes[g].sum() * sizes[v].max(initial=0))
-    bounds = tangent_bounds(program, profile)
-    pairs = [(bounds[pushed.name], sizes[g]), (bounds[pulled.name], sizes[v])]
+    pairs = [(bounds()[pushed.name], sizes[g]), (bounds()[pulled.name], sizes[v])]
     if any(x.doubt.any() for x, _ in pairs):
         raise Excused
     return float(sum(np.sum(np.ravel(x.high - x.low) * weights) for x, weights in pairs))
@@ -157,12 +165,17 @@ def the_two_modes_are_adjoint(trial: Trial) -> None:
     ]
     trial.conforms()
 
+    @cache
+    def bounds() -> Mapping[str, Enclosure]:
+        assert trial.heard
+        return tangent_bounds(trial.heard.program, trial.setting.examiner.profile)
+
     def inner(a: Term, b: Term) -> Fraction:
         return sum(map(mul, _shown(trial, a), _shown(trial, b)), Fraction(0))
 
     for v, pushed, pulled in both:
         left, right = inner(pushed, g), inner(v, pulled)
         trial.holds(
-            left == right or abs(left - right) <= _allowed_gap(trial, g, pushed, v, pulled),
+            left == right or abs(left - right) <= _allowed_gap(trial, bounds, g, pushed, v, pulled),
             f"<Jv, g> is {float(left)}, but <v, J'g> is {float(right)}.",
         )

@@ -12,7 +12,7 @@ from gradlaw.laws.generators.palettes import ORDINARY_PALETTES, PALETTES, Palett
 from gradlaw.laws.generators.shapes import draw_shape
 from gradlaw.laws.generators.sketch import Sketch, Term
 from gradlaw.laws.generators.sources import FixedSource, Source
-from gradlaw.laws.judge.accuracy import Measure
+from gradlaw.laws.judge.accuracy import EVERY_TEST, Measure
 from gradlaw.laws.search.setting import Pin, Setting
 from gradlaw.spec.conventions import PROGRAM
 from gradlaw.spec.formats import Format
@@ -38,7 +38,7 @@ class Draws(Sketch):
             shape = 0 if pin.palette else source.integer(0, pool)
             self.draw = FixedSource(setting.seed if shape else 0, setting.op, shape)
             self.is_plain |= shape == 0
-        self.measure = Measure.SIZE | Measure.GAIN
+        self.measure = EVERY_TEST
         """What the values drawn so far are fit for."""
         self.layouts: set[str] = set()
         self.varies = False

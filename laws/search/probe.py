@@ -183,6 +183,11 @@ def without_probing(given: Profile | None, *, is_ours: bool) -> Profile | None:
     return None if given is None or given.probed else given
 
 
+def with_their_functions(ops: Collection[str]) -> set[str]:
+    """A composite may call the backend's own functions, and so have their errors."""
+    return {*ops, *(x for op in ops if op in FUSED for x in parts_of(op) if x in FUNCTIONS)}
+
+
 def _formats_for(op: str, formats: Sequence[Format], greeting: Greeting) -> Sequence[Format]:
     if op == "cast":  # its conventions belong to the format that it goes to, which may be any
         return greeting.dtypes + greeting.storage
@@ -206,8 +211,7 @@ def probe(
     An audit reads the switches for TF32 itself, at each call.
     """
     greeting = workers.greeting
-    # A composite may call the backend's own functions, and so have their errors.
-    ops = {*ops, *(x for op in ops if op in FUSED for x in parts_of(op) if x in FUNCTIONS)}
+    ops = with_their_functions(ops)
     formats = [dtype for dtype in formats if dtype in greeting.dtypes]
     if not formats and any(x.reaches_kinds and set(x.ops) & set(ops) for x in CONVENTIONS.values()):
         formats = list(greeting.dtypes[:1])

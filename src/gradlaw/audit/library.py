@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 from gradlaw.backends.adapter import Adapter
 from gradlaw.backends.loader import adapter
-from gradlaw.laws.generators.fixed_calls import parts_of
-from gradlaw.laws.search.probe import probe
-from gradlaw.spec.families import FORWARD_OPS, FUNCTIONS, FUSED, TRANSCENDENTAL
+from gradlaw.laws.search.probe import probe, with_their_functions
+from gradlaw.spec.families import FORWARD_OPS, TRANSCENDENTAL
 from gradlaw.spec.formats import FORMATS, Format
 from gradlaw.spec.profile import Profile
 from gradlaw.workers.tasks import Workers
@@ -44,7 +43,7 @@ class Library:
 
     def learns(self, ops: Collection[str], formats: Collection[Format]) -> bool:
         """Probes what has not been probed. It says whether that changed the profile."""
-        ops = {*ops, *(x for op in ops if op in FUSED for x in parts_of(op) if x in FUNCTIONS)}
+        ops = with_their_functions(ops)
         scopes = {(op, dtype) for op in ops if op in FORWARD_OPS for dtype in (*formats, None)}
         if not (self.profile.probed and (new := scopes - self._probed)):
             return False

@@ -16,7 +16,7 @@ from gradlaw.fast.arrays import Array
 from gradlaw.fast.kernels import FAST
 from gradlaw.files.corpus import measures_of, redrawn
 from gradlaw.files.locks import Record
-from gradlaw.laws.judge.accuracy import Measure
+from gradlaw.laws.judge.accuracy import EVERY_TEST, Measure
 from gradlaw.laws.judge.distances import flat_words, is_nan
 from gradlaw.laws.search.examiner import Examiner, Hearing, heard
 from gradlaw.spec.cases import NotOffered, Outputs, Refused, Reply
@@ -27,7 +27,7 @@ from gradlaw.spec.verdicts import Verdict
 from gradlaw.spec.words import Words
 from gradlaw.workers.turns import MOST_HANGS
 
-_MEASURES = {"": Measure.NOTHING, "size": Measure.SIZE, "gain": Measure.SIZE | Measure.GAIN}
+_MEASURES = {"": Measure.NOTHING, "size": Measure.SIZE, "gain": EVERY_TEST}
 _MOST_NEW_CRASHES = 3
 
 

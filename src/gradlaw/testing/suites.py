@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradlaw.backends.base import Backend
-from gradlaw.backends.loader import load
+from gradlaw.backends.loader import load, require_backend
 from gradlaw.check.api import request_for
 from gradlaw.check.findings import finding_of
 from gradlaw.check.groups import grouped
@@ -24,7 +24,7 @@ from gradlaw.files.toml_text import table
 from gradlaw.laws.search.probe import without_probing
 from gradlaw.laws.search.results import Result
 from gradlaw.reports.report import Report
-from gradlaw.spec.errors import BadRequest, GradlawError, brief
+from gradlaw.spec.errors import BadRequest, GradlawError
 from gradlaw.spec.formats import Format
 from gradlaw.spec.profile import Profile
 from gradlaw.spec.symptoms import UNITS, Acceptance, Kind, Pattern
@@ -207,8 +207,7 @@ def laws_for(
     may hold your own. `accepted` maps known failures to their reasons, or names a file of them.
     """
     given = {name: value for name, value in locals().items() if name != "backend"}
-    if not isinstance(backend, str | Backend):
-        raise BadRequest(f"{brief(backend)} is neither a backend's name nor a gradlaw.Adapter")
+    require_backend(backend)
 
     def test_laws(gradlaw_check: tuple[Run, Job | OwnJob], request: pytest.FixtureRequest) -> None:
         import pytest

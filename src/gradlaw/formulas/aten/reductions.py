@@ -179,10 +179,11 @@ def top(x: Value, count: int, dim: int, descending: bool, is_sorted: bool) -> tu
         return is_all(is_right, dim, True) & are_apart
 
     places = chosen(1, best, is_as_good) if x.shape else best
-    values = ops.take_along(rows, places, axis=dim)
     if x.dtype.is_float and scene().result(1) is None:  # however a near tie goes, these stay near
         ordered = ops.sort(rows, axis=dim)
         values = sliced(ops.flip(ordered, axis=dim) if descending else ordered, dim, 0, count)
+    else:
+        values = ops.take_along(rows, places, axis=dim)
     return (values, places) if x.shape else (x, shaped(places, ()))
 
 

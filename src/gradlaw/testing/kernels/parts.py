@@ -78,7 +78,7 @@ def parts_of(
             dtype = _coarsest([dtype, *(signatures[x].dtype for x in formula.differentiable)])
             manner = "stepwise" if accumulator == "wide" else accumulator
         groups.setdefault((dtype, manner, own.is_float), []).append(name)
-    settled = _on_its_own_indices(program, values)
+    settled, counting = _on_its_own_indices(program, values), _counting(program)
     for (dtype, manner, are_floats), names in groups.items():
-        leeway = Leeway(dtype, manner, _apart(program, dtype), counting=_counting(program))
+        leeway = Leeway(dtype, manner, _apart(program, dtype), counting=counting)
         yield only(settled if are_floats else program, names), leeway

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,11 +169,7 @@ class Runner:
         wanted = [x.name for x in self.operands if x.has_gradient and cotangents]
         order = 1 + any(cotangent_name(gradient_name(x)) in cotangents for x in wanted)
         earlier, self._earlier = self._earlier, []
-
-        def forward(xs: Tensors) -> Tensors:
-            return self._results(xs, formula)
-
-        started = time.monotonic()
+        forward, started = partial(self._results, formula=formula), time.monotonic()
         with self.watching(manner) as stray_write:
             if wanted and not self.backward:
                 results, backward = self.differentiated(forward, xs, wanted, order)
